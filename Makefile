@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo lint test test-model test-editors vsix schema bench fuzz
+
+setup: .venv/installed .tools/vocabulary/ready
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.tools/vocabulary/ready: scripts/fetch_vocabulary.py | .venv/installed
+	$(BIN)/python scripts/fetch_vocabulary.py $(@D)
+	touch $@
+
+demo: .venv/installed
+	$(BIN)/sidecar demo
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: setup lint
+	$(BIN)/pytest
+
+test-model: setup
+	$(BIN)/pytest -m model
+
+test-editors: setup
+	$(BIN)/pytest -m '$(if $(SIDECAR_TEST_CODECOMPANION),editor,editor and not codecompanion)'
+
+vsix:
+	cd clients/vscode && npm ci && npm run package
+
+schema: .venv/installed
+	$(BIN)/python -m sidecar_protocol.schema > protocol/schema.json
+
+bench: setup
+	$(BIN)/python -m tests.benchmarks
+
+fuzz: setup
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m tests.fuzz

@@ -1,0 +1,91 @@
+"""`context/*`, and `model/complete`, which the daemon asks of the host."""
+
+from typing import Any, Literal
+
+from msgspec import UNSET, Raw, UnsetType
+
+from sidecar_protocol.common import DialectName, Natural, SessionId, Usage, Wire
+from sidecar_protocol.options import OnFailure
+
+
+class PrepareParams(Wire, frozen=True):
+    """An omitted `system`, `tools` or `settings` keeps its last value; `null` clears it."""
+
+    session_id: SessionId
+    messages: list[Raw] | None = None
+    system: Raw | UnsetType = UNSET
+    tools: Raw | UnsetType = UNSET
+    settings: Raw | UnsetType = UNSET
+    reminder: str | None = None
+    expect_tokens: Natural = 0
+    deadline_ms: Natural | None = None
+    expected_revision: Natural | None = None
+
+
+class Rewrite(Wire, frozen=True):
+    """Why this request does not extend the one before, and the first item affected (0: the very start)."""
+
+    reason: str
+    from_item: int
+
+
+class PrepareResult(Wire, frozen=True):
+    """The request to send."""
+
+    messages: list[Any]
+    usage: Usage
+    revision: int
+    system: Any = None
+    rewrite: Rewrite | None = None
+
+
+class ProviderError(Wire, frozen=True):
+    """`body` is the response body, as text or JSON."""
+
+    body: Any = None
+    status: int | None = None
+
+
+class ReportParams(Wire, frozen=True):
+    """Exactly one of `usage` and `error`. `revision` names the prepare that it answers."""
+
+    session_id: SessionId
+    usage: dict[str, Any] | None = None
+    error: ProviderError | None = None
+    revision: Natural | None = None
+
+
+class ReportResult(Wire, frozen=True):
+    """`retry` is true only if the next request will differ. `cause` is how an error was read."""
+
+    retry: bool
+    cause: Literal["overflow", "bytes", "images", "reasoning", "rate_limit", "other"] | None = None
+    warning: str | None = None
+
+
+class CompactParams(Wire, frozen=True):
+    """`instructions` go to the summarizer."""
+
+    session_id: SessionId
+    instructions: str | None = None
+    on_failure: OnFailure | None = None
+
+
+class CompleteParams(Wire, frozen=True):
+    """A request for the host's model, to be sent as it is. `model` is the model's name."""
+
+    session_id: str
+    dialect: DialectName
+    model: str
+    messages: list[Any]
+    max_output_tokens: int
+    system: Any = None
+    tools: Any = None
+    settings: Any = None
+
+
+class CompleteResult(Wire, frozen=True):
+    """`other` covers tool calls, refusals and filters."""
+
+    text: str
+    stop_reason: Literal["stop", "length", "other"]

@@ -1,0 +1,28 @@
+"""What the daemon tells every window on a session. `session/compaction` carries a `Compaction`."""
+
+from typing import Literal
+
+from sidecar_protocol.common import Wire
+
+ChangeKind = Literal["append", "edit", "rewind", "drop", "redact", "pin", "rewrite", "configure", "turn", "delete"]
+
+
+class UsageNotice(Wire, frozen=True):
+    """Tokens in the request as it stands. `warning` says what cannot shrink, or that a provider cut the prompt."""
+
+    session_id: str
+    used: int
+    size: int
+    estimated: bool
+    revision: int
+    warning: str | None = None
+
+
+class ChangedNotice(Wire, frozen=True):
+    """A follower reads the transcript again from `fromItem`. Kind `turn` carries `turnHeld`."""
+
+    session_id: str
+    revision: int
+    kind: ChangeKind
+    from_item: int | None = None
+    turn_held: bool | None = None

@@ -1,0 +1,1 @@
+"""The daemon and its command line. All of `sidecar.*` is private: use the wire protocol or `sidecar_client`."""

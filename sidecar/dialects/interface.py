@@ -1,0 +1,88 @@
+"""All that the core asks of a provider's message format."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Protocol
+
+from msgspec import Raw, Struct
+
+from sidecar.dialects.models import ModelFacts
+from sidecar.history.items import Call, Entry, Item
+from sidecar.history.state import Frame
+from sidecar_protocol.common import DialectName
+
+Json = dict[str, Any]
+
+
+class BadMessage(Exception):
+    """`field` is a path inside the message, such as `content[0].type`."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(problem)
+        self.field = field
+
+
+class Edit(Struct, frozen=True):
+    """A change to one part of a message. All else, unknown fields included, stays as it is."""
+
+    text: str | None = None
+    """Takes the place of all the part's text."""
+    arguments: tuple[str, ...] | None = None
+    """New arguments for each of the part's calls, in the form of `Call.arguments`."""
+    evict: Mapping[int, str] | None = None
+    """A note to stand in for each of these media, by index in `Item.media`."""
+    remove: bool = False
+
+
+class Parts(Struct, frozen=True):
+    """A request before it is put together. `head` is our user-role messages: the summaries and the ledger."""
+
+    frame: Frame
+    preamble: Sequence[Entry]
+    head: Sequence[Entry]
+    entries: Sequence[Entry]
+    closing: str | None = None
+    """User-role text that goes last in this request only: a reminder, or the instruction of a summary call."""
+    cache_markers: Literal["auto", "forward"] = "auto"
+
+
+class Request(Struct, frozen=True):
+    messages: list[Raw]
+    system: Raw | None = None
+
+
+class Dialect(Protocol):
+    """Stateless. No method changes its arguments."""
+
+    name: DialectName
+    reply_spans_messages: bool
+    """Whether neighbouring assistant-side messages are one reply, whose results follow the last of them."""
+
+    def check(self, message: Json) -> None:
+        """Raises `BadMessage`. Unknown blocks and fields pass."""
+
+    def parse(self, message: Json) -> tuple[Item, ...]:
+        """At least one item for any message that passed `check`. Results come before a user's text."""
+
+    def clean(self, message: Json) -> Json | None:
+        """Without the debris that the provider would reject: `message` itself if it has none, None if that is all."""
+
+    def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:
+        """`edits` is by index in `parse(message)`. None if nothing that may be sent is left."""
+
+    def user_message(self, text: str) -> Json: ...
+
+    def result_message(self, call: Call, text: str) -> Json: ...
+
+    def render(self, parts: Parts, facts: ModelFacts) -> Request:
+        """Runs on every step: an entry's `raw` goes out as it is, unless a role rule or a cache marker forbids."""
+
+    def without_markers(self, value: Any) -> Any:
+        """A message, system text or tool list without its cache markers, for comparing."""
+
+    def system_text(self, system: Any) -> str:
+        """The words of `context/prepare`'s `system`. Raises `BadMessage`."""
+
+    def tool_definition(self, name: str, description: str, schema: Json) -> Json: ...
+
+    def input_tokens(self, usage: Json) -> int | None:
+        """The size of the prompt, cached tokens included. None if this usage object cannot tell."""

@@ -1,0 +1,176 @@
+"""The only way that state changes, live and on reload alike."""
+
+from collections.abc import Callable, Collection
+from itertools import islice
+from typing import NamedTuple
+from zlib import crc32
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from sidecar.history import events as ev
+from sidecar.history import ranges
+from sidecar.history.items import Entry, Form, Item
+from sidecar.history.state import KEPT_KEYS, History, Receipt, Session
+from sidecar_protocol.context import Rewrite
+
+Parse = Callable[[Raw], tuple[Item, ...]]
+
+
+class Sources(NamedTuple):
+    """What events refer to without holding it: the dialect's reading of a message, and the past."""
+
+    parse: Parse
+    restore: Callable[[ev.Rewound], History]
+
+
+def start(created: ev.Created, time: float) -> Session:
+    """The state that the first change applies to."""
+    return Session(created.session_id, created.dialect, created.profile, created_at=time)
+
+
+def apply_change(session: Session, change: ev.Change, sources: Sources) -> None:
+    session.revision, session.updated_at = change.revision, change.time
+    for event in change.events:
+        apply(session, event, sources)
+
+
+def apply(session: Session, event: ev.Event, sources: Sources) -> None:
+    """`session.revision` and `updated_at` are already those of the event's change."""
+    _advance_counters(session, event)
+    _apply_to_history(session.history, event, sources.parse)
+    match event:
+        case ev.Forked():
+            session.id, session.forked_from, session.receipts = event.session_id, event.origin, {}
+            session.created_at = session.updated_at
+        case ev.Configured():
+            session.profile = event.profile
+        case ev.Framed():
+            session.frame = event.frame
+        case ev.Keyed():
+            excess = max(0, len(session.receipts) + 1 - KEPT_KEYS)
+            session.receipts = dict(islice(session.receipts.items(), excess, None))
+            session.receipts[event.key] = Receipt(session.revision, event.first_item, event.count)
+        case ev.Rewritten():
+            earlier = session.rewrite
+            if earlier is None or event.from_item < earlier.from_item:
+                session.rewrite = Rewrite(event.reason, event.from_item)
+        case ev.Sent():
+            session.rewrite = None
+        case ev.Calibrated():
+            session.calibration = event.calibration
+        case ev.Limited():
+            session.limits = event.limits
+        case ev.Rewound():
+            session.history = sources.restore(event).copy()
+
+
+def _advance_counters(session: Session, event: ev.Event) -> None:
+    match event:
+        case ev.Appended():
+            session.next_item = event.id + 1
+            session.transcript_revision = session.revision
+        case ev.Rewound() | ev.Redacted() | ev.Removed(by_host=True):
+            session.transcript_revision = session.revision
+        case ev.Inserted():
+            session.next_own = event.own.id - 1
+        case ev.Headed():
+            session.next_own = min([session.next_own, *(own.id - 1 for own in event.messages)])
+        case ev.Compacted():
+            if event.record.summary:
+                session.next_summary = event.record.summary.id + 1
+            if event.segment:
+                session.next_segment = event.segment.number + 1
+        case ev.Forked():
+            session.next_item, session.next_summary = event.next_item, event.next_summary
+            session.next_segment = event.next_segment
+
+
+def _apply_to_history(history: History, event: ev.Event, parse: Parse) -> None:
+    match event:
+        case ev.Appended():
+            _append(history, event, parse)
+        case ev.Inserted():
+            history.entries.insert(event.at, _own_entry(event.own, event.form, parse))
+            history.tokens += event.own.tokens
+        case ev.Replaced():
+            _replace(history, event, parse)
+        case ev.Removed():
+            _remove(history, set(event.ids))
+            if event.by_host:
+                history.dropped = ranges.union(history.dropped, ranges.of(event.ids))
+        case ev.Compacted():
+            _compact(history, event)
+        case ev.Noted():
+            history.note = event.note
+        case ev.Headed():
+            history.tokens += sum(own.tokens for own in event.messages) - sum(old.tokens for old in history.head)
+            history.head = [_own_entry(own, "head", parse) for own in event.messages]
+            history.ledger = event.ledger
+            history.summaries = history.summaries if event.summaries is None else event.summaries
+        case ev.Pinned():
+            history.pins = event.pins
+        case ev.Recounted():
+            for part in (history.preamble, history.head, history.entries):
+                part[:] = [replace(entry, tokens=event.tokens.get(entry.id, entry.tokens)) for entry in part]
+            history.tokens = sum(entry.tokens for entry in history.messages)
+            history.estimated = event.estimated
+
+
+def entry_of(event: ev.Appended, parse: Parse) -> Entry:
+    """The original, as an entry."""
+    return Entry(
+        event.id,
+        event.message,
+        event.tokens,
+        full_tokens=event.tokens,
+        digest=crc32(event.message),
+        turn=event.turn,
+        starts_turn=event.starts_turn,
+        synthetic=event.synthetic,
+        steer=event.steer,
+        items=parse(event.message),
+    )
+
+
+def _own_entry(own: ev.OwnMessage, form: Form, parse: Parse) -> Entry:
+    return Entry(own.id, own.message, own.tokens, form=form, synthetic=form, items=parse(own.message))
+
+
+def _append(history: History, event: ev.Appended, parse: Parse) -> None:
+    part = history.preamble if event.leading else history.entries
+    part.insert(len(part) if event.at is None else event.at, entry_of(event, parse))
+    history.branch = ranges.extended(history.branch, event.id)
+    history.turns = max(history.turns, event.turn)
+    history.tokens += event.tokens
+    history.estimated |= event.estimated
+
+
+def _replace(history: History, event: ev.Replaced, parse: Parse) -> None:
+    for part in (history.entries, history.preamble):
+        for index in reversed(range(len(part))):
+            old = part[index]
+            if old.id == event.id:
+                items = parse(event.message)
+                part[index] = replace(old, raw=event.message, tokens=event.tokens, form=event.form, items=items)
+                history.tokens += event.tokens - old.tokens
+                return
+
+
+def _remove(history: History, ids: Collection[int]) -> None:
+    for part in (history.entries, history.preamble):
+        history.tokens -= sum(entry.tokens for entry in part if entry.id in ids)
+        part[:] = [entry for entry in part if entry.id not in ids]
+
+
+def _compact(history: History, event: ev.Compacted) -> None:
+    old, held, hoisted = history.entries[: event.cut], set(event.held), set(event.hoisted)
+    history.preamble += [entry for entry in old if entry.id in hoisted]
+    history.entries[: event.cut] = [entry for entry in old if entry.id in held]
+    history.tokens = sum(entry.tokens for entry in history.messages)
+    earlier = (event.merged,) if event.merged else history.summaries
+    history.summaries = (*earlier, event.record.summary) if event.record.summary else earlier
+    history.note = None
+    history.compactions += 1
+    if event.segment:
+        history.segments = ranges.extended(history.segments, event.segment.number)

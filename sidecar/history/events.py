@@ -1,0 +1,228 @@
+"""The log's vocabulary. These names and fields are the stored format: add to them, and never change them."""
+
+from msgspec import Raw, Struct
+
+from sidecar.history.items import Form
+from sidecar.history.ledger import Ledger
+from sidecar.history.state import Calibration, Frame, Limits, Note, Profile
+from sidecar_protocol.common import DialectName, IdRanges, MessageInfo
+from sidecar_protocol.compactions import Compaction, Summary
+from sidecar_protocol.options import CompactionDetail
+from sidecar_protocol.sessions import Pin
+
+
+class _Event(Struct, frozen=True, omit_defaults=True, tag=str.lower):
+    pass
+
+
+class Created(_Event, frozen=True):
+    """The first event of every log."""
+
+    session_id: str
+    dialect: DialectName
+    profile: Profile
+
+
+class Forked(_Event, frozen=True):
+    """From here on the log belongs to a new session, whose counters go on from its origin's."""
+
+    session_id: str
+    origin: str
+    next_item: int
+    next_summary: int
+    next_segment: int
+
+
+class Configured(_Event, frozen=True):
+    profile: Profile
+
+
+class Framed(_Event, frozen=True):
+    frame: Frame
+
+
+class Appended(_Event, frozen=True):
+    """The one stored copy of an original. `info` is the host's; `synthetic` and `steer` are what we concluded.
+
+    `at` is its index in the entries, or in the preamble if `leading`; by default it goes last.
+    """
+
+    id: int
+    message: Raw
+    tokens: int
+    turn: int
+    starts_turn: bool = False
+    synthetic: str | None = None
+    steer: bool = False
+    info: MessageInfo | None = None
+    at: int | None = None
+    leading: bool = False
+    estimated: bool = False
+
+
+class Keyed(_Event, frozen=True):
+    """The append in this change had an idempotency key."""
+
+    key: str
+    first_item: int
+    count: int
+
+
+class OwnMessage(Struct, frozen=True):
+    """A message that we wrote."""
+
+    id: int
+    message: Raw
+    tokens: int
+
+
+class Inserted(_Event, frozen=True):
+    """A filler for a call without a result, or a reminder that has to stay."""
+
+    own: OwnMessage
+    form: Form
+    at: int
+
+
+class Replaced(_Event, frozen=True):
+    """From now on the model sees `message` in place of this entry."""
+
+    id: int
+    message: Raw
+    tokens: int
+    form: Form
+
+
+class Removed(_Event, frozen=True):
+    """Entries that leave the request. What the host dropped also leaves recall."""
+
+    ids: tuple[int, ...]
+    by_host: bool = False
+
+
+class Reduced(_Event, frozen=True):
+    """The record of a reduction that the other events of this change carry out."""
+
+    strategy: str
+    reason: str
+    before: int
+    after: int
+    source_ids: IdRanges
+
+
+class Segment(Struct, frozen=True):
+    """What it takes to write a segment's file again."""
+
+    number: int
+    detail: CompactionDetail
+
+
+class Compacted(_Event, frozen=True):
+    """The first `cut` entries leave, except those `held` in place and those `hoisted` to the preamble.
+
+    `record.summary` joins the active summaries, after `merged` has replaced them.
+    """
+
+    record: Compaction
+    cut: int
+    held: tuple[int, ...] = ()
+    hoisted: tuple[int, ...] = ()
+    merged: Summary | None = None
+    segment: Segment | None = None
+
+
+class Attempted(_Event, frozen=True):
+    """A step of a compaction that did not change the history: a rejected answer, a retry, a failure."""
+
+    record: Compaction
+
+
+class Noted(_Event, frozen=True):
+    note: Note | None
+
+
+class Headed(_Event, frozen=True):
+    """The ledger, and the messages that show it and the summaries. `summaries` is set if their text changed."""
+
+    ledger: Ledger
+    messages: tuple[OwnMessage, ...]
+    summaries: tuple[Summary, ...] | None = None
+
+
+class Pinned(_Event, frozen=True):
+    """All the pins."""
+
+    pins: tuple[Pin, ...]
+
+
+class Rewritten(_Event, frozen=True):
+    """The next request will not extend the last, from this item on (0: from the very start)."""
+
+    reason: str
+    from_item: int = 0
+
+
+class Sent(_Event, frozen=True):
+    """A request that holds every rewrite so far was handed out."""
+
+
+class Calibrated(_Event, frozen=True):
+    calibration: Calibration
+
+
+class Limited(_Event, frozen=True):
+    limits: Limits
+
+
+class Recounted(_Event, frozen=True):
+    """New counts by entry id, once the vocabulary has arrived or the model has changed."""
+
+    tokens: dict[int, int]
+    estimated: bool = False
+
+
+class Rewound(_Event, frozen=True):
+    """The history returns to what it was after `revision` or, with `before_item`, part-way through that change."""
+
+    revision: int
+    before_item: int | None = None
+
+
+class Redacted(_Event, frozen=True):
+    """A text was replaced throughout the log."""
+
+    count: int
+
+
+Event = (
+    Created
+    | Forked
+    | Configured
+    | Framed
+    | Appended
+    | Keyed
+    | Inserted
+    | Replaced
+    | Removed
+    | Reduced
+    | Compacted
+    | Attempted
+    | Noted
+    | Headed
+    | Pinned
+    | Rewritten
+    | Sent
+    | Calibrated
+    | Limited
+    | Recounted
+    | Rewound
+    | Redacted
+)
+
+
+class Change(Struct, frozen=True):
+    """One line of the log. It lands whole or not at all."""
+
+    revision: int
+    time: float
+    events: tuple[Event, ...]

@@ -1,0 +1,92 @@
+"""The provider-neutral view of a message, and the entry that holds one in the history."""
+
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+Kind = Literal["system", "user", "assistant", "tool_result", "backend_tool_call", "reasoning"]
+REPLY_KINDS: frozenset[Kind] = frozenset({"assistant", "backend_tool_call", "reasoning"})
+
+Form = Literal["original", "cleaned", "trimmed", "cleared", "notice", "filler", "reminder", "head"]
+"""How an entry differs from what was appended. `cleaned` kept all its words; the last three are our own."""
+
+
+class Call(Struct, frozen=True):
+    """`arguments` is JSON text, or free text for a custom tool. `wire_type` picks the type of its result."""
+
+    id: str
+    name: str
+    arguments: str
+    wire_type: str = ""
+
+
+class Media(Struct, frozen=True):
+    """An image or a document. `size` is its bytes in the request; a measure that is not known is 0."""
+
+    kind: Literal["image", "document"]
+    size: int
+    width: int = 0
+    height: int = 0
+    pages: int = 0
+    detail: str = ""
+
+
+class Item(Struct, frozen=True):
+    """One numbered part of a message.
+
+    `call_id` names the call that a `tool_result`, or the result half of a `backend_tool_call`, answers.
+    `opaque_size` is the length of content that costs tokens but cannot be read, such as encrypted reasoning.
+    """
+
+    kind: Kind
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    call_id: str | None = None
+    failed: bool = False
+    media: tuple[Media, ...] = ()
+    opaque_size: int = 0
+
+    @property
+    def words(self) -> str:
+        """The text, and the arguments of the calls."""
+        return "\n".join([self.text, *(call.arguments for call in self.calls)]) if self.calls else self.text
+
+
+class Entry(Struct, frozen=True, omit_defaults=True):
+    """A message as the model sees it. Our own messages have negative ids, which never reach the wire.
+
+    `items` is derived from `raw` and is not stored. `digest` and `full_tokens` are the original's.
+    """
+
+    id: int
+    raw: Raw
+    tokens: int
+    full_tokens: int = 0
+    digest: int = 0
+    form: Form = "original"
+    turn: int = 0
+    starts_turn: bool = False
+    synthetic: str | None = None
+    steer: bool = False
+    items: tuple[Item, ...] = ()
+
+    @property
+    def kind(self) -> Kind:
+        """The kind of the first part, which decides where the message may stand."""
+        return self.items[0].kind
+
+    @property
+    def is_reply(self) -> bool:
+        return self.items[0].kind in REPLY_KINDS
+
+    @property
+    def is_intact(self) -> bool:
+        return self.form in ("original", "cleaned")
+
+    @property
+    def calls(self) -> list[Call]:
+        """The calls that the host must answer."""
+        return [call for item in self.items if item.kind == "assistant" for call in item.calls]
+
+    def text_of(self, kind: Kind) -> str:
+        return "\n".join(item.text for item in self.items if item.kind == kind and item.text)

@@ -1,0 +1,132 @@
+"""A session at one revision. Only `apply` changes these values, and only in a copy that nobody else holds yet."""
+
+from typing import Any, Self
+
+from msgspec import Raw, Struct, field
+from msgspec.structs import replace
+
+from sidecar.history.items import Entry
+from sidecar.history.ledger import Ledger
+from sidecar_protocol.common import DialectName, IdRanges, Model
+from sidecar_protocol.compactions import Summary
+from sidecar_protocol.context import Rewrite
+from sidecar_protocol.sessions import Pin
+
+NULL = Raw(b"null")
+KEPT_KEYS = 1000
+
+
+class Profile(Struct, frozen=True, omit_defaults=True):
+    """What `session/open` sets. `options` holds only those that the host chose, under their wire names."""
+
+    model: Model
+    options: dict[str, Any] = field(default_factory=dict)
+    title: str | None = None
+    workspace: str | None = None
+    parent_id: str | None = None
+
+
+class Frame(Struct, frozen=True):
+    """The part of a request that is not messages, as the host last gave it."""
+
+    system: Raw = NULL
+    tools: Raw = NULL
+    settings: Raw = NULL
+    system_tokens: int = 0
+    tools_tokens: int = 0
+
+
+class Calibration(Struct, frozen=True):
+    """The provider counted `reported` tokens where we counted `estimate`; new tokens weigh `slope` each."""
+
+    estimate: int = 0
+    reported: int = 0
+    slope: float = 1.0
+
+
+class Limits(Struct, frozen=True, omit_defaults=True):
+    """What the provider's errors taught us about the current model."""
+
+    budget: int | None = None
+    body_bytes: int | None = None
+    images: int | None = None
+    binds_reasoning: bool = False
+
+
+class Note(Struct, frozen=True, omit_defaults=True):
+    """A summary written ahead of need, of the entries up to and including `last_entry`.
+
+    It holds while `fingerprint` matches those entries. `merged` is the merge of the active summaries, if one is due.
+    """
+
+    compaction_id: str
+    strategy: str
+    last_entry: int
+    fingerprint: str
+    summary: Summary
+    merged: Summary | None = None
+
+
+class History(Struct, omit_defaults=True):
+    """One branch of the conversation: all that a rewind restores. A request is preamble, head, then entries."""
+
+    preamble: list[Entry] = field(default_factory=list)
+    head: list[Entry] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    summaries: tuple[Summary, ...] = ()
+    ledger: Ledger = field(default_factory=Ledger)
+    pins: tuple[Pin, ...] = ()
+    note: Note | None = None
+    branch: IdRanges = ()
+    dropped: IdRanges = ()
+    segments: IdRanges = ()
+    turns: int = 0
+    compactions: int = 0
+    tokens: int = 0
+    estimated: bool = False
+
+    def copy(self) -> Self:
+        return replace(self, preamble=list(self.preamble), head=list(self.head), entries=list(self.entries))
+
+    @property
+    def messages(self) -> list[Entry]:
+        return [*self.preamble, *self.head, *self.entries]
+
+
+class Receipt(Struct, frozen=True, array_like=True):
+    """The result of an append, for its idempotency key."""
+
+    revision: int
+    first_item: int
+    count: int
+
+
+class Session(Struct, omit_defaults=True):
+    """`rewrite` is set from a change of the prefix until a request that holds the change is handed out."""
+
+    id: str
+    dialect: DialectName
+    profile: Profile
+    created_at: float
+    updated_at: float = 0.0
+    forked_from: str | None = None
+    revision: int = 0
+    transcript_revision: int = 0
+    next_item: int = 1
+    next_own: int = -1
+    next_summary: int = 1
+    next_segment: int = 1
+    frame: Frame = field(default_factory=Frame)
+    calibration: Calibration = field(default_factory=Calibration)
+    limits: Limits = field(default_factory=Limits)
+    rewrite: Rewrite | None = None
+    receipts: dict[str, Receipt] = field(default_factory=dict)
+    history: History = field(default_factory=History)
+
+    def copy(self) -> Self:
+        return replace(self, history=self.history.copy())
+
+    @property
+    def tokens(self) -> int:
+        """Our own count of the request, before calibration."""
+        return self.frame.system_tokens + self.frame.tools_tokens + self.history.tokens

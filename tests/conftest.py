@@ -1,0 +1,25 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.places import VOCABULARY
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+os.environ["TIKTOKEN_CACHE_DIR"] = str(VOCABULARY)
+os.environ["SIDECAR_OFFLINE"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Every test has its own SIDECAR_HOME."""
+    path = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("SIDECAR_HOME", str(path))
+    return path
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

@@ -1,0 +1,42 @@
+"""Where things are, and what to do when one is missing."""
+
+import json
+import lzma
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+TOOLS = ROOT / ".tools"
+VOCABULARY = TOOLS / "vocabulary"
+SIDECAR = str(Path(sys.executable).with_name("sidecar"))
+IN_CI = os.environ.get("CI") == "true"
+
+
+def missing(reason):
+    """Skips the test, or fails it in CI, where everything is required."""
+    (pytest.fail if IN_CI else pytest.skip)(reason)
+
+
+def shared(relative):
+    path = SHARED / relative
+    if not path.exists():
+        missing(f"../shared/{relative} is missing")
+    return path
+
+
+def shared_json(relative):
+    return json.loads(lzma.decompress(shared(relative).read_bytes()))
+
+
+def shared_records(relative):
+    return [json.loads(line) for line in lzma.decompress(shared(relative).read_bytes()).splitlines() if line.strip()]
+
+
+def isolated_environment(home, **extra):
+    """For a child process: its own home, no network, and none of the user's settings or keys."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("SIDECAR_", "OPENAI_", "ANTHROPIC_"))}
+    return kept | {"SIDECAR_HOME": str(home), "SIDECAR_OFFLINE": "1", "TIKTOKEN_CACHE_DIR": str(VOCABULARY)} | extra
