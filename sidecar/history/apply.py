@@ -1,6 +1,6 @@
 """The only way that state changes, live and on reload alike."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 from typing import NamedTuple
 from zlib import crc32
@@ -91,8 +91,9 @@ def _apply_to_history(history: History, event: ev.Event, parse: Parse) -> None:
         case ev.Appended():
             _append(history, event, parse)
         case ev.Inserted():
-            history.entries.insert(event.at, _own_entry(event.own, event.form, parse))
-            history.tokens += event.own.tokens
+            entry = _own_entry(event.own, event.form, parse)
+            history.entries.insert(event.at, entry)
+            _account(history, came=[entry])
         case ev.Replaced():
             _replace(history, event, parse)
         case ev.Removed():
@@ -104,8 +105,8 @@ def _apply_to_history(history: History, event: ev.Event, parse: Parse) -> None:
         case ev.Noted():
             history.note = event.note
         case ev.Headed():
-            history.tokens += sum(own.tokens for own in event.messages) - sum(old.tokens for old in history.head)
-            history.head = [_own_entry(own, "head", parse) for own in event.messages]
+            old, history.head = history.head, [_own_entry(own, "head", parse) for own in event.messages]
+            _account(history, came=history.head, went=old)
             history.ledger = event.ledger
             history.summaries = history.summaries if event.summaries is None else event.summaries
         case ev.Pinned():
@@ -137,12 +138,26 @@ def _own_entry(own: ev.OwnMessage, form: Form, parse: Parse) -> Entry:
     return Entry(own.id, own.message, own.tokens, form=form, synthetic=form, items=parse(own.message))
 
 
+def _account(history: History, came: Iterable[Entry] = (), went: Iterable[Entry] = ()) -> None:
+    for sign, entries in ((1, came), (-1, went)):
+        for entry in entries:
+            history.tokens += sign * entry.tokens
+            history.size += sign * len(entry.raw)
+            for item in entry.items:
+                history.images += sign * sum(media.kind == "image" for media in item.media) if item.media else 0
+                if item.kind == "backend_tool_call":
+                    history.open_server_calls += sign * (len(item.calls) - (item.call_id is not None))
+                else:
+                    history.open_calls += sign * (len(item.calls) - (item.kind == "tool_result"))
+
+
 def _append(history: History, event: ev.Appended, parse: Parse) -> None:
     part = history.preamble if event.leading else history.entries
-    part.insert(len(part) if event.at is None else event.at, entry_of(event, parse))
+    entry = entry_of(event, parse)
+    part.insert(len(part) if event.at is None else event.at, entry)
+    _account(history, came=[entry])
     history.branch = ranges.extended(history.branch, event.id)
     history.turns = max(history.turns, event.turn)
-    history.tokens += event.tokens
     history.estimated |= event.estimated
 
 
@@ -153,13 +168,13 @@ def _replace(history: History, event: ev.Replaced, parse: Parse) -> None:
             if old.id == event.id:
                 items = parse(event.message)
                 part[index] = replace(old, raw=event.message, tokens=event.tokens, form=event.form, items=items)
-                history.tokens += event.tokens - old.tokens
+                _account(history, came=[part[index]], went=[old])
                 return
 
 
 def _remove(history: History, ids: Collection[int]) -> None:
     for part in (history.entries, history.preamble):
-        history.tokens -= sum(entry.tokens for entry in part if entry.id in ids)
+        _account(history, went=[entry for entry in part if entry.id in ids])
         part[:] = [entry for entry in part if entry.id not in ids]
 
 
@@ -167,7 +182,7 @@ def _compact(history: History, event: ev.Compacted) -> None:
     old, held, hoisted = history.entries[: event.cut], set(event.held), set(event.hoisted)
     history.preamble += [entry for entry in old if entry.id in hoisted]
     history.entries[: event.cut] = [entry for entry in old if entry.id in held]
-    history.tokens = sum(entry.tokens for entry in history.messages)
+    _account(history, went=[entry for entry in old if entry.id not in held and entry.id not in hoisted])
     earlier = (event.merged,) if event.merged else history.summaries
     history.summaries = (*earlier, event.record.summary) if event.record.summary else earlier
     history.note = None

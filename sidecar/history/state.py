@@ -82,8 +82,13 @@ class History(Struct, omit_defaults=True):
     segments: IdRanges = ()
     turns: int = 0
     compactions: int = 0
-    tokens: int = 0
     estimated: bool = False
+    # Running totals over the three lists, so that a routine step need not walk them.
+    tokens: int = 0
+    size: int = 0
+    images: int = 0
+    open_calls: int = 0
+    open_server_calls: int = 0
 
     def copy(self) -> Self:
         return replace(self, preamble=list(self.preamble), head=list(self.head), entries=list(self.entries))

@@ -1,0 +1,47 @@
+"""Names that an agent cannot guess once it no longer sees them: identifiers, file names and ticket ids."""
+
+import re
+from functools import lru_cache
+from itertools import chain
+from string import ascii_letters, digits
+
+_LONGEST = 80
+_KEPT = (ascii_letters + digits + "_.-").encode()
+# Translating and splitting bytes is ten times quicker than a regular expression over the whole text.
+_SEPARATE = bytes(byte if byte in _KEPT else ord(" ") for byte in range(256))
+
+_EXTENSIONS = (
+    "c|cc|cfg|conf|cpp|cs|css|csv|dart|env|ex|exs|go|gradle|h|hpp|hs|html|ini|ipynb|java|js|json|jsonl|jsx|kt|lock|lua|"
+    "md|mjs|mod|php|proto|py|pyi|rb|rs|rst|scala|scss|sh|sql|svelte|swift|tf|toml|ts|tsx|txt|vim|vue|xml|yaml|yml|zig"
+)
+_FILE = re.compile(rf"[\w.-]*\w\w\.(?:{_EXTENSIONS})")
+_TICKET = re.compile(r"[A-Z][A-Z0-9]{1,9}-\d{1,8}")
+_WORD = re.compile(r"\b[A-Za-z_]\w{4,}")
+_COMPOUND = re.compile(r"[a-z][A-Z]|[A-Za-z0-9]_[A-Za-z0-9]")
+_RANDOM = re.compile(r"(?:\d+[A-Za-z]+){4}")  # Base64 and generated ids, which nobody types again.
+
+
+def names_in(text: str) -> list[str]:
+    """In order, with repeats."""
+    return list(chain.from_iterable(map(_names_in_token, _tokens(text))))
+
+
+def distinct_names(text: str) -> dict[str, None]:
+    """An ordered set."""
+    return dict.fromkeys(chain.from_iterable(map(_names_in_token, dict.fromkeys(_tokens(text)))))
+
+
+def _tokens(text: str) -> list[bytes]:
+    return [token for token in text.encode().translate(_SEPARATE).split() if 3 < len(token) <= 2 * _LONGEST]
+
+
+@lru_cache(maxsize=32_768)
+def _names_in_token(token: bytes) -> tuple[str, ...]:
+    word = token.decode().strip(".-")
+    if _TICKET.fullmatch(word) or ("." in word and _FILE.fullmatch(word)):
+        return (word,)
+    return tuple(
+        name
+        for name in _WORD.findall(word)
+        if len(name) <= _LONGEST and _COMPOUND.search(name) and not _RANDOM.search(name)
+    )

@@ -1,0 +1,75 @@
+"""Rounds: one reply with its results. `spans` says whether neighbouring assistant-side messages are one reply."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sidecar.history.items import Call, Entry, Item
+
+
+class Exchange(NamedTuple):
+    """A call, and its result if it has one."""
+
+    asker: Entry
+    call: Call
+    answerer: Entry | None
+    part: int
+
+    @property
+    def result(self) -> Item | None:
+        """None while the outcome is unknown."""
+        return self.answerer.items[self.part] if self.answerer and self.answerer.form != "filler" else None
+
+
+class Round(NamedTuple):
+    """`end` is the index after its last result."""
+
+    start: int
+    end: int
+    exchanges: list[Exchange]
+
+
+def newest_first(entries: Sequence[Entry], spans: bool) -> Iterator[Round]:
+    index = len(entries)
+    while index > 0:
+        end = index
+        while index > 0 and entries[index - 1].kind == "tool_result":
+            index -= 1
+        if index > 0 and entries[index - 1].is_reply:
+            index -= 1
+            while spans and index > 0 and entries[index - 1].is_reply:
+                index -= 1
+            yield Round(index, end, _exchanges(entries[index:end]))
+        elif index == end:
+            index -= 1
+
+
+def exchanges(entries: Sequence[Entry], spans: bool) -> list[Exchange]:
+    """Oldest first."""
+    return [exchange for each in reversed(list(newest_first(entries, spans))) for exchange in each.exchanges]
+
+
+def cut_points(entries: Sequence[Entry], spans: bool) -> list[int]:
+    """The indexes before which a cut separates nothing that belongs together; `len(entries)` is the last."""
+    points = []
+    awaited: set[str] = set()  # A server tool's result can come in the next reply.
+    for index, entry in enumerate(entries):
+        continues = entry.kind == "tool_result" or (spans and entry.is_reply and index and entries[index - 1].is_reply)
+        if entry.starts_turn and entry.kind == "user":
+            awaited.clear()
+        if not (continues or awaited):
+            points.append(index)
+        for item in entry.items:
+            if item.kind == "backend_tool_call":
+                awaited.update(call.id for call in item.calls)
+                awaited.discard(item.call_id or "")
+    return [*points, len(entries)]
+
+
+def _exchanges(entries: Sequence[Entry]) -> list[Exchange]:
+    results = {
+        item.call_id: (entry, part)
+        for entry in entries
+        for part, item in enumerate(entry.items)
+        if item.kind == "tool_result"
+    }
+    return [Exchange(entry, call, *results.get(call.id, (None, 0))) for entry in entries for call in entry.calls]

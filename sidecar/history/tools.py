@@ -1,0 +1,107 @@
+"""What a tool call did, read from the names and arguments that the common agents use."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from sidecar.history.items import Call, Item
+from sidecar_protocol.options import ToolKind
+
+_NAMES: dict[ToolKind, str] = {
+    "read": "read readfile readfiles readmanyfiles view viewfile openfile notebookread cat",
+    "edit": "edit editfile multiedit write writefile writetofile createfile applypatch applydiff patch replace "
+    "replaceinfile replacestringinfile inserteditintofile searchreplace strreplace strreplaceeditor "
+    "strreplacebasededittool notebookedit deletefile",
+    "run": "bash shell sh powershell localshell shellcommand exec execcommand executecommand executebash runcommand "
+    "runshellcommand runinterminal runterminalcmd terminal cmdrunner run",
+    "plan": "todowrite writetodos updateplan updatetodolist managetodolist todo todos plan exitplanmode "
+    "taskcreate taskupdate",
+}
+_KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+_PATH_KEYS = frozenset({"path", "paths", "filepath", "file", "files", "filename", "targetfile", "notebookpath"})
+_COMMAND_KEYS = frozenset({"command", "commands", "cmd", "script"})
+_WRITTEN_KEYS = frozenset({"content", "contents", "filetext", "newstring", "newstr", "newtext", "newsource", "code"})
+_PATCH_FILE = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+)$", re.MULTILINE)
+
+_FAILED_EXIT = re.compile(
+    r"(?:exit(?:ed with)? (?:code|status)|<returncode>|\"exit_code\")[: ]{0,3}-?[1-9]\d{0,2}\b", re.IGNORECASE
+)
+_FAILED_START = re.compile(r"\s{0,9}(?:<tool_use_error>|error\b|fatal:|Traceback \(most|\[[^\]\n]{1,80} failed;)", re.I)
+_ERROR_LINE = re.compile(r"error\b|\bfail(?:ed|ure)?\b|fatal|panic|exception|not found|denied", re.IGNORECASE)
+_EDGE = 400  # A harness reports the exit code at one end of the output; a match further in is quoted text.
+
+
+def kind_of(call: Call, overrides: Mapping[str, ToolKind]) -> ToolKind:
+    if call.name in overrides:
+        return overrides[call.name]
+    kind = _KINDS.get(_plain(call.name.rpartition("__")[2]), "other")
+    return "read" if kind == "edit" and _strings(call, frozenset({"command"})) == ["view"] else kind
+
+
+def arguments_of(call: Call) -> Any:
+    """The decoded arguments, or their text if they are not JSON."""
+    try:
+        return msgspec.json.decode(call.arguments)
+    except (msgspec.DecodeError, RecursionError):
+        return call.arguments
+
+
+def argument_text(call: Call) -> str:
+    """The strings in the arguments, without JSON's escapes."""
+    return "\n".join(text for _, text in _leaves(arguments_of(call)))
+
+
+def paths_of(call: Call) -> list[str]:
+    paths = _strings(call, _PATH_KEYS) or _PATCH_FILE.findall(argument_text(call))
+    return list(dict.fromkeys(path for path in paths if 0 < len(path) <= 400 and "\n" not in path))
+
+
+def command_of(call: Call) -> str:
+    return " ".join(_strings(call, _COMMAND_KEYS)) or argument_text(call)
+
+
+def written_by(call: Call) -> list[tuple[str, str]]:
+    """The new text that an edit put in a file, as (path, text)."""
+    if texts := _strings(call, _WRITTEN_KEYS):
+        path = next(iter(paths_of(call)), "")
+        return [(path, text) for text in texts]
+    pieces = _PATCH_FILE.split(argument_text(call))
+    return [(path, _after_patch(hunks)) for path, hunks in zip(pieces[1::2], pieces[2::2], strict=True)]
+
+
+def failure_of(item: Item) -> str | None:
+    """The line that best shows that a result is an error; None if it does not look like one."""
+    text = item.text
+    exit_code = _FAILED_EXIT.search(text[:_EDGE]) or _FAILED_EXIT.search(text[-_EDGE:])
+    if not (item.failed or exit_code or _FAILED_START.match(text)):
+        return None
+    lines = text[-10 * _EDGE :].splitlines()
+    telling = next((line for line in reversed(lines) if _ERROR_LINE.search(line)), None)
+    return (telling or (exit_code.group() if exit_code else text[:_EDGE].strip().partition("\n")[0])).strip()[:200]
+
+
+def _after_patch(hunks: str) -> str:
+    return "\n".join(line[1:] for line in hunks.splitlines() if line.startswith(("+", " ")))
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "")
+
+
+def _strings(call: Call, keys: frozenset[str]) -> list[str]:
+    return [text for key, text in _leaves(arguments_of(call)) if _plain(key) in keys]
+
+
+def _leaves(value: Any) -> Iterator[tuple[str, str]]:
+    """Each string with its nearest key. Not recursive, since a model decides how deep arguments nest."""
+    stack = [("", value)]
+    while stack:
+        key, value = stack.pop()
+        if isinstance(value, str):
+            yield key, value
+        elif isinstance(value, dict):
+            stack.extend(reversed(value.items()))
+        elif isinstance(value, list):
+            stack.extend((key, each) for each in reversed(value))
