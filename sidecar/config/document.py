@@ -127,7 +127,7 @@ class _Reader:
 
 def _stray(name: str, value: Any, schema: Schema, table: KeyPath) -> Mistake:
     for home, names in _HOMES.items():
-        if name in names:
+        if name in names and not (name == "model" and isinstance(value, dict)):  # That is [models] misspelt.
             return Mistake(f"belongs {home}")
     if schema is _MODEL_SECTION and isinstance(value, dict) and name[:1].isdigit():
         return Mistake(f"is not known; a name with a dot needs quotes: [{dotted(['models', f'{table[1]}.{name}'])}]")
