@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,12 +36,17 @@ def key_lines(text: str) -> dict[KeyPath, int]:
 
 def syntax_error(text: str, error: tomllib.TOMLDecodeError) -> tuple[int, str]:
     """The line, and a sentence that names the key on it but not the value."""
-    lines = text.rstrip("\n").split("\n")
+    lines = text.split("\n")
     cause, _, place = str(error).rpartition(" (at ")
-    number = min(int(place.split()[1].rstrip(",")), len(lines)) if place.startswith("line") else len(lines)
-    key = re.match(r"\s*([\w.-]{1,80})\s*[=:]", lines[number - 1])
-    advice = "; text goes in straight quotes" if cause == "Invalid value" else ""
-    return number, f"{key[1] if key else 'this'} is not valid TOML ({cause}){advice}"
+    number, column = [int(digits) for digits in re.findall(r"\d+", place)] or (len(lines), 1)
+    line = lines[number - 1]
+    key = re.match(r"\s*([\w.-]{1,80})\s*[=:]", line)
+    sentence = f"{key[1] if key else 'this'} is not valid TOML ({cause})"
+    if not (culprit := line[column - 1 : column]).isascii():  # Pasted from a web page, and hard to see.
+        sentence += f"; column {column} holds a {unicodedata.name(culprit, 'control character').lower()}"
+    elif cause == "Invalid value":
+        sentence += "; text goes in quotes"
+    return number, sentence
 
 
 def _paths(table: dict[str, Any], prefix: KeyPath = ()) -> Iterator[KeyPath]:
