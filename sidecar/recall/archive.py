@@ -1,0 +1,134 @@
+"""All that the daemon asks of this package."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from sidecar.dialects.registry import dialect_named
+from sidecar.errors import Refusal
+from sidecar.history.events import Appended, Compacted
+from sidecar.history.state import Session
+from sidecar.recall import tool_calls, transcript
+from sidecar.recall.documents import items_document
+from sidecar.recall.index import SearchIndex
+from sidecar.recall.search import DEFAULT_HITS, MAX_HITS, Search, parse_query
+from sidecar.recall.segments import Segments
+from sidecar.recall.tool_definitions import TOOLS
+from sidecar.recall.uris import Address
+from sidecar.storage.store import Store
+from sidecar_protocol.reading import (
+    Hit,
+    ReadParams,
+    ReadResult,
+    RecallCallParams,
+    RecallCallResult,
+    RecallToolsResult,
+    SearchParams,
+    SearchResult,
+    SegmentListResult,
+    SegmentReadParams,
+    SegmentReadResult,
+)
+
+__all__ = ["TOOLS", "Archive"]
+
+SEGMENT_PAGE_CHARS = 128_000
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def _on_disk(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refusal("storageFailed", f"Could not {action}: {error.strerror or error}.") from error
+
+
+class Archive:
+    """One session's past. Methods block, may run in several threads at once, and raise only `Refusal`.
+
+    Each takes a committed `Session`, which names the branch to answer for.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._index = SearchIndex(store)
+        self._segments = Segments(store)
+
+    @_on_disk("read the transcript")
+    def read(self, session: Session, params: ReadParams) -> ReadResult:
+        return transcript.read_page(self._store, session, params)
+
+    @_on_disk("search the transcript")
+    def search(self, session: Session, params: SearchParams, *, for_agent: bool = False) -> SearchResult:
+        """The agent finds neither what the host dropped nor its own recall calls."""
+        query, limit = parse_query(params.query), min(params.limit or DEFAULT_HITS, MAX_HITS)
+        if not query.words:
+            return SearchResult([])
+        scope = transcript.visible_to_agent(session) if for_agent else session.history.branch
+        hits = self._index.use(
+            session, lambda found: Search(found, query, scope, with_echoes=not for_agent).hits(limit)
+        )
+        return SearchResult(hits)
+
+    def lag(self, session: Session) -> int:
+        """The number of items that `catch_up` would index. Does no I/O and takes no lock."""
+        return self._index.lag(session)
+
+    def catch_up(self, session: Session, limit: int | None = None) -> None:
+        """Indexes at most `limit` items. Never raises."""
+        self._index.catch_up(session, limit)
+
+    @_on_disk("write the segment")
+    def write_segment(self, session: Session, event: Compacted, time: float, fresh: Sequence[Appended] = ()) -> None:
+        """Comes before the commit, so that no request points at a missing file. `fresh` is appended in that commit."""
+        self._segments.write(session, event, time, fresh)
+
+    def refresh(self, session: Session) -> None:
+        """Makes the segment files and their index match the branch. Never raises."""
+        try:
+            self._segments.refresh(session)
+        except Exception as error:
+            _log.warning("The segments of %s were not refreshed: %s", session.id, type(error).__name__)
+
+    @_on_disk("list the segments")
+    def segments(self, session: Session) -> SegmentListResult:
+        return SegmentListResult(self._segments.refresh(session))
+
+    @_on_disk("read the segment")
+    def read_segment(self, session: Session, params: SegmentReadParams) -> SegmentReadResult:
+        start = 0 if params.cursor is None else transcript.position(params.cursor)
+        text, end = self._segments.text(session, params.number), start + SEGMENT_PAGE_CHARS
+        return SegmentReadResult(text[start:end], str(end) if end < len(text) else None)
+
+    def tools(self, session: Session) -> RecallToolsResult:
+        dialect = dialect_named(session.dialect)
+        return RecallToolsResult([dialect.tool_definition(*tool) for tool in TOOLS])
+
+    @_on_disk("run the recall tool")
+    def call(self, session: Session, params: RecallCallParams, max_chars: int) -> RecallCallResult:
+        def search(query: str, limit: int) -> list[Hit]:
+            return self.search(session, SearchParams(session.id, query, limit), for_agent=True).hits
+
+        sources = tool_calls.Sources(
+            visible=transcript.visible_to_agent(session),
+            entries=partial(transcript.entries, self._store, session),
+            search=search,
+            segments=session.history.segments,
+            segment=lambda number: self.document(session, Address(session.id, number)),
+        )
+        return tool_calls.run(sources, params, max_chars)
+
+    @_on_disk("read the document")
+    def document(self, session: Session, address: Address) -> str:
+        if address.items is not None:
+            return items_document(self._store, session, *address.items)
+        if address.segment is not None:
+            return self._segments.text(session, address.segment)
+        return self._segments.index(session)
+
+    def close(self) -> None:
+        """Once this returns, nothing here writes to the session's folder again."""
+        self._index.close()
+        self._segments.close()

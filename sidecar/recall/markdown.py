@@ -1,0 +1,144 @@
+"""Items as Markdown. Whatever came from a conversation goes through `fenced` or `inline`, and so stays text."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from sidecar.history import ranges
+from sidecar.history.items import Entry, Item
+from sidecar_protocol.common import IdRanges
+
+MAX_BYTES = 512_000
+_CLOSING_BYTES = 2000
+_LISTED_RANGES = 20
+_HEADING_LOOKALIKE = re.compile(r"(?<![^\r\n])(?=## Item )")
+_RUNS = {"`": re.compile("`+"), "~": re.compile("~+")}
+
+
+class Widths(NamedTuple):
+    """How many characters to show of each; None shows all."""
+
+    arguments: int | None = None
+    results: int | None = None
+
+
+IN_FULL = Widths()
+
+
+class Body:
+    """The items that fit in one document. One that is too big is left out whole, and later ones may still fit."""
+
+    def __init__(self, widths: Widths = IN_FULL) -> None:
+        self._widths = widths
+        self._blocks: list[tuple[int, bytes]] = []
+        self._left_out: IdRanges = ()
+        self._room = MAX_BYTES - _CLOSING_BYTES
+
+    def add(self, entry: Entry) -> bool:
+        """Whether it fits."""
+        block = encoded(item_block(entry, self._widths))
+        if len(block) > self._room:
+            self._left_out = ranges.extended(self._left_out, entry.id)
+            return False
+        self._blocks.append((entry.id, block))
+        self._room -= len(block)
+        return True
+
+    def after(self, head: str) -> tuple[bytes, IdRanges]:
+        """The document so far, with room for a closing, and the items that it lacks."""
+        start, blocks = encoded(head), list(self._blocks)
+        room = self._room - len(start)
+        while room < 0 and blocks:
+            room += len(blocks.pop()[1])
+        displaced = ranges.of(item_id for item_id, _ in self._blocks[len(blocks) :])
+        return b"".join([start, *(block for _, block in blocks)]), ranges.union(self._left_out, displaced)
+
+
+def item_block(entry: Entry, widths: Widths = IN_FULL) -> str:
+    """Starts with the line that editors jump to."""
+    labels = [f"## Item {entry.id}", ", ".join(dict.fromkeys(item.kind for item in entry.items)), f"turn {entry.turn}"]
+    if entry.synthetic:
+        labels.append(f"synthetic {inline(entry.synthetic, 60)}")
+    if entry.steer:
+        labels.append("steer")
+    paragraphs = [" · ".join(labels)]
+    for item in entry.items:
+        paragraphs += _paragraphs(item, widths, alone=len(entry.items) == 1)
+    return "\n\n".join(paragraphs) + "\n\n"
+
+
+def closing(note: str) -> str:
+    """Vim obeys a modeline in the last five lines of a file, so those are always ours."""
+    return f"\n\n---\n\n{note}\n"
+
+
+def fenced(text: str) -> str:
+    # Editors find an item by its line, without parsing, so a look-alike is moved off the margin even inside a fence.
+    if "## Item " in text:
+        text = _HEADING_LOOKALIKE.sub(" ", text)
+    # With a NUL, grep and an agent's file tools would take the whole file for binary.
+    text = text.replace("\0", "␀")
+    fence = "```"
+    if fence in text:
+        fence = min((mark * max(3, _longest_run(text, mark) + 1) for mark in _RUNS), key=len)
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def inline(text: str, width: int = 200) -> str:
+    """One line, as a code span."""
+    line = " ".join(text[: width + 1].replace("\0", " ").split())
+    line = line[:width] + "…" if len(text) > width else line
+    if not line:
+        return "(empty)"
+    ticks = "`" * (_longest_run(line, "`") + 1)
+    return f"`{line}`" if ticks == "`" else f"{ticks} {line} {ticks}"
+
+
+def shortened(text: str, width: int | None) -> str:
+    if width is None or len(text) <= width:
+        return text
+    half = width // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[len(text) - half :]}"
+
+
+def listed(ids: IdRanges) -> str:
+    spans = [ranges.span((pair,)) for pair in ids[:_LISTED_RANGES]]
+    if len(ids) > _LISTED_RANGES:
+        spans.append(f"and more within {ranges.span(ids[_LISTED_RANGES:])}")
+    return ", ".join(spans) or "none"
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
+def _paragraphs(item: Item, widths: Widths, *, alone: bool) -> Iterator[str]:
+    if item.call_id is not None:
+        yield f"{'Error from' if item.failed else 'Result of'} call {inline(item.call_id, 80)}"
+    elif item.text and not alone:
+        yield item.kind.replace("_", " ").capitalize()
+    if item.text:
+        yield fenced(item.text if item.call_id is None else shortened(item.text, widths.results))
+    for media in item.media:
+        yield f"({media.kind} of {media.size:,} bytes, not shown)"
+    if item.opaque_size and not item.text:
+        yield "(content that cannot be shown as text)"
+    for call in item.calls:
+        yield f"Call {inline(call.id, 80)} to {inline(call.name, 80)}"
+        yield fenced(shortened(_unescaped(call.arguments), widths.arguments))
+
+
+def _unescaped(arguments: str) -> str:
+    """The same JSON, in a form where grep finds paths and other scripts."""
+    if "\\u" not in arguments and "\\/" not in arguments:
+        return arguments
+    try:
+        return msgspec.json.encode(msgspec.json.decode(arguments)).decode()
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def _longest_run(text: str, mark: str) -> int:
+    return max((match.end() - match.start() for match in _RUNS[mark].finditer(text)), default=0)

@@ -1,0 +1,146 @@
+"""From a plain-text query to ranked hits. The database proposes passages, and their text decides."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from sidecar.errors import Refusal
+from sidecar.history import ranges
+from sidecar.recall.database import Database, Passage, item_of
+from sidecar.recall.passages import TERM_CHARS, plain
+from sidecar_protocol.common import IdRanges
+from sidecar_protocol.reading import Hit
+
+DEFAULT_HITS = 20
+MAX_HITS = 1000
+MAX_QUERY_CHARS = 4096
+# Ranking every match of a common word would take time that grows with the session, so only the newest are ranked.
+_RANKED = 150
+_OCCURRENCES_TRIED = 20
+_EXCERPT_MARGIN = 100
+
+
+class Query(NamedTuple):
+    """Case-folded. `words` has the longest first."""
+
+    phrase: str
+    words: list[str]
+
+
+class _Match(NamedTuple):
+    """Sorts best last. `closeness` is 2 for the phrase, 1 for all words in one passage, 0 for all in one message."""
+
+    is_own_text: bool
+    closeness: int
+    is_whole_word: bool
+    is_from_user: bool
+    item_id: int
+    place: tuple[int, int]
+    passage: Passage
+
+
+def parse_query(text: str) -> Query:
+    if len(text) > MAX_QUERY_CHARS:
+        raise Refusal("limitExceeded", f"A query may have {MAX_QUERY_CHARS:,} characters.", field="query")
+    phrase = plain(text.encode(errors="replace").decode()).casefold()
+    pieces = (word[at : at + TERM_CHARS] for word in phrase.split() for at in range(0, len(word), TERM_CHARS))
+    return Query(phrase, sorted(dict.fromkeys(pieces), key=len, reverse=True))
+
+
+class Search:
+    """One run of a query, over the items in `scope`."""
+
+    def __init__(self, database: Database, query: Query, scope: IdRanges, *, with_echoes: bool) -> None:
+        self._database = database
+        self._query = query
+        self._scope = scope
+        self._with_echoes = with_echoes
+        self._best: dict[int, _Match] = {}
+        self._found = 0
+
+    def hits(self, limit: int) -> list[Hit]:
+        """Each looser way to match is tried only while the closer ones leave room."""
+        phrase, words = self._query
+        self._gather(self._matches([phrase], self._database.candidates([phrase[:TERM_CHARS]])), limit)
+        if words != [phrase] and self._found < limit:
+            self._gather(self._matches(words, self._database.candidates(words)), limit)
+        if len(words) > 1 and self._found < limit:
+            self._gather(self._spread_matches(), limit)
+        best = sorted(self._best.values(), reverse=True)[:limit]
+        return [Hit(each.item_id, _excerpt(each), each.passage.kind, each.passage.turn) for each in best]
+
+    def _gather(self, matches: Iterable[_Match], limit: int) -> None:
+        for match in matches:
+            earlier = self._best.get(match.item_id)
+            self._best[match.item_id] = max(match, earlier or match)
+            self._found += match.is_own_text and not (earlier and earlier.is_own_text)
+            if self._found >= max(limit, _RANKED):
+                return
+
+    def _matches(self, terms: list[str], keys: Iterable[int], closeness: int | None = None) -> Iterator[_Match]:
+        if closeness is None:
+            closeness = 2 if terms == [self._query.phrase] else 1
+        for key in keys:
+            item_id = item_of(key)
+            if not ranges.holds(self._scope, item_id) or self._is_settled(item_id, closeness):
+                continue
+            passage = self._database.passage(key)
+            folded = passage.text.casefold()
+            if (self._with_echoes or not passage.echo) and all(term in folded for term in terms):
+                places = [_place(folded, term) for term in terms]
+                start, is_whole_word = places[0][0], all(is_whole for _, is_whole in places)
+                place = start, start + min(len(terms[0]), 2 * TERM_CHARS)
+                yield _Match(
+                    not passage.echo, closeness, is_whole_word, passage.kind == "user", item_id, place, passage
+                )
+
+    def _is_settled(self, item_id: int, closeness: int) -> bool:
+        """Whether no further passage of this item could do better."""
+        best = self._best.get(item_id)
+        return best is not None and best[:3] >= (True, closeness, True)
+
+    def _spread_matches(self) -> Iterator[_Match]:
+        """Messages that hold the words in different passages."""
+        places: dict[int, dict[str, list[int]]] = {}
+        for count, word in enumerate(self._query.words):
+            if count and len(word) < 3:
+                break  # Reading the few messages that are left beats listing the places of a short word.
+            found: dict[int, dict[str, list[int]]] = {}
+            for key in self._database.candidates([word], of_split_items=True):
+                item_id = item_of(key)
+                if item_id not in self._best and (count == 0 or item_id in places):
+                    found.setdefault(item_id, places.get(item_id, {})).setdefault(word, []).append(key)
+            places = found
+            if not places:
+                return
+        for item_id, keys in places.items():
+            matches = []
+            for word in self._query.words:
+                match = next(self._matches([word], keys.get(word) or self._database.keys_of(item_id), 0), None)
+                if match is None:
+                    break
+                matches.append(match)
+            else:
+                yield matches[0]
+
+
+def _place(text: str, term: str) -> tuple[int, bool]:
+    """Where the term is, preferably as a whole word: INC-42 is a better match for itself than INC-421."""
+    first = start = text.find(term)
+    for _ in range(_OCCURRENCES_TRIED):
+        end = start + len(term)
+        if not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
+            return start, True
+        start = text.find(term, start + 1)
+        if start < 0:
+            break
+    return first, False
+
+
+def _excerpt(match: _Match) -> str:
+    text = match.passage.text
+    start, end = match.place
+    if len(text.casefold()) != len(text):  # Folding ß to ss, say, has moved the place.
+        start, end = (bisect_left(range(len(text)), at, key=lambda n: len(text[:n].casefold())) for at in match.place)
+    start, end = max(0, start - _EXCERPT_MARGIN), end + _EXCERPT_MARGIN
+    return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
