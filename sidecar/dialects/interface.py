@@ -79,6 +79,9 @@ class Dialect(Protocol):
     def without_markers(self, value: Any) -> Any:
         """A message, system text or tool list without its cache markers, for comparing."""
 
+    def with_markers_of(self, message: Json, marked: Json) -> Json:
+        """`message` with exactly the cache markers of `marked`, the host's newer copy of its original."""
+
     def system_text(self, system: Any) -> str:
         """The words of `context/prepare`'s `system`. Raises `BadMessage`."""
 

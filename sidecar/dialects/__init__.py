@@ -1,0 +1,1 @@
+"""The providers' message formats. Invariant: nothing outside this package knows a field of any of them."""

@@ -1,0 +1,88 @@
+"""Anthropic's Messages."""
+
+from collections.abc import Mapping
+
+from sidecar.dialects import checks, markers
+from sidecar.dialects.anthropic_blocks import blocks_of, call_of, clean_block, edit_block, read_block
+from sidecar.dialects.anthropic_turns import render
+from sidecar.dialects.base import BaseDialect
+from sidecar.dialects.call_ids import ids_within_message
+from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
+from sidecar.dialects.models import ModelFacts
+from sidecar.history.items import Call, Item
+from sidecar_protocol.common import DialectName
+
+_ROLES = ("user", "assistant", "system")
+_FOREIGN_PARTS = checks.CHAT_PARTS | checks.RESPONSES_PARTS
+_ROLE_OF_BLOCK = {
+    "tool_result": "user",
+    "tool_use": "assistant",
+    "thinking": "assistant",
+    "redacted_thinking": "assistant",
+}
+
+
+class Anthropic(BaseDialect):
+    name: DialectName = "anthropic"
+    reply_spans_messages = True
+
+    def check(self, message: Json) -> None:
+        checks.check_role(message, _ROLES)
+        checks.check_no_chat_calls(message)
+        checks.check_content(message.get("content"), "content", _FOREIGN_PARTS)
+        if isinstance(message.get("content"), list):
+            for at, block in checks.objects(message["content"], "content"):
+                _check_block(message["role"], block, at)
+
+    def parse(self, message: Json) -> tuple[Item, ...]:
+        return tuple(read_block(message["role"], block) for block in blocks_of(message))
+
+    def clean(self, message: Json) -> Json | None:
+        blocks = _with_unique_ids([cleaned for block in blocks_of(message) if (cleaned := clean_block(block))])
+        if not blocks:
+            return None
+        is_clean = isinstance(message["content"], str) or blocks == message["content"]
+        return message if is_clean else message | {"content": blocks}
+
+    def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:
+        blocks: list[Json] = []
+        for index, block in enumerate(blocks_of(message)):
+            edited = edit_block(message["role"], block, edits[index]) if index in edits else [block]
+            blocks += edited
+            if not edited and (carried := markers.markers_on(block)):
+                markers.mark_last(blocks, carried)
+        stays_string = isinstance(message.get("content"), str) and len(blocks) == 1
+        return self.clean(message | {"content": blocks[0]["text"] if stays_string else blocks})
+
+    def result_message(self, call: Call, text: str) -> Json:
+        return {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.id, "content": text}]}
+
+    def render(self, parts: Parts, facts: ModelFacts) -> Request:
+        return render(parts)
+
+    def tool_definition(self, name: str, description: str, schema: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": schema}
+
+
+def _check_block(role: str, block: Json, at: str) -> None:
+    if (home := _ROLE_OF_BLOCK.get(block["type"], role)) != role:
+        raise BadMessage(at + "type", f"can be {block['type']!r} only where the role is {home}")
+    if block["type"] == "tool_use":
+        checks.check_strings(block, at, "id", "name")
+    elif block["type"] == "tool_result":
+        checks.check_strings(block, at, "tool_use_id")
+        checks.check_content(block.get("content"), at + "content", _FOREIGN_PARTS)
+
+
+def _with_unique_ids(blocks: list[Json]) -> list[Json]:
+    uses = [block for block in blocks if block["type"] == "tool_use"]
+    if len({block["id"] for block in uses}) == len(uses):
+        return blocks
+    ids = iter(ids_within_message([call_of(block) for block in uses]))
+    kept = []
+    for block in blocks:
+        if block["type"] != "tool_use":
+            kept.append(block)
+        elif (call_id := next(ids)) is not None:
+            kept.append(block | {"id": call_id})
+    return kept

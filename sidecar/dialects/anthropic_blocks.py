@@ -1,0 +1,105 @@
+"""One content block of an Anthropic message. Each block is one item."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sidecar.dialects.attachments import media_of
+from sidecar.dialects.content import (
+    as_object,
+    as_parts,
+    as_text,
+    edit_content,
+    read_content,
+    read_unknown,
+    without_blank_text,
+)
+from sidecar.dialects.interface import Edit, Json
+from sidecar.history.items import Call, Item, Kind
+
+_NO_OUTPUT = "(no output)"
+
+
+def results_first(blocks: list[Json]) -> list[Json]:
+    return sorted(blocks, key=lambda block: block["type"] != "tool_result")
+
+
+def blocks_of(message: Json) -> list[Json]:
+    """In the order of the message's items. An empty message reads as one empty text block."""
+    blocks = as_parts(message.get("content")) or [{"type": "text", "text": ""}]
+    return results_first(blocks) if message["role"] == "user" else blocks
+
+
+def read_block(role: Kind, block: Json) -> Item:
+    if block["type"] == "tool_result":
+        return read_content("tool_result", block.get("content"), block["tool_use_id"], block.get("is_error") is True)
+    if role != "assistant" or block["type"] == "text" or media_of(block):
+        return read_content(role, [block])
+    match block["type"]:
+        case "tool_use":
+            return Item("assistant", calls=(call_of(block),))
+        case "thinking":
+            # The signature is the whole reasoning, encrypted and in base64. The text may be only a summary of it.
+            text = as_text(block.get("thinking"))
+            return Item(
+                "reasoning", text, opaque_size=max(0, len(as_text(block.get("signature"))) - len(text) * 4 // 3)
+            )
+        case "redacted_thinking":
+            return Item("reasoning", opaque_size=len(as_text(block.get("data"))))
+    if block["type"].endswith("_tool_use") and isinstance(block.get("id"), str):
+        return Item("backend_tool_call", calls=(call_of(block),))
+    text, opaque_size = read_unknown(block)
+    call_id = block.get("tool_use_id")
+    return Item(
+        "backend_tool_call", text, call_id=call_id if isinstance(call_id, str) else None, opaque_size=opaque_size
+    )
+
+
+def call_of(block: Json) -> Call:
+    return Call(block["id"], as_text(block.get("name")), as_text(block.get("input")), block["type"])
+
+
+def clean_block(block: Json) -> Json | None:
+    match block["type"]:
+        case "text":
+            return None if _is_blank(block["text"]) else block
+        case "thinking":
+            return block if block.get("signature") else None
+        case "redacted_thinking":
+            return block if block.get("data") else None
+        case "tool_use" if not isinstance(block.get("input"), dict):
+            return block | {"input": as_object(as_text(block.get("input")))}
+        case "tool_result":
+            content: Any = without_blank_text(block.get("content"), _is_blank)
+            if not content and block.get("is_error"):
+                content = _NO_OUTPUT  # An error may not be empty.
+            elif content is None and "content" in block:
+                content = ""
+            return block if content is block.get("content") else block | {"content": content}
+    return block
+
+
+def edit_block(role: Kind, block: Json, edit: Edit) -> list[Json]:
+    if edit.remove:
+        return []
+    if block["type"] == "tool_result":
+        is_changed = edit.text is not None or edit.evict
+        return [block | {"content": edit_content(block.get("content"), edit)} if is_changed else block]
+    if block["type"] == "tool_use":
+        call = block | {"input": as_object(edit.arguments[0])} if edit.arguments else block
+        return [*as_parts(edit.text), call]
+    if read_block(role, block).kind != role:
+        return [block]  # Thinking and the provider's own blocks go whole or not at all.
+    blocks: list[Json] = edit_content([block], edit)
+    return blocks
+
+
+def with_ids(message: Json, ids: Mapping[int, str]) -> Json:
+    """`ids` is by index of item."""
+    blocks = list(blocks_of(message))
+    for index, new in ids.items():
+        blocks[index] = blocks[index] | {"id" if blocks[index]["type"].endswith("tool_use") else "tool_use_id": new}
+    return message | {"content": blocks}
+
+
+def _is_blank(text: str) -> bool:
+    return not text or text.isspace()

@@ -1,0 +1,116 @@
+"""Cache markers: finding, removing and moving them. The same code serves every dialect."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Raw
+from msgspec.json import decode, encode
+
+from sidecar.dialects.interface import Json
+from sidecar.history.state import Frame
+
+KEYS = ("cache_control", "prompt_cache_breakpoint")
+CAP = 4
+_NESTS = ("content", "output", "tool_calls", "source")
+"""Where a marker can sit. A key of the same name in a call's arguments or a tool's schema is the user's data."""
+_UNMARKABLE = ("thinking", "redacted_thinking")
+_MARKER = re.compile(rb'"(?:cache_control|prompt_cache_breakpoint)"\s*:\s*[^n\s]')
+
+
+def may_be_marked(raw: Raw) -> bool:
+    """Rules out nearly every message without decoding it."""
+    data = bytes(raw)
+    return (b'"cache_control"' in data or b'"prompt_cache_breakpoint"' in data) and bool(_MARKER.search(data))
+
+
+def markers_on(holder: Json) -> Json:
+    return {key: holder[key] for key in KEYS if holder.get(key) is not None}
+
+
+def markers_in(value: Any) -> list[Json]:
+    """In the order of the prompt."""
+    return [markers for holder in _holders(value) if (markers := markers_on(holder))]
+
+
+def frame_markers(frame: Frame) -> list[Json]:
+    """Those that take a slot before any message does, the automatic one in the settings included."""
+    parts = (frame.tools, frame.system, frame.settings)
+    return [markers for raw in parts if may_be_marked(raw) for markers in markers_in(decode(raw))]
+
+
+def without_markers(value: Any) -> Any:
+    if isinstance(value, list):
+        return [without_markers(each) for each in value]
+    if isinstance(value, dict):
+        return {k: without_markers(v) if k in _NESTS else v for k, v in value.items() if k not in KEYS}
+    return value
+
+
+def with_markers_of(message: Json, marked: Json) -> Json:
+    """Where an edit changed the number of blocks, the markers of a list go to its last block."""
+    result: Json = without_markers(message)
+    _copy_markers(marked, result)
+    return result
+
+
+def mark_last(blocks: list[Any], markers: Json) -> bool:
+    """Replaces the last block that can carry a marker with a marked copy. False if there is none."""
+    for index in reversed(range(len(blocks))):
+        if isinstance(blocks[index], dict) and blocks[index].get("type") not in _UNMARKABLE:
+            blocks[index] = blocks[index] | markers
+            return True
+    return False
+
+
+def keep_newest(messages: list[Raw], slots: int) -> list[Json]:
+    """Takes all but the newest `slots` markers off `messages`, in place. Returns those that stay, oldest first."""
+    kept: list[Json] = []
+    for index in reversed([index for index, raw in enumerate(messages) if may_be_marked(raw)]):
+        message, changed = decode(messages[index]), False
+        for holder in reversed([holder for holder in _holders(message) if markers_on(holder)]):
+            if len(kept) < slots and holder.get("type") not in _UNMARKABLE:
+                kept.insert(0, markers_on(holder))
+            else:
+                changed = True
+                for key in KEYS:
+                    holder.pop(key, None)
+        if changed:
+            messages[index] = Raw(encode(message))
+    return kept
+
+
+def _holders(value: Any) -> Iterator[Json]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _holders(each)
+    elif isinstance(value, dict):
+        for key in _NESTS:
+            if key in value:
+                yield from _holders(value[key])
+        yield value
+
+
+def _copy_markers(source: Any, target: Any) -> None:
+    if isinstance(source, dict) and isinstance(target, dict):
+        target |= markers_on(source)
+        for key in _NESTS:
+            if isinstance(target.get(key), str) and isinstance(source.get(key), list) and markers_in(source[key]):
+                target[key] = _as_parts(target[key], source[key])
+            _copy_markers(source.get(key), target.get(key))
+    elif isinstance(source, list) and isinstance(target, list):
+        if _types(source) == _types(target):
+            for pair in zip(source, target, strict=True):
+                _copy_markers(*pair)
+        elif markers := markers_in(source):
+            mark_last(target, markers[-1])
+
+
+def _as_parts(text: str, like: list[Any]) -> str | list[Json]:
+    """A string cannot carry a marker."""
+    kind = next((kind for kind in _types(like) if kind in ("input_text", "output_text")), "text")
+    return [{"type": kind, "text": text}] if text.strip() else text
+
+
+def _types(blocks: list[Any]) -> list[Any]:
+    return [block.get("type") if isinstance(block, dict) else None for block in blocks]

@@ -1,0 +1,160 @@
+"""OpenAI's Responses. Each input item is one message here, and one item."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder, decode, encode
+from msgspec.structs import replace
+
+from sidecar.dialects import checks
+from sidecar.dialects import responses_tools as tools
+from sidecar.dialects.base import BaseDialect
+from sidecar.dialects.call_ids import renamed_parts
+from sidecar.dialects.content import as_text, edit_content, read_content, read_unknown, without, without_blank_text
+from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
+from sidecar.dialects.models import ModelFacts
+from sidecar.dialects.openai_roles import assemble
+from sidecar.history.items import Call, Entry, Item
+from sidecar_protocol.common import DialectName
+
+_ROLES = ("user", "assistant", "system", "developer")
+_FOREIGN_PARTS = checks.CHAT_PARTS | checks.ANTHROPIC_PARTS | {"text"}
+_TEXT_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
+_TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+
+
+class _Identified(Struct):
+    id: Any = None
+
+
+_identified = Decoder(_Identified).decode
+
+
+class OpenAIResponses(BaseDialect):
+    name: DialectName = "openai-responses"
+    reply_spans_messages = True
+
+    def check(self, message: Json) -> None:
+        if message.get("type") is not None:
+            checks.check_strings(message, "", "type")
+        kind = _type(message)
+        if kind == "message":
+            checks.check_role(message, _ROLES)
+            checks.check_no_chat_calls(message)
+            checks.check_content(message.get("content"), "content", _FOREIGN_PARTS)
+        elif kind in _TEXT_ARGUMENTS:
+            checks.check_strings(message, "", "call_id", "name")
+        elif kind in _TEXT_OUTPUTS:
+            checks.check_strings(message, "", "call_id")
+            if isinstance(message.get("output"), list):
+                checks.check_content(message["output"], "output", _FOREIGN_PARTS)
+        elif kind in _FOREIGN_PARTS or kind in checks.RESPONSES_PARTS:
+            raise BadMessage("type", f"is {kind!r}, which is a part of a message and not an item")
+
+    def parse(self, message: Json) -> tuple[Item, ...]:
+        kind = _type(message)
+        if kind == "message":
+            role = "system" if message["role"] == "developer" else message["role"]
+            return (read_content(role, message.get("content")),)
+        if kind == "reasoning":
+            return (_reasoning(message),)
+        if _is_paired(message):
+            return (tools.read_output(message) if tools.is_output(message) else tools.read_call(message),)
+        text, opaque_size = read_unknown(message)
+        return (Item("backend_tool_call", text, opaque_size=opaque_size),)
+
+    def clean(self, message: Json) -> Json | None:
+        kind = _type(message)
+        if kind == "message":
+            content = without_blank_text(message.get("content"))
+            return _with(message, "content", content) if content else None
+        if key := _TEXT_ARGUMENTS.get(kind):
+            arguments = message.get(key)
+            return message if isinstance(arguments, str) else message | {key: as_text(arguments) or "{}"}
+        if kind in _TEXT_OUTPUTS:
+            output = message.get("output")
+            return _with(
+                message, "output", without_blank_text(output) or "" if tools.is_content(output) else as_text(output)
+            )
+        return message
+
+    def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:
+        edit = edits.get(0, Edit())
+        if edit.remove:
+            return None
+        if _type(message) == "message":
+            text_type = "output_text" if message["role"] == "assistant" else "input_text"
+            message = message | {"content": edit_content(message.get("content"), edit, text_type)}
+        elif _is_paired(message) and tools.is_output(message):
+            message = tools.edit_output(message, edit)
+        elif _is_paired(message) and edit.arguments:
+            message = tools.edit_call(message, edit.arguments[0])
+        return self.clean(message)
+
+    def result_message(self, call: Call, text: str) -> Json:
+        return tools.output_for(call, text)
+
+    def render(self, parts: Parts, facts: ModelFacts) -> Request:
+        entries = _without_dangling_reasoning(_with_unique_item_ids(parts.entries))
+        for at, ids in renamed_parts(entries).items():
+            item = decode(entries[at].raw)
+            entries[at] = _holding(entries[at], item | {tools.id_key(item): ids[0]})
+        return assemble(parts, entries, facts.strict_roles, "input_text", spanning=True)
+
+    def tool_definition(self, name: str, description: str, schema: Json) -> Json:
+        # Strict is the default here, and refuses a schema with optional properties.
+        return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
+
+
+def _type(item: Json) -> str:
+    """`type` is optional on a message and on a reference."""
+    is_reference = "role" not in item and "content" not in item and isinstance(item.get("id"), str)
+    return item.get("type") or ("item_reference" if is_reference else "message")
+
+
+def _is_paired(item: Json) -> bool:
+    return _type(item) not in ("message", "reasoning", "item_reference") and tools.is_paired(item)
+
+
+def _with(item: Json, key: str, value: Any) -> Json:
+    return item if item.get(key) == value else item | {key: value}
+
+
+def _holding(entry: Entry, item: Json) -> Entry:
+    return replace(entry, raw=Raw(encode(item)))
+
+
+def _reasoning(item: Json) -> Item:
+    lists = [parts for key in ("summary", "content") if isinstance(parts := item.get(key), list)]
+    text = "\n".join(as_text(part.get("text")) for parts in lists for part in parts if isinstance(part, dict))
+    return Item("reasoning", text, opaque_size=len(as_text(item.get("encrypted_content"))))
+
+
+def _without_dangling_reasoning(entries: Sequence[Entry]) -> list[Entry]:
+    """Reasoning is refused without the item that it led to, which an interrupted reply lacks."""
+    kept: list[Entry] = []
+    for entry in reversed(entries):
+        if entry.kind != "reasoning" or (kept and kept[-1].is_reply):
+            kept.append(entry)
+    return kept[::-1]
+
+
+def _with_unique_item_ids(entries: Sequence[Entry]) -> list[Entry]:
+    """An item's own `id` is optional on messages and calls. Any other item with a used id is a repeat."""
+    seen: set[str] = set()
+    kept: list[Entry] = []
+    lost_reasoning = False
+    for entry in entries:
+        item_id = _identified(entry.raw).id if entry.is_reply else None
+        lost_reasoning &= entry.is_reply
+        if not isinstance(item_id, str):
+            kept.append(entry)
+        elif entry.kind == "assistant" and (item_id in seen or lost_reasoning):
+            kept.append(_holding(entry, without(decode(entry.raw), "id")))
+        elif item_id in seen:
+            lost_reasoning |= entry.kind == "reasoning"
+        else:
+            seen.add(item_id)
+            kept.append(entry)
+    return kept

@@ -1,0 +1,87 @@
+"""Puts a request together for both OpenAI dialects, where each message stands alone unless roles must alternate."""
+
+from collections.abc import Sequence
+
+from msgspec import Raw
+from msgspec.json import decode, encode
+
+from sidecar.dialects import markers
+from sidecar.dialects.base import ASSISTANT_BRIDGE, USER_BRIDGE, raw_message, system_of
+from sidecar.dialects.content import as_parts
+from sidecar.dialects.interface import Json, Parts, Request
+from sidecar.history.items import Entry, Item
+
+_OWN = 0
+
+
+def assemble(parts: Parts, entries: Sequence[Entry], strict: bool, text_type: str, spanning: bool) -> Request:
+    """`entries` stand in for `parts.entries`. `spanning` is the dialect's `reply_spans_messages`."""
+    body = list(entries)
+    if parts.closing is not None:
+        body.append(Entry(_OWN, raw_message("user", parts.closing), 0, items=(Item("user"),)))
+    ordered = [*_front(parts, body), *body]
+    messages = _alternating(ordered, text_type, spanning) if strict else [entry.raw for entry in ordered]
+    markers.keep_newest(messages, markers.CAP - len(markers.frame_markers(parts.frame)))
+    return Request(messages, system_of(parts.frame))
+
+
+def _front(parts: Parts, body: Sequence[Entry]) -> list[Entry]:
+    """Preamble and head. Bridges keep ours apart from the user's messages, which some servers would merge."""
+    front = [*parts.preamble, *parts.head]
+    if not parts.head:
+        return front
+    bridged: list[Entry] = []
+    for index, (entry, following) in enumerate(zip(front, [*front[1:], body[0] if body else None], strict=True)):
+        bridged.append(entry)
+        if index >= len(parts.preamble) - 1 and entry.kind == "user" and following and following.kind == "user":
+            bridged.append(Entry(_OWN, ASSISTANT_BRIDGE, 0, items=(Item("assistant"),)))
+    return bridged
+
+
+def _alternating(entries: Sequence[Entry], text_type: str, spanning: bool) -> list[Raw]:
+    runs: list[tuple[str, list[Entry]]] = []
+    for entry in entries:
+        role = "assistant" if entry.is_reply else entry.kind
+        if role == "system" and runs and runs[-1][0] != "system":
+            role = "user"
+        if runs and runs[-1][0] == role:
+            runs[-1][1].append(entry)
+        else:
+            runs.append((role, [entry]))
+    messages: list[Raw] = []
+    previous = "system"
+    for role, run in runs:
+        if (previous, role) == ("tool_result", "user"):
+            messages.append(ASSISTANT_BRIDGE)
+        elif (previous, role) == ("system", "assistant"):
+            messages.append(USER_BRIDGE)
+        if role == "tool_result" or (role == "assistant" and spanning):
+            messages += [entry.raw for entry in run]
+        elif role == "assistant":
+            messages += _replies(run)
+        else:
+            messages.append(_joined(role, run, text_type))
+        previous = role
+    return messages
+
+
+def _replies(run: Sequence[Entry]) -> list[Raw]:
+    """A message has one field for reasoning, so a reply that has some is bridged to the next and not joined."""
+    messages: list[Raw] = []
+    start = 0
+    for end, entry in enumerate(run, 1):
+        if entry.kind == "reasoning" or end == len(run):
+            messages += [USER_BRIDGE, _joined("assistant", run[start:end], "text")]
+            start = end
+    return messages[1:]
+
+
+def _joined(role: str, run: Sequence[Entry], text_type: str) -> Raw:
+    if len(run) == 1 and run[0].kind != "system":
+        return run[0].raw
+    originals = [decode(entry.raw) for entry in run]
+    if len(run) == 1:
+        return run[0].raw if originals[0]["role"] == role else Raw(encode(originals[0] | {"role": role}))
+    fields: Json = {key: value for message in originals for key, value in message.items()}
+    content = [part for message in originals for part in as_parts(message.get("content"), text_type)]
+    return Raw(encode(fields | {"role": role, "content": content}))

@@ -1,0 +1,36 @@
+"""Tokens in a text, by a vocabulary or by estimate."""
+
+from collections.abc import Callable, Sized
+from typing import Self
+
+from msgspec import Struct
+
+from sidecar.tokens.estimate import estimate
+
+PIECE = 16_384
+"""tiktoken panics on a megabyte of spaces, and is quadratic in the length of a word."""
+COUNTED_IN_FULL = 4_000_000
+"""About a million tokens, more than any window holds: beyond it a count only has to say "too large"."""
+_SAMPLES = 64
+_SAMPLE_MARGIN = 1.1
+
+
+class Counter(Struct, frozen=True):
+    measure: Callable[[str], int]
+    estimated: bool
+
+    @classmethod
+    def exact(cls, encode: Callable[[str], Sized]) -> Self:
+        return cls(lambda piece: len(encode(piece)), estimated=False)
+
+    def __call__(self, text: str) -> int:
+        if len(text) <= PIECE:
+            return self.measure(text) if text else 0
+        if len(text) <= COUNTED_IN_FULL:
+            return sum(self.measure(text[at : at + PIECE]) for at in range(0, len(text), PIECE))
+        stride = (len(text) - PIECE) // (_SAMPLES - 1)
+        sampled = sum(self.measure(text[n * stride : n * stride + PIECE]) for n in range(_SAMPLES))
+        return int(sampled * _SAMPLE_MARGIN * len(text) / (_SAMPLES * PIECE))
+
+
+ESTIMATE = Counter(estimate, estimated=True)
