@@ -1,0 +1,16 @@
+"""`sidecar connect`, for its help. Without arguments, `main` goes straight to the forwarder."""
+
+import click
+
+from sidecar.cli.forwarder import forward
+
+
+@click.command()
+@click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # Many LSP clients add it.
+def connect() -> None:
+    """Join an editor to the shared daemon, starting it if needed.
+
+    Speaks LSP on standard input and output. Sessions opened through it take their settings and keys from its
+    environment.
+    """
+    forward()

@@ -1,0 +1,75 @@
+"""`sidecar serve`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from sidecar.config.places import home
+from sidecar.daemon.address import DaemonError, has_unix_sockets
+
+
+@click.command()
+@click.option("--stdio", is_flag=True, help="Serve one client on standard input and output, and exit when it leaves.")
+@click.option("--detach", is_flag=True, hidden=True)
+def serve(stdio: bool, detach: bool) -> None:
+    """Run the daemon in the foreground.
+
+    It listens on a Unix socket, and there is one for each SIDECAR_HOME. Editors run `sidecar connect`, which starts it.
+    """
+    if stdio:
+        serve_privately()
+    if not has_unix_sockets():
+        raise click.ClickException("This system has no Unix sockets. Use `sidecar serve --stdio`.")
+    os.umask(0o077)
+    if detach and os.fork():  # No longer a window's child, so it outlives an editor that ends its process tree.
+        os._exit(0)
+    try:
+        _exit(_serve_shared(home().absolute(), detach))
+    except (DaemonError, OSError) as error:
+        raise click.ClickException(str(error)) from error
+
+
+def serve_privately() -> NoReturn:
+    from sidecar.daemon.transport.link import stdio_link
+
+    os.umask(0o077)
+    with stdio_link() as link:  # Before the other imports, any of which might print.
+        from sidecar.daemon.serve import serve_link
+        from sidecar.daemon.service import open_service
+
+        status = serve_link(home().absolute(), open_service, link)
+    _exit(status)
+
+
+def _serve_shared(folder: Path, detached: bool) -> int:
+    from sidecar.daemon.claim import AlreadyRunning, claim
+
+    try:
+        with claim(folder) as listening:  # Before the slow imports, which those who lose the race are spared.
+            from sidecar.daemon.serve import serve_socket
+            from sidecar.daemon.service import open_service
+
+            if detached:  # Its environment is one window's, and must not reach another.
+                return serve_socket(folder, open_service, listening, {}, _close_stderr)
+            notice = f"Listening on {listening.getsockname()}"
+            return serve_socket(folder, open_service, listening, os.environ, lambda: click.echo(notice, err=True))
+    except AlreadyRunning:
+        if detached:
+            return 0
+        raise
+
+
+def _close_stderr() -> None:
+    """Tells the forwarder, which reads it for errors, that the start is over."""
+    with Path(os.devnull).open("wb") as nothing:
+        os.dup2(nothing.fileno(), 2)
+
+
+def _exit(status: int) -> NoReturn:
+    """All is on disk by now. An ordinary exit would wait for threads that may be stuck in a download or model call."""
+    if sys.stderr:
+        sys.stderr.flush()
+    os._exit(status)
