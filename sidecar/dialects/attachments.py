@@ -4,7 +4,6 @@ import re
 from binascii import a2b_base64
 from struct import error as StructError
 from struct import unpack_from
-from typing import Any
 
 from sidecar.dialects.interface import Json
 from sidecar.history.items import Media
@@ -39,8 +38,9 @@ def media_of(part: Json) -> Media | None:
     file, size = _Base64File(payload), len(payload) + _PART_BYTES
     if kind in _DOCUMENT_TYPES:
         return Media("document", size, pages=_pages(file))
-    detail: Any = holder.get("detail")
-    return Media("image", size, *_dimensions(file), detail=detail if isinstance(detail, str) else "")
+    width, height = _dimensions(file)
+    detail = holder.get("detail")
+    return Media("image", size, width, height, detail=detail if isinstance(detail, str) else "")
 
 
 class _Base64File:

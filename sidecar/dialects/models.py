@@ -39,6 +39,7 @@ class ModelFacts(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 _CLAUDE: dict[str, Any] = {
+    "reasoning": "turn",
     "provider_body_bytes": 32 * _MB,
     "max_images": 100,
     "many_images": 20,
@@ -64,7 +65,7 @@ _TABLE: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"(?:gpt-4-1|gpt-5)-nano", {"image_cost": "patches", "image_patch_tokens": 2.46}),
     (r"gemini", {"provider_body_bytes": 20 * _MB}),
     (r"(?:mi|magi|mini|code|dev)stral|[mp]ixtral|gemma|llama-?2(?!\d)", {"strict_roles": True}),
-    (r"claude", _CLAUDE | {"reasoning": "turn"}),
+    (r"claude", _CLAUDE),
     (
         rf"{_FAMILY}(?:4-[7-9]{_END}|5{_END}|{_FROM_6})|claude-(?:fable|mythos)",
         {"image_max_side": 2576, "image_max_patches": 4784},
@@ -93,7 +94,7 @@ def facts_for(model: str, dialect: DialectName, overrides: Mapping[str, Any]) ->
 def _known_facts(model: str, dialect: DialectName) -> ModelFacts:
     name = re.sub(r"[._:]", "-", model.lower())
     # An unknown name on Anthropic's API is likely an alias of one of its models.
-    facts = _CLAUDE | {"reasoning": "turn"} if dialect == "anthropic" else {}
+    facts = dict(_CLAUDE) if dialect == "anthropic" else {}
     for pattern, row in _TABLE:
         if re.search(pattern, name):
             facts |= row

@@ -15,7 +15,7 @@ from sidecar.dialects.content import as_text, edit_content, read_content, read_u
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
 from sidecar.dialects.openai_roles import assemble
-from sidecar.history.items import Call, Entry, Item
+from sidecar.history.items import Call, Entry, Item, Kind
 from sidecar_protocol.common import DialectName
 
 _ROLES = ("user", "assistant", "system", "developer")
@@ -46,7 +46,8 @@ class OpenAIResponses(BaseDialect):
         elif kind in _TEXT_ARGUMENTS:
             checks.check_strings(message, "", "call_id", "name")
         elif kind in _TEXT_OUTPUTS:
-            checks.check_strings(message, "", "call_id")
+            if message.get("call_id") is not None or not message.get("name"):  # A named output may stand alone.
+                checks.check_strings(message, "", "call_id")
             if isinstance(message.get("output"), list):
                 checks.check_content(message["output"], "output", _FOREIGN_PARTS)
         elif kind in _FOREIGN_PARTS or kind in checks.RESPONSES_PARTS:
@@ -55,14 +56,13 @@ class OpenAIResponses(BaseDialect):
     def parse(self, message: Json) -> tuple[Item, ...]:
         kind = _type(message)
         if kind == "message":
-            role = "system" if message["role"] == "developer" else message["role"]
+            role: Kind = "system" if message["role"] == "developer" else message["role"]
             return (read_content(role, message.get("content")),)
         if kind == "reasoning":
             return (_reasoning(message),)
         if _is_paired(message):
             return (tools.read_output(message) if tools.is_output(message) else tools.read_call(message),)
-        text, opaque_size = read_unknown(message)
-        return (Item("backend_tool_call", text, opaque_size=opaque_size),)
+        return (tools.read_backend(message),)
 
     def clean(self, message: Json) -> Json | None:
         kind = _type(message)

@@ -41,7 +41,7 @@ def _front(parts: Parts, body: Sequence[Entry]) -> list[Entry]:
 def _alternating(entries: Sequence[Entry], text_type: str, spanning: bool) -> list[Raw]:
     runs: list[tuple[str, list[Entry]]] = []
     for entry in entries:
-        role = "assistant" if entry.is_reply else entry.kind
+        role: str = "assistant" if entry.is_reply else entry.kind
         if role == "system" and runs and runs[-1][0] != "system":
             role = "user"
         if runs and runs[-1][0] == role:

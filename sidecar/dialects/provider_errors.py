@@ -63,7 +63,8 @@ _LIMITS: dict[Cause, tuple[str, ...]] = {
 _REQUESTED = (
     rf"n_prompt_tokens\W{{1,5}}{_N}",
     rf"{_N} (?:tokens|images) >",
-    rf"(?:requested|resulted in|contains|request has|you passed|token count(?: of)?|input length):? (?:about )?\(?{_N}(?! output)",
+    rf"(?:requested|resulted in|contains|request has|you passed|token count(?: of)?|input length)"
+    rf":? (?:about )?\(?{_N}(?! output)",
     rf"(?:request|input) \({_N} tokens\)",
     rf"{_N} input tokens",
 )

@@ -17,6 +17,8 @@ from sidecar.history.items import Call, Item
 
 _ARGUMENT_KEYS = ("arguments", "input", "action", "actions", "operation")
 _ENVELOPE = ("type", "id", "call_id", "name", "status")
+_PROGRAM = ("program", "program_output")
+"""The provider runs these. The output comes after the results of the calls that the program made."""
 _BLANK_SCREEN: Json = {
     "type": "computer_screenshot",
     "image_url": "data:image/png;base64,"
@@ -36,7 +38,17 @@ def id_key(item: Json) -> str:
 
 def is_paired(item: Json) -> bool:
     """Whether it is a call that the host answers, or such an answer."""
-    return isinstance(item.get(id_key(item)), str) and item.get("execution") != "server"
+    is_backend = item.get("execution") == "server" or item["type"] in _PROGRAM
+    return isinstance(item.get(id_key(item)), str) and not is_backend
+
+
+def read_backend(item: Json) -> Item:
+    """Any item that needs no answer from the host."""
+    call_id = item.get("call_id") if item.get("type") in _PROGRAM else None
+    if isinstance(call_id, str) and not is_output(item):
+        return Item("backend_tool_call", calls=(Call(call_id, "program", as_text(item.get("code")), "program"),))
+    text, opaque_size = read_unknown(item)
+    return Item("backend_tool_call", text, call_id=as_text(call_id) or None, opaque_size=opaque_size)
 
 
 def read_call(item: Json) -> Item:
@@ -102,6 +114,8 @@ def output_for(call: Call, text: str) -> Json:
             return {"type": item["type"], "id": call.id, "output": json_text({"output": text})}
         case "apply_patch_call":
             return item | {"status": "failed"}
+        case "clock_call":
+            return item | {"id": call.id}
         case "tool_search_call":
             return {"type": "tool_search_output", "call_id": call.id, "execution": "client", "tools": []}
     return item

@@ -1,0 +1,64 @@
+"""The rules of OpenAI's Responses."""
+
+from itertools import groupby
+
+from tests.support.checkers.blocks import count_markers, listed
+from tests.support.checkers.openai_chat import check_alternation
+
+INPUT_PARTS = ("input_text", "input_image", "input_file", "input_audio")
+OUTPUT_PARTS = ("output_text", "refusal")
+FOREIGN_PARTS = ("text", "image", "image_url", "tool_use", "tool_result")
+OUTPUT_FIELDS = {
+    "function_call_output": {"output": (str, list)},
+    "custom_tool_call_output": {"output": (str, list)},
+    "computer_call_output": {"output": dict},
+    "shell_call_output": {"output": list},
+    "local_shell_call_output": {"output": str},
+    "apply_patch_call_output": {"status": str},
+    "tool_search_output": {"tools": list},
+}
+
+
+def check(items, system, tools, strict_roles):
+    assert items, "no messages"
+    assert system is None or isinstance(system, str), "instructions are no string"
+    assert count_markers([items, tools]) <= 4, "too many cache markers"
+    ids = [item["id"] for item in items if item.get("id") and side(item) != "tool"]
+    assert len(set(ids)) == len(ids), "duplicate item id"
+    waiting, used = {}, set()
+    for index, item in enumerate(items):
+        kind = item.get("type") or "message"
+        if kind == "message":
+            check_message(index, item)
+        elif kind == "reasoning":
+            following = items[index + 1 : index + 2]
+            assert following and side(following[0]) == "assistant", f"{index}: reasoning without its following item"
+        elif kind.startswith("program") or item.get("execution") == "server":
+            continue
+        elif side(item) == "tool":
+            assert waiting.pop(item.get("call_id", item.get("id")), None) == kind, f"{index}: result without a call"
+            for field, types in OUTPUT_FIELDS.get(kind, {}).items():
+                assert isinstance(item.get(field), types), f"{index}: {field} has the wrong type"
+        elif "call_id" in item:
+            assert item["call_id"] not in used, f"{index}: repeated call id"
+            assert len(item["call_id"]) <= 64, f"{index}: call id too long"
+            assert kind != "function_call" or isinstance(item["arguments"], str), f"{index}: arguments are no string"
+            used.add(item["call_id"])
+            waiting[item["call_id"]] = "tool_search_output" if kind == "tool_search_call" else f"{kind}_output"
+    assert not waiting, f"call without a result: {list(waiting)}"
+    if strict_roles:
+        runs = [(role, list(run)) for role, run in groupby(map(side, items))]
+        check_alternation([each for role, run in runs for each in ([role] if role == "assistant" else run)])
+
+
+def side(item):
+    kind = item.get("type") or "message"
+    return item.get("role") if kind == "message" else "tool" if kind.endswith("_output") else "assistant"
+
+
+def check_message(index, message):
+    assert message.get("role") in ("user", "assistant", "system", "developer"), f"{index}: unknown role"
+    assert message.get("content"), f"{index}: content is missing"
+    wrong = INPUT_PARTS if message["role"] == "assistant" else OUTPUT_PARTS
+    for part in listed(message["content"], "any"):
+        assert part["type"] not in wrong + FOREIGN_PARTS, f"{index}: part of another dialect or role"
