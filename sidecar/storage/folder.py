@@ -1,0 +1,126 @@
+"""Where a session's files are, and how its folder appears and disappears in one step."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from sidecar.errors import Refusal
+from sidecar.storage import files
+from sidecar_protocol.common import SESSION_ID_PATTERN
+
+_SESSION_ID = re.compile(SESSION_ID_PATTERN)
+_NEW, _DELETED = ".new", ".deleted"  # No session id starts with a dot.
+_ABANDONED_AFTER_S = 3600  # Creating takes milliseconds; anything this old is no other process's work in progress.
+
+
+class SessionFolder:
+    def __init__(self, home: Path, session_id: str) -> None:
+        if not _SESSION_ID.match(session_id):
+            raise Refusal("invalidParams", f"{session_id[:140]!r} is not a session id.")
+        self.home = home
+        self.session_id = session_id
+        self.path = home / "sessions" / session_id
+        self.log = self.path / "updates.jsonl"
+        self.mirror = self.path / "chat_history.jsonl"
+        self.checkpoints = self.path / "checkpoints"
+        self.row = self.path / "row.json"
+        self.segments = self.path / "compaction"
+        self.segment_index = self.segments / "INDEX.md"
+        self.search = self.path / "search.sqlite"
+        self.damaged = self.path / "damaged"
+        self.repair_due = self.path / "repair-due"
+        self.lock = self.path / "lock"
+
+    def segment(self, number: int) -> Path:
+        return self.segments / f"segment_{number:03}.md"
+
+    def exists(self) -> bool:
+        return self._is_occupied() and not self._belongs_to_another_spelling()
+
+    def acquire(self) -> BaseFileLock:
+        # Not thread-local: the thread that closes a session is seldom the one that opened it.
+        lock = FileLock(self.lock, mode=files.FILE_MODE, thread_local=False)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            message = (
+                f"Session {self.session_id!r} is open in another process. Share one daemon with `sidecar connect`."
+            )
+            raise Refusal("sessionBusy", message) from None
+        return lock
+
+    @contextmanager
+    def building(self, inside: Path | None = None) -> Iterator[Path]:
+        """A draft that becomes this folder when the block ends.
+
+        A fork is drafted `inside` its origin, so that what a crash leaves of it is redacted and deleted with that.
+        """
+        self._refuse_if_taken()
+        files.make_folder(self.path.parent, durable=True)
+        self._sweep()
+        with files.temporary((inside or self.path.parent) / _NEW) as draft:
+            files.make_folder(draft)
+            yield draft
+            files.sync_folder(draft)
+            try:
+                self._move_durably(draft, self.path)
+            except OSError:
+                self._refuse_if_taken()
+                if not self.path.exists():
+                    raise
+                files.remove(self.path)  # Only strays, such as the lock of a process that raced a deletion.
+                self._move_durably(draft, self.path)
+
+    def delete(self) -> None:
+        with files.temporary(self.path.parent / _DELETED) as grave:
+            self._move_durably(self.path, grave)
+        self._sweep()
+
+    def remove_all_but(self, *kept: Path) -> None:
+        for path in sorted(self.path.iterdir()):
+            if path not in (self.log, self.lock, self.damaged, *kept):
+                files.remove(path)
+        files.sync_folder(self.path)
+
+    def remove_leftovers(self) -> None:
+        """Only the holder of the lock may call this."""
+        for folder in (self.path, self.checkpoints, self.segments, self.damaged):
+            for path in folder.glob(f"*{files.TEMPORARY}"):
+                files.discard(path)
+
+    def _move_durably(self, source: Path, target: Path) -> None:
+        files.rename(source, target)
+        try:
+            files.sync_folder(self.path.parent)
+        except OSError:
+            files.rename(target, source)
+            raise
+
+    def _sweep(self) -> None:
+        """Removes what a crash left of other creations and deletions."""
+        for path in self.path.parent.glob(f".*{files.TEMPORARY}"):
+            with suppress(OSError):
+                if path.name.startswith(_DELETED) or time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S:
+                    files.remove(path)
+
+    def _refuse_if_taken(self) -> None:
+        if self._is_occupied():
+            aside = ", since this disk ignores case" if self._belongs_to_another_spelling() else ""
+            raise Refusal("invalidParams", f"The session id {self.session_id!r} is taken{aside}.")
+
+    def _is_occupied(self) -> bool:
+        return self.log.exists() or self.mirror.exists()
+
+    def _belongs_to_another_spelling(self) -> bool:
+        may_ignore_case = self.path.with_name(self.session_id.swapcase()).exists()
+        return may_ignore_case and all(path.name != self.session_id for path in self.path.parent.iterdir())
+
+
+def stored_folders(home: Path) -> list[SessionFolder]:
+    root = home / "sessions"
+    names = sorted(path.name for path in root.iterdir()) if root.is_dir() else []
+    return [SessionFolder(home, name) for name in names if _SESSION_ID.match(name)]

@@ -1,0 +1,111 @@
+"""What is stored, seen from outside: these reads take no lock and change nothing."""
+
+from collections import deque
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from sidecar.errors import Refusal
+from sidecar.history import ranges
+from sidecar.history.state import Session
+from sidecar.storage import files
+from sidecar.storage.folder import SessionFolder, stored_folders
+from sidecar.storage.lines import UNREADABLE, Position, is_sealed, sealed
+from sidecar.storage.loading import load, own_mirror
+from sidecar.storage.reader import Damage, LogReader
+from sidecar.storage.recovery import Salvage
+from sidecar.storage.replay import first_state
+from sidecar.storage.snapshots import Checkpoints, Snapshot
+from sidecar.tokens.calibration import predicted
+from sidecar_protocol.common import Usage
+from sidecar_protocol.sessions import SessionRow, Unreadable
+
+
+class _SavedRow(Struct):
+    position: Position
+    row: SessionRow
+
+
+def row_of(session: Session) -> SessionRow:
+    profile, history = session.profile, session.history
+    size = profile.model.context_window - profile.model.max_output_tokens
+    if session.limits.budget is not None:
+        size = min(size, session.limits.budget)
+    return SessionRow(
+        session_id=session.id,
+        dialect=session.dialect,
+        model=profile.model,
+        revision=session.revision,
+        created_at=session.created_at,
+        updated_at=session.updated_at,
+        items=ranges.size(history.branch),
+        turns=history.turns,
+        compactions=history.compactions,
+        usage=Usage(used=predicted(session.calibration, session.tokens), size=size, estimated=history.estimated),
+        title=profile.title,
+        workspace=profile.workspace,
+        parent_id=profile.parent_id,
+        forked_from=session.forked_from,
+    )
+
+
+def save_row(path: Path, state: Snapshot) -> None:
+    files.replace_file(path, sealed(msgspec.json.encode(_SavedRow(state.position, row_of(state.session)))))
+
+
+def stored_rows(home: Path, skip: Collection[str]) -> tuple[list[SessionRow], list[Unreadable]]:
+    """The rows are newest first."""
+    rows, unreadable = [], []
+    with files.refusing("list the sessions"):
+        folders = [folder for folder in stored_folders(home) if folder.session_id not in skip]
+    for folder in folders:
+        try:
+            if folder.exists():
+                rows.append(_stored_row(folder))
+        except (Refusal, OSError) as error:
+            if folder.path.exists():
+                unreadable.append(Unreadable(session_id=folder.session_id, problem=str(error)))
+    return sorted(rows, key=lambda row: row.updated_at, reverse=True), unreadable
+
+
+def forks_of(home: Path, session_id: str) -> list[str]:
+    """Every other session that grew from the same first line, even if those in between are deleted."""
+    with files.refusing("look for forks"):
+        root = _root(SessionFolder(home, session_id))
+        others = (folder for folder in stored_folders(home) if folder.session_id != session_id)
+        return [folder.session_id for folder in others if root and _root(folder) == root]
+
+
+def _stored_row(folder: SessionFolder) -> SessionRow:
+    with LogReader(folder.log) as log:
+        log.leave_out_torn_line()
+        saved = _saved_row(folder)
+        if saved and saved.position.end == log.end and log.holds(saved.position):
+            return saved.row
+        mirror = own_mirror(folder, log)
+        try:
+            return row_of(load(folder, log, mirror, Checkpoints(folder.checkpoints, read_only=True)).session)
+        except Damage:
+            salvage = Salvage(folder, log, mirror, reject=lambda _: None)
+            deque(salvage.changes(), maxlen=0)
+            return row_of(salvage.session)
+
+
+def _saved_row(folder: SessionFolder) -> _SavedRow | None:
+    try:
+        data = folder.row.read_bytes()
+        saved = msgspec.json.decode(data, type=_SavedRow)
+    except (OSError, *UNREADABLE):
+        return None
+    return saved if is_sealed(data) and saved.row.session_id == folder.session_id else None
+
+
+def _root(folder: SessionFolder) -> tuple[str, float] | None:
+    try:
+        with LogReader(folder.log) as log:
+            first = first_state(log)
+    except (Refusal, OSError):
+        return None
+    return first.id, first.created_at

@@ -1,0 +1,142 @@
+"""The one exception to append-only: writes the log again without a text."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sidecar.errors import Refusal
+from sidecar.history import events as ev
+from sidecar.history.ledger import Command, FileUse, Name, Quote
+from sidecar.history.state import Frame, Profile
+from sidecar.storage import files
+from sidecar.storage.folder import SessionFolder
+from sidecar.storage.lines import UNREADABLE
+from sidecar.storage.occurrences import Needle
+from sidecar.storage.reader import LogReader
+from sidecar.storage.replay import Replayer, first_state, rewinds_in
+from sidecar.storage.scrubbing import Scrubber
+from sidecar.storage.snapshots import Snapshot
+from sidecar.storage.writer import NewLog
+from sidecar_protocol.common import MessageInfo
+from sidecar_protocol.compactions import Compaction, Fact, Summary
+from sidecar_protocol.sessions import Pin
+
+
+class _EventScrubber:
+    """Knows which fields of the events hold somebody's text. No other field is touched."""
+
+    def __init__(self, text: str, *, pieces: bool) -> None:
+        self.messages, given, derived = Scrubber(text), Scrubber(text), Scrubber(text, pieces=pieces)
+        self._scrubbers = self.messages, given, derived
+
+        def meta(value: Any) -> Any:
+            return msgspec.json.decode(given.free(msgspec.json.encode(value)))
+
+        self._fields: dict[type, dict[str, Callable[[Any], Any]]] = {
+            ev.Appended: {"message": self.messages.message, "synthetic": given.label},
+            MessageInfo: {"meta": meta, "synthetic": given.label},
+            ev.Keyed: {"key": given.label},
+            Profile: {"title": given.text, "workspace": given.text},
+            Frame: {"system": given.message, "tools": given.message, "settings": given.message},
+            Pin: {"text": given.text},
+            ev.Replaced: {"message": derived.message},
+            ev.OwnMessage: {"message": derived.message},
+            ev.Reduced: {"reason": derived.label},
+            Compaction: {"reason": derived.text},
+            Summary: {"text": derived.text},
+            Fact: {"text": derived.text},
+            Quote: {"text": derived.text, "about": derived.text},
+            FileUse: {"path": derived.text},
+            Command: {"text": derived.text, "detail": derived.text},
+            Name: {"text": derived.text},
+        }
+
+    @property
+    def has_replaced(self) -> bool:
+        return any(scrubber.count for scrubber in self._scrubbers)
+
+    def scrub(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self.scrub, value))
+        if not isinstance(value, Struct):
+            return value
+        rules = self._fields.get(type(value), {})
+        fields = ((name, getattr(value, name)) for name in value.__struct_fields__)
+        return replace(value, **{name: rules.get(name, self.scrub)(old) for name, old in fields if old is not None})
+
+
+def redact(folder: SessionFolder, log: LogReader, text: str, now: float) -> tuple[Snapshot, int] | None:
+    """The new state and the count, or None if the text is nowhere.
+
+    The rename of the log is the moment of change. The derived files go first, so none can outlive it.
+    """
+    if not text:
+        raise Refusal("invalidParams", "The text to redact is empty.", field="text")
+    with files.temporary(folder.log) as draft:
+        try:
+            if not _is_in_log(log, text) and not any(_is_in_file(path, text) for path in _set_aside(folder)):
+                return None
+            with files.writing(draft, durable=True) as add:
+                redacted = _rewrite(log, NewLog(add), text, now)
+        except UNREADABLE as error:
+            raise Refusal("storageFailed", f"The log holds JSON that cannot be redacted: {error}") from error
+        folder.remove_all_but(draft)
+        for path in _set_aside(folder):
+            _scrub_file(path, text)
+        files.rename(draft, folder.log)
+    try:
+        files.sync_folder(folder.path)
+    except OSError:
+        files.sync_folder(folder.path)  # There is no way back, so this is worth a second try.
+    return redacted
+
+
+def _is_in_log(log: LogReader, text: str) -> bool:
+    """Pieces alone do not count: ordinary words are pieces of many texts."""
+    needle, scrubber = Needle(text), _EventScrubber(text, pieces=False)
+    for line in log.after(None):
+        if needle.is_in(_as_text(line.data)):
+            scrubber.scrub(line.change())
+            if scrubber.has_replaced:
+                return True
+    return False
+
+
+def _rewrite(log: LogReader, new: NewLog, text: str, now: float) -> tuple[Snapshot, int]:
+    """Each change is applied as it is written, so a log that would not load never replaces one that does."""
+    scrubber, needle = _EventScrubber(text, pieces=True), Needle(text, pieces=True)
+    session = first_state(log)
+    session.profile = scrubber.scrub(session.profile)
+    replayer = Replayer(session, rewinds_in(log.after(None)))
+    for line in log.after(None):
+        change = scrubber.scrub(line.change()) if needle.is_in(_as_text(line.data)) else line.change()
+        new.add(replayer.apply(change, line.position.head.next), session)
+    count = scrubber.messages.count
+    last = ev.Change(session.revision + 1, now, (ev.Redacted(count), ev.Noted(None), ev.Rewritten("redact")))
+    return Snapshot(session, new.add(replayer.apply(last), session)), count
+
+
+def _set_aside(folder: SessionFolder) -> list[Path]:
+    return sorted(path for path in folder.damaged.rglob("*") if path.is_file())
+
+
+def _is_in_file(path: Path, text: str) -> bool:
+    needle = Needle(text)
+    with path.open("rb") as file:
+        return any(needle.is_in(_as_text(line)) for line in file)
+
+
+def _scrub_file(path: Path, text: str) -> None:
+    """Damage may have cut through the text, so its pieces go too."""
+    needle = Needle(text, pieces=True)
+    with files.replacing(path, durable=True) as add, path.open("rb") as file:
+        for line in file:
+            add(needle.replace(_as_text(line))[0].encode(errors="surrogateescape"))
+
+
+def _as_text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")

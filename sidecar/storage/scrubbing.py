@@ -1,0 +1,134 @@
+"""Takes a text out of JSON that a provider must still accept. What does not hold the text keeps its bytes."""
+
+import msgspec
+from msgspec import Raw
+
+from sidecar.storage.lines import UNREADABLE
+from sidecar.storage.occurrences import MARK, PIECE, Needle
+
+_IDENTITY = frozenset(
+    {"role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "approval_request_id", "file_id", "container_id"}
+    | {"status", "phase", "media_type", "detail", "format", "ttl"}
+)
+"""Strings that pair messages or come from a provider's own lists. They are never changed."""
+
+_ENCODED = frozenset({"data", "file_data", "signature", "encrypted_content", "encrypted_index", "thought_signature"})
+"""Base64, in which any short text occurs by chance."""
+
+_PAYLOADS = frozenset({"input", "arguments"})
+"""A call's own JSON, in which no key or value has a meaning to the provider."""
+
+_TOOL_MARKS = _PAYLOADS | {"parameters", "input_schema"}
+_VOCABULARY = (
+    _IDENTITY
+    | _ENCODED
+    | _TOOL_MARKS
+    | {"content", "text", "name", "refusal", "tool_calls", "function", "function_call", "custom", "index", "audio"}
+    | {"image_url", "url", "input_audio", "file", "filename", "file_url", "source", "title", "context", "citations"}
+    | {"cited_text", "annotations", "logprobs", "is_error", "cache_control", "thinking", "reasoning", "summary"}
+    | {"reasoning_content", "reasoning_details", "extra_content", "output", "action", "operation", "command", "path"}
+    | {"diff", "query", "queries", "result", "results", "error", "code", "outputs", "server_label", "tools"}
+    | {"description", "properties", "required", "items", "enum", "strict", "additionalProperties", "anyOf", "default"}
+)
+"""The keys of the providers' formats. Any other key is somebody's text."""
+
+_decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
+_decode_array = msgspec.json.Decoder(list[Raw]).decode
+
+
+class Scrubber:
+    """`count` is the number of replacements so far."""
+
+    def __init__(self, text: str, *, pieces: bool = False) -> None:
+        self.count = 0
+        self._needle = Needle(text, pieces=pieces)
+        self._whole = Needle(text)
+        self._is_distinctive = len(text) >= PIECE
+
+    def text(self, string: str) -> str:
+        return self._replace(self._needle, string)
+
+    def label(self, string: str) -> str:
+        """For a string that programs read, which is changed only if it surely holds the text."""
+        return self._replace(self._whole, string) if self._is_distinctive else string
+
+    def message(self, raw: Raw) -> Raw:
+        """A message, or anything else in a provider's format."""
+        return Raw(self._value(bytes(raw), is_free=False))
+
+    def free(self, data: bytes) -> bytes:
+        """JSON of no fixed shape."""
+        data = self._value(data, is_free=True)
+        if self._is_distinctive and self._whole.text in data.decode() and self._whole.text not in MARK:
+            # The text runs across the punctuation, as `"password": "hunter2"` does, so the shape cannot stay.
+            return msgspec.json.encode({"redacted": self.label(data.decode())})
+        return data
+
+    def _replace(self, needle: Needle, string: str) -> str:
+        string, count = needle.replace(string)
+        self.count += count
+        return string
+
+    def _value(self, data: bytes, *, is_free: bool) -> bytes:
+        if not self._needle.is_in(data.decode()):
+            return data
+        before = self.count
+        match data.lstrip()[:1]:
+            case b"{":
+                fields = _decode_object(data)
+                scrubbed = msgspec.json.encode(self._object(fields, is_free=is_free))
+                if self.count == before:  # Decoding drops the earlier values of a repeated key.
+                    self.count += max(0, self._occurrences(data) - self._occurrences(scrubbed))
+            case b"[":
+                values = [Raw(self._value(bytes(each), is_free=is_free)) for each in _decode_array(data)]
+                scrubbed = msgspec.json.encode(values)
+            case b'"':
+                scrubbed = msgspec.json.encode(self.text(msgspec.json.decode(data, type=str)))
+            case b"t" | b"f" | b"n":
+                return data
+            case _:
+                scrubbed = msgspec.json.encode((self.text if is_free else self.label)(data.decode()))
+        return data if self.count == before else scrubbed
+
+    def _object(self, fields: dict[str, Raw], *, is_free: bool) -> dict[str, Raw]:
+        scrubbed: dict[str, Raw] = {}
+        for key, raw in fields.items():
+            name = key if not is_free and key in _VOCABULARY else self.text(key)
+            if name != key and (name in scrubbed or name in fields):
+                name = f"{name} {len(scrubbed)}"
+            data = bytes(raw)
+            scrubbed[name] = Raw(self._value(data, is_free=True) if is_free else self._field(key, data, fields))
+        if not is_free and "signature" in fields and scrubbed.get("thinking") != fields.get("thinking"):
+            scrubbed["signature"] = Raw(b'""')  # It no longer holds, and unsigned thinking stays out of requests.
+        return scrubbed
+
+    def _field(self, key: str, data: bytes, siblings: dict[str, Raw]) -> bytes:
+        if not data.startswith(b'"'):
+            return self.free(data) if key in _PAYLOADS else self._value(data, is_free=False)
+        if key in _IDENTITY:
+            return data
+        before, string = self.count, msgspec.json.decode(data, type=str)
+        is_encoded = key in _ENCODED or (key in ("url", "image_url") and string.startswith("data:"))
+        if key == "arguments" and _is_json(string):
+            string = self.free(string.encode()).decode()
+        elif (is_encoded and " " not in string) or (key == "name" and not _TOOL_MARKS.isdisjoint(siblings)):
+            string = self.label(string)
+        else:
+            string = self.text(string)
+        return data if self.count == before else msgspec.json.encode(string)
+
+    def _occurrences(self, data: bytes) -> int:
+        return self._whole.replace(data.decode())[1] if self._is_distinctive else 0
+
+
+def _is_json(string: str) -> bool:
+    """Whether it can be scrubbed as JSON: nested no deeper than a request may be, and free of half characters."""
+    try:
+        level = [msgspec.json.decode(string)]
+    except UNREADABLE:
+        return False
+    for _ in range(200):
+        containers = (each.values() if isinstance(each, dict) else each for each in level if type(each) in (dict, list))
+        if not (level := [value for values in containers for value in values]):
+            return True
+    return False

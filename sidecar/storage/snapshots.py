@@ -1,0 +1,135 @@
+"""The mirror and the checkpoints: a session as of one line of the log. A bad one counts as missing."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sidecar.dialects.registry import parser
+from sidecar.history import events as ev
+from sidecar.history.items import Entry
+from sidecar.history.state import Session
+from sidecar.storage import files
+from sidecar.storage.lines import UNREADABLE, Position, is_sealed, sealed
+from sidecar.storage.reader import LogReader
+
+VERSION = 1
+"""Snapshots are never migrated. Raise this when `Session` or `apply` changes, and they are rebuilt."""
+
+_CHECKPOINT_EVERY = 4 << 20  # Without compactions, this much of the log is the most that a rewind replays.
+
+
+class Snapshot(NamedTuple):
+    """`log_modified` is the log's modification time when the mirror was written."""
+
+    session: Session
+    position: Position
+    log_modified: int = 0
+
+
+class _Header(Struct):
+    """`session` lacks its entries, which follow: `preamble` lines, `head` lines, then the rest."""
+
+    version: int
+    position: Position
+    log_modified: int
+    entries_crc: int
+    preamble: int
+    head: int
+    session: Session
+
+
+_encoder = msgspec.json.Encoder()
+_decode_entry = msgspec.json.Decoder(Entry).decode
+
+
+def write(path: Path, snapshot: Snapshot) -> None:
+    history = snapshot.session.history
+    body = _encoder.encode_lines([replace(entry, items=()) for entry in history.messages])
+    bare = replace(snapshot.session, history=replace(history, preamble=[], head=[], entries=[]))
+    counts = len(history.preamble), len(history.head)
+    header = _Header(VERSION, snapshot.position, snapshot.log_modified, crc32(body), *counts, bare)
+    with files.replacing(path) as add:
+        add(sealed(_encoder.encode(header)))
+        add(body)
+
+
+def read(path: Path) -> Snapshot | None:
+    """The entries have no items yet: see `with_items`. Whether the log holds its position is the caller's to ask."""
+    try:
+        with path.open("rb") as file:
+            first, entries, crc = file.readline(), [], 0
+            if not is_sealed(first) or (header := msgspec.json.decode(first, type=_Header)).version != VERSION:
+                return None
+            for line in file:
+                entries.append(_decode_entry(line))
+                crc = crc32(line, crc)
+    except (OSError, *UNREADABLE):
+        return None
+    history, head_end = header.session.history, header.preamble + header.head
+    history.preamble, history.head = entries[: header.preamble], entries[header.preamble : head_end]
+    history.entries = entries[head_end:]
+    return Snapshot(header.session, header.position, header.log_modified) if crc == header.entries_crc else None
+
+
+def with_items(session: Session) -> Session:
+    parse, session = parser(session.dialect), session.copy()
+    for part in (session.history.preamble, session.history.head, session.history.entries):
+        part[:] = [replace(entry, items=parse(entry.raw)) for entry in part]
+    return session
+
+
+def size_of(session: Session) -> int:
+    """About the bytes of its snapshot."""
+    return sum(len(entry.raw) + 100 for entry in session.history.messages) + len(session.frame.tools)
+
+
+def needs_checkpoint(change: ev.Change, last_checkpoint: int) -> bool:
+    """A rewind needs one only if replaying it would otherwise reach behind the last."""
+    return any(
+        isinstance(event, ev.Compacted) or (isinstance(event, ev.Rewound) and event.revision < last_checkpoint)
+        for event in change.events
+    )
+
+
+def is_long_replay(log_bytes: int, session: Session) -> bool:
+    return log_bytes > _CHECKPOINT_EVERY and log_bytes > size_of(session)
+
+
+class Checkpoints:
+    """They only save time, so one that cannot be written is left out."""
+
+    def __init__(self, folder: Path, *, read_only: bool = False) -> None:
+        self._folder = folder
+        self._read_only = read_only
+
+    def revisions(self) -> list[int]:
+        stems = (path.stem for path in self._folder.glob("*.jsonl"))
+        return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+    def nearest(self, log: LogReader, revision: int) -> Snapshot | None:
+        """The newest sound one at or before `revision`."""
+        for each in reversed(self.revisions()):
+            snapshot = read(self._path(each)) if each <= revision else None
+            if snapshot and snapshot.session.revision == each and log.holds(snapshot.position):
+                return snapshot
+        return None
+
+    def save(self, snapshot: Snapshot) -> None:
+        if not self._read_only:
+            with suppress(OSError):
+                write(self._path(snapshot.session.revision), snapshot)
+
+    def share(self, folder: Path, revision: int) -> None:
+        """Gives a fork those up to `revision`. Links are safe, because no snapshot is ever changed in place."""
+        with suppress(OSError):
+            for path in (self._path(each) for each in self.revisions() if each <= revision):
+                files.make_folder(folder)
+                (folder / path.name).hardlink_to(path)
+
+    def _path(self, revision: int) -> Path:
+        return self._folder / f"{revision:08}.jsonl"
