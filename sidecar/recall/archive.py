@@ -1,21 +1,21 @@
 """All that the daemon asks of this package."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 
 from sidecar.dialects.registry import dialect_named
-from sidecar.errors import Refusal
 from sidecar.history.events import Appended, Compacted
 from sidecar.history.state import Session
 from sidecar.recall import tool_calls, transcript
 from sidecar.recall.documents import items_document
 from sidecar.recall.index import SearchIndex
 from sidecar.recall.search import DEFAULT_HITS, MAX_HITS, Search, parse_query
+from sidecar.recall.segment_format import render_index
 from sidecar.recall.segments import Segments
 from sidecar.recall.tool_definitions import TOOLS
 from sidecar.recall.uris import Address
+from sidecar.storage.files import refusing
 from sidecar.storage.store import Store
 from sidecar_protocol.reading import (
     Hit,
@@ -37,14 +37,6 @@ SEGMENT_PAGE_CHARS = 128_000
 _log = logging.getLogger(__name__)
 
 
-@contextmanager
-def _on_disk(action: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Refusal("storageFailed", f"Could not {action}: {error.strerror or error}.") from error
-
-
 class Archive:
     """One session's past. Methods block, may run in several threads at once, and raise only `Refusal`.
 
@@ -56,11 +48,11 @@ class Archive:
         self._index = SearchIndex(store)
         self._segments = Segments(store)
 
-    @_on_disk("read the transcript")
+    @refusing("read the transcript")
     def read(self, session: Session, params: ReadParams) -> ReadResult:
         return transcript.read_page(self._store, session, params)
 
-    @_on_disk("search the transcript")
+    @refusing("search the transcript")
     def search(self, session: Session, params: SearchParams, *, for_agent: bool = False) -> SearchResult:
         """The agent finds neither what the host dropped nor its own recall calls."""
         query, limit = parse_query(params.query), min(params.limit or DEFAULT_HITS, MAX_HITS)
@@ -68,7 +60,7 @@ class Archive:
             return SearchResult([])
         scope = transcript.visible_to_agent(session) if for_agent else session.history.branch
         hits = self._index.use(
-            session, lambda found: Search(found, query, scope, with_echoes=not for_agent).hits(limit)
+            session, lambda database: Search(database, query, scope, with_echoes=not for_agent).hits(limit)
         )
         return SearchResult(hits)
 
@@ -80,7 +72,7 @@ class Archive:
         """Indexes at most `limit` items. Never raises."""
         self._index.catch_up(session, limit)
 
-    @_on_disk("write the segment")
+    @refusing("write the segment")
     def write_segment(self, session: Session, event: Compacted, time: float, fresh: Sequence[Appended] = ()) -> None:
         """Comes before the commit, so that no request points at a missing file. `fresh` is appended in that commit."""
         self._segments.write(session, event, time, fresh)
@@ -92,11 +84,11 @@ class Archive:
         except Exception as error:
             _log.warning("The segments of %s were not refreshed: %s", session.id, type(error).__name__)
 
-    @_on_disk("list the segments")
+    @refusing("list the segments")
     def segments(self, session: Session) -> SegmentListResult:
-        return SegmentListResult(self._segments.refresh(session))
+        return SegmentListResult([each.row for each in self._segments.refresh(session)])
 
-    @_on_disk("read the segment")
+    @refusing("read the segment")
     def read_segment(self, session: Session, params: SegmentReadParams) -> SegmentReadResult:
         start = 0 if params.cursor is None else transcript.position(params.cursor)
         text, end = self._segments.text(session, params.number), start + SEGMENT_PAGE_CHARS
@@ -106,7 +98,7 @@ class Archive:
         dialect = dialect_named(session.dialect)
         return RecallToolsResult([dialect.tool_definition(*tool) for tool in TOOLS])
 
-    @_on_disk("run the recall tool")
+    @refusing("run the recall tool")
     def call(self, session: Session, params: RecallCallParams, max_chars: int) -> RecallCallResult:
         def search(query: str, limit: int) -> list[Hit]:
             return self.search(session, SearchParams(session.id, query, limit), for_agent=True).hits
@@ -120,13 +112,13 @@ class Archive:
         )
         return tool_calls.run(sources, params, max_chars)
 
-    @_on_disk("read the document")
+    @refusing("read the document")
     def document(self, session: Session, address: Address) -> str:
         if address.items is not None:
             return items_document(self._store, session, *address.items)
         if address.segment is not None:
             return self._segments.text(session, address.segment)
-        return self._segments.index(session)
+        return render_index(each.line for each in self._segments.refresh(session))
 
     def close(self) -> None:
         """Once this returns, nothing here writes to the session's folder again."""

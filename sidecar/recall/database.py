@@ -7,12 +7,12 @@ SQLite, outside the GIL. The passages are kept beside it, compressed, so a searc
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from sidecar.storage.files import FILE_MODE
 from sidecar_protocol.common import IdRanges
 
 _VERSION = 1
@@ -32,7 +32,9 @@ _NUMBER_BITS = 20
 _LAST_NUMBER = (1 << _NUMBER_BITS) - 1
 # A short term that occurs this often is met sooner by reading the newest passages than by listing its places.
 _COMMON = 5000
+_NEWEST = 400
 _FILTER_TERMS = 12
+_STARTING_WITH = "occurrences WHERE term >= :term AND term <= :term || char(1114111, 1114111)"
 
 
 class Damaged(sqlite3.DatabaseError):
@@ -66,7 +68,7 @@ def remove(path: Path) -> None:
 
 class Database:
     def __init__(self, path: Path) -> None:
-        path.touch(mode=0o600)  # SQLite would create it readable by all. Its journal takes the same mode.
+        path.touch(mode=FILE_MODE)  # SQLite would create it readable by all. Its journal takes the same mode.
         is_new = path.stat().st_size == 0
         self._db = sqlite3.connect(path, check_same_thread=False)
         try:
@@ -115,7 +117,7 @@ class Database:
 
     def keys_of(self, item_id: int) -> Iterator[int]:
         first = item_id << _NUMBER_BITS
-        return self._keys("SELECT key FROM passages WHERE key BETWEEN ? AND ?", first, first + _LAST_NUMBER)
+        return self._keys(f"SELECT key FROM passages WHERE key BETWEEN :first AND :first + {_LAST_NUMBER}", first=first)
 
     def candidates(self, terms: Sequence[str], *, of_split_items: bool = False) -> Iterator[int]:
         """Newest first: the passages that hold all of these folded terms, and perhaps others."""
@@ -127,18 +129,29 @@ class Database:
         if allowed is not None and not (long and allowed):
             return iter(sorted((key for key in allowed if key & _LAST_NUMBER or not of_split_items), reverse=True))
         if not long:
-            return self._keys(f"SELECT rowid FROM passages WHERE {split} ORDER BY rowid DESC")
+            return self._common(max(short, key=len), split)
         phrases = " AND ".join('"' + term.replace('"', '""') + '"' for term in long)
-        keys = self._keys(f"SELECT rowid FROM trigrams(?) WHERE {split} ORDER BY rowid DESC", phrases)
+        keys = self._keys(f"SELECT rowid FROM trigrams(:all) WHERE {split} ORDER BY rowid DESC", all=phrases)
         return keys if allowed is None else filter(allowed.__contains__, keys)
+
+    def can_list(self, term: str) -> bool:
+        """Whether the term's candidates are quick to list in full."""
+        return len(term) >= 3 or self._places(term) is not None
 
     def _places(self, short_term: str) -> set[int] | None:
         """A term too short for a trigram is the start of some. None if it is too common to list."""
-        query = """SELECT count(*), json_group_array(doc)
-            FROM (SELECT doc FROM occurrences WHERE term >= ? AND term <= ? LIMIT ?)"""
-        count, keys = self._db.execute(query, (short_term, short_term.ljust(3, "\U0010ffff"), _COMMON)).fetchone()
+        query = f"SELECT count(*), json_group_array(doc) FROM (SELECT doc FROM {_STARTING_WITH} LIMIT {_COMMON})"
+        count, keys = self._db.execute(query, {"term": short_term}).fetchone()
         return None if count == _COMMON else msgspec.json.decode(keys, type=set[int])
 
-    def _keys(self, query: str, *values: int | str) -> Iterator[int]:
-        with closing(self._db.execute(query, values)) as rows:
-            yield from (key for (key,) in rows)
+    def _common(self, short_term: str, condition: str) -> Iterator[int]:
+        """The newest passages usually have enough matches. The places are listed only if they do not."""
+        newest = list(self._keys(f"SELECT rowid FROM passages WHERE {condition} ORDER BY rowid DESC LIMIT {_NEWEST}"))
+        yield from newest
+        if len(newest) == _NEWEST:
+            query = f"""SELECT rowid FROM (SELECT DISTINCT doc AS rowid FROM {_STARTING_WITH})
+                WHERE {condition} AND rowid < :oldest ORDER BY rowid DESC"""
+            yield from self._keys(query, term=short_term, oldest=newest[-1])
+
+    def _keys(self, query: str, **values: int | str) -> Iterator[int]:
+        return (key for (key,) in self._db.execute(query, values))

@@ -5,7 +5,6 @@ from sidecar.history.state import Session
 from sidecar.recall import markdown, transcript, uris
 from sidecar.storage.store import Store
 
-_ROOM = markdown.MAX_BYTES - 2000
 # At four bytes a character and inside the longest fence, this much still fits.
 _EXCERPT_CHARS = 100_000
 
@@ -13,11 +12,11 @@ _EXCERPT_CHARS = 100_000
 def items_document(store: Store, session: Session, first: int, last: int) -> str:
     """Stops before the first item that does not fit, and names the document that starts with it."""
     ids = ranges.clipped(session.history.branch, first, last)
-    blocks, room = [], _ROOM
+    blocks, room = [], markdown.ROOM
     notes = [] if ids else ["This branch has no such items."]
     for entry in transcript.entries(store, session, ids):
         block = markdown.item_block(entry)
-        if len(markdown.encoded(block)) > _ROOM:
+        if len(markdown.encoded(block)) > markdown.ROOM:
             heading, _, rest = block.partition("\n\n")
             block = f"{heading}\n\nToo long to show whole; transcript/read returns it in full.\n\n"
             block += markdown.fenced(markdown.shortened(rest, _EXCERPT_CHARS)) + "\n\n"

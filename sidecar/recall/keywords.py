@@ -7,8 +7,8 @@ from sidecar.history.names import names_in
 
 _KEPT = 12
 # A segment is written while a step waits, so only a sample is read.
-_SAMPLE_CHARS = 6000
-_CHARS_PER_TEXT = 600
+_SAMPLE_CHARS = {"user": 3000, "assistant": 1500}
+_CHARS_PER_TEXT = 300
 # Everything but blanks, digits and punctuation: `\w` would break Hindi and Thai words at their vowel signs.
 _LETTER = r"[^\s\x00-\x40\x5b-\x60\x7b-\xbf\u2000-\u2bff\u3000-\u303f\ud800-\udfff\ufe00-\uff20]"
 _WORD = re.compile(rf"{_LETTER}{{2,24}}")
@@ -31,10 +31,12 @@ class Keywords:
     def __init__(self) -> None:
         self._names: Counter[str] = Counter()
         self._words: Counter[str] = Counter()
-        self._room = {"user": _SAMPLE_CHARS, "assistant": _SAMPLE_CHARS}
+        self._room = dict(_SAMPLE_CHARS)
 
     def add_text(self, text: str, speaker: str) -> None:
         sample = text[: min(_CHARS_PER_TEXT, self._room[speaker])]
+        if not sample:
+            return
         self._room[speaker] -= len(sample)
         weight = 3 if speaker == "user" else 1
         for name in names_in(sample):

@@ -10,8 +10,8 @@ from sidecar.history import ranges
 from sidecar.history.items import Entry, Item
 from sidecar_protocol.common import IdRanges
 
-MAX_BYTES = 512_000
-_CLOSING_BYTES = 2000
+ROOM = 510_000
+"""What a document may hold before its closing, which leaves it within 512 KB."""
 _LISTED_RANGES = 20
 _HEADING_LOOKALIKE = re.compile(r"(?<![^\r\n])(?=## Item )")
 _RUNS = {"`": re.compile("`+"), "~": re.compile("~+")}
@@ -30,21 +30,19 @@ IN_FULL = Widths()
 class Body:
     """The items that fit in one document. One that is too big is left out whole, and later ones may still fit."""
 
-    def __init__(self, widths: Widths = IN_FULL) -> None:
+    def __init__(self, widths: Widths) -> None:
         self._widths = widths
         self._blocks: list[tuple[int, bytes]] = []
         self._left_out: IdRanges = ()
-        self._room = MAX_BYTES - _CLOSING_BYTES
+        self._room = ROOM
 
-    def add(self, entry: Entry) -> bool:
-        """Whether it fits."""
-        block = encoded(item_block(entry, self._widths))
-        if len(block) > self._room:
+    def add(self, entry: Entry) -> None:
+        is_hopeless = self._widths is IN_FULL and sum(len(item.text) for item in entry.items) > self._room
+        if is_hopeless or len(block := encoded(item_block(entry, self._widths))) > self._room:
             self._left_out = ranges.extended(self._left_out, entry.id)
-            return False
-        self._blocks.append((entry.id, block))
-        self._room -= len(block)
-        return True
+        else:
+            self._blocks.append((entry.id, block))
+            self._room -= len(block)
 
     def after(self, head: str) -> tuple[bytes, IdRanges]:
         """The document so far, with room for a closing, and the items that it lacks."""
@@ -92,8 +90,10 @@ def inline(text: str, width: int = 200) -> str:
     line = line[:width] + "…" if len(text) > width else line
     if not line:
         return "(empty)"
+    if "`" not in line:
+        return f"`{line}`"
     ticks = "`" * (_longest_run(line, "`") + 1)
-    return f"`{line}`" if ticks == "`" else f"{ticks} {line} {ticks}"
+    return f"{ticks} {line} {ticks}"
 
 
 def shortened(text: str, width: int | None) -> str:

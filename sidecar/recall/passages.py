@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from sidecar.history.items import Call
+from sidecar.history.tools import arguments_of
 
 PASSAGE_CHARS = 16_000
 TERM_CHARS = 100
@@ -32,8 +33,8 @@ def passages(text: str) -> Iterator[str]:
 def call_text(call: Call) -> str:
     """Without JSON's escapes, which hide backslashes, line ends and other scripts from a query."""
     try:
-        return " ".join([call.name, *_flattened(msgspec.json.decode(call.arguments))])
-    except (ValueError, RecursionError):
+        return " ".join([call.name, *_flattened(arguments_of(call))])
+    except RecursionError:
         return f"{call.name} {call.arguments}"
 
 

@@ -102,9 +102,9 @@ class Search:
     def _spread_matches(self) -> Iterator[_Match]:
         """Messages that hold the words in different passages."""
         places: dict[int, dict[str, list[int]]] = {}
-        for count, word in enumerate(self._query.words):
-            if count and len(word) < 3:
-                break  # Reading the few messages that are left beats listing the places of a short word.
+        # Short words that can be listed are rare, so they go first and may end this at once.
+        listed = sorted(filter(self._database.can_list, self._query.words), key=lambda word: len(word) >= 3)
+        for count, word in enumerate(listed or self._query.words[:1]):
             found: dict[int, dict[str, list[int]]] = {}
             for key in self._database.candidates([word], of_split_items=True):
                 item_id = item_of(key)

@@ -16,7 +16,7 @@ from sidecar.recall.markdown import Widths
 from sidecar.recall.statistics import Statistics
 from sidecar_protocol.common import IdRanges
 
-_WIDTHS = {"verbose": Widths(), "balanced": Widths(600, 2000), "minimal": Widths(120, 200)}
+_WIDTHS = {"verbose": markdown.IN_FULL, "balanced": Widths(600, 2000), "minimal": Widths(120, 200)}
 # Even with the longest fence that it can need, a summary of this size leaves the file within its limit.
 _SUMMARY_BYTES = 200_000
 _SEAL = re.compile(rb"<!-- (\{.*\}) ([0-9a-f]{8}) -->\n")

@@ -24,7 +24,7 @@ from sidecar_protocol.reading import SegmentRow
 _WITHHELD = "The summary is not shown, because it may quote an item that the host has dropped."
 
 
-class _Checked(NamedTuple):
+class Checked(NamedTuple):
     """A file that was found sound. While its `stamp` stays the same, it need not be read again."""
 
     row: SegmentRow
@@ -40,7 +40,7 @@ class Segments:
         self._store = store
         self._folder = store.folder
         self._lock = Lock()
-        self._checked: dict[int, _Checked] = {}
+        self._checked: dict[int, Checked] = {}
         self._written_at = -1
         self._refreshed_at = -1
         self._closed = False
@@ -60,8 +60,8 @@ class Segments:
             numbers = ranges.union(session.history.segments, [(min(session.next_segment, number), number)])
             self._save_index(self._lines(session, numbers))
 
-    def refresh(self, session: Session) -> list[SegmentRow]:
-        """Returns the branch's rows."""
+    def refresh(self, session: Session) -> list[Checked]:
+        """Returns the branch's segments, oldest first."""
         checked = []
         for number in ranges.ids(session.history.segments):
             with self._lock:
@@ -70,13 +70,7 @@ class Segments:
             if session.revision >= self._refreshed_at:
                 self._refreshed_at = session.revision
                 self._tidy(session, checked)
-        return [each.row for each in checked]
-
-    def index(self, session: Session) -> str:
-        self.refresh(session)
-        with self._lock:
-            lines = [self._ensure(session, number).line for number in ranges.ids(session.history.segments)]
-        return segment_format.render_index(lines)
+        return checked
 
     def text(self, session: Session, number: int) -> str:
         numbers = session.history.segments
@@ -100,7 +94,7 @@ class Segments:
         stored = transcript.entries(self._store, session, ranges.without(ids, ranges.of(at_hand)))
         return merge((at_hand[item_id] for item_id in sorted(at_hand)), stored, key=lambda entry: entry.id)
 
-    def _ensure(self, session: Session, number: int) -> _Checked:
+    def _ensure(self, session: Session, number: int) -> Checked:
         """Rebuilds the file if it is missing or damaged, or shows other items than the branch allows."""
         path, known = self._folder.segment(number), self._checked.get(number)
         if known and known.stamp == _stamp(path) and known.hidden == digest(_hidden(session, known.row.source_ids)):
@@ -116,13 +110,13 @@ class Segments:
             self._save(path, content)
         return self._remember(session, number, event, time, seal)
 
-    def _remember(self, session: Session, number: int, event: Compacted, time: float, seal: Seal) -> _Checked:
+    def _remember(self, session: Session, number: int, event: Compacted, time: float, seal: Seal) -> Checked:
         path, ids = self._folder.segment(number), event.record.source_ids
         stamp = _stamp(path)
         uri = uris.segment_uri(session.id, number)
         row = SegmentRow(number, uri, str(path), ids, seal.first_turn, seal.last_turn, stamp[0], time, seal.keywords)
         line = segment_format.index_row(number, path.name, ids, row.bytes, seal)
-        self._checked[number] = _Checked(row, line, seal.hidden, stamp)
+        self._checked[number] = Checked(row, line, seal.hidden, stamp)
         return self._checked[number]
 
     def _lines(self, session: Session, numbers: IdRanges) -> Iterator[str]:
@@ -137,7 +131,7 @@ class Segments:
             with suppress(Refusal):
                 yield listed.get(number) or self._ensure(session, number).line
 
-    def _tidy(self, session: Session, checked: list[_Checked]) -> None:
+    def _tidy(self, session: Session, checked: list[Checked]) -> None:
         """Removes the files of other branches, which an agent's grep would find, and mends the index."""
         kept = {each.row.number: each for each in checked}
         if session.revision <= self._written_at:  # A later compaction may have been committed, or be about to be.
@@ -160,7 +154,6 @@ class Segments:
     def _save(self, path: Path, content: bytes) -> None:
         if self._closed:
             raise Refusal("sessionBusy", "The session's files are being closed. Try again.")
-        path.parent.mkdir(mode=0o700, exist_ok=True)
         replace_file(path, content)
 
 

@@ -1,6 +1,7 @@
 """Runs the agent's recall tools. No answer is longer than `max_chars`, and one that is cut says how to go on."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
@@ -114,7 +115,7 @@ def _read(sources: Sources, arguments: Any, room: int) -> str:
         if len(text) + len(block) - offset + reserve > room:
             if text:
                 return text + go_on(entry.id, 0)
-            return _cut(block, offset, room, lambda end, item_id=entry.id: go_on(item_id, end))  # type: ignore[misc]
+            return _cut(block, offset, room, partial(go_on, entry.id))
         text, offset = text + _rest(block, offset), 0
     return text
 

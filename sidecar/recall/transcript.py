@@ -8,7 +8,8 @@ from sidecar.history import ranges
 from sidecar.history.apply import entry_of
 from sidecar.history.items import Entry
 from sidecar.history.state import Session
-from sidecar.storage.store import Original, Store
+from sidecar.storage.originals import Original
+from sidecar.storage.store import Store
 from sidecar_protocol.common import IdRanges, MessageInfo
 from sidecar_protocol.reading import ItemInfo, ReadParams, ReadResult
 
