@@ -1,0 +1,201 @@
+"""The calls that ask for a summary: the session's own request once more, or rendered text in pieces."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from sidecar.compaction import pieces, prompt
+from sidecar.compaction.brief import Brief, OwnRequest
+from sidecar.compaction.pieces import Block, Piece
+from sidecar.dialects.registry import dialect_named
+from sidecar.summarizers.interface import Summarizer, SummaryFailed
+from sidecar.tokens.counter import Counter
+from sidecar_protocol.common import DialectName
+from sidecar_protocol.context import CompleteParams
+
+# An output cap that current models accept, for when nobody has told us of a higher one.
+_USUAL_OUTPUT_LIMIT = 8192
+# For reasoning that has no budget of its own but counts against the output cap. Not measured on a hosted model.
+_REASONING_TOKENS = 4096
+# For what we add after measuring: the advice of a retry, and the envelope of the request.
+_SLACK_TOKENS = 80
+_SLACK_BYTES = 1024
+# Rendered text is counted with our tokenizer, not with the model's.
+_USABLE_WINDOW = 0.85
+# They would replace the request, continue a stored one, or make the answer something other than one piece of prose.
+_UNFIT_SETTINGS = frozenset(
+    {"model", "messages", "input", "system", "tools", "max_tokens", "max_completion_tokens", "max_output_tokens"}
+    | {"previous_response_id", "conversation", "background", "stream", "stream_options", "n", "stop", "stop_sequences"}
+    | {"response_format", "output_format", "prediction", "modalities", "audio"}
+)
+
+
+class Retry(Struct, frozen=True):
+    """What earlier answers have taught."""
+
+    advice: str | None = None
+    forbid_tools: bool = False
+    reasons_unseen: bool = False
+
+
+Ask = Callable[[Retry], CompleteParams]
+"""The call to make, first or again."""
+
+
+class Target(Struct, frozen=True):
+    """The model that is asked, and its limits."""
+
+    dialect: DialectName
+    model: str
+    is_own: bool
+    window: int
+    output_limit: int
+
+
+def target_of(summarizer: Summarizer, brief: Brief) -> Target:
+    dialect, model = summarizer.model_for(brief)
+    settings = summarizer.settings
+    is_own = (dialect, model) == (brief.dialect, brief.model.name)
+    window = settings.context_window or brief.model.context_window
+    if summarizer.name == "client":
+        window = min(window, brief.model.context_window)
+    known_limit = max(_USUAL_OUTPUT_LIMIT, brief.model.max_output_tokens if is_own else 0)
+    return Target(dialect, model, is_own, window, settings.max_output_tokens or known_limit)
+
+
+def repeat_of_own(brief: Brief, target: Target, count: Counter) -> Ask | None:
+    """None if the provider's cache cannot serve this summary, or the request has no room for the answer."""
+    own = brief.own_request
+    if own is None or not target.is_own or brief.kind not in ("pass1", "single"):
+        return None
+    settings = _fit_settings(msgspec.json.decode(own.frame.settings))
+    wanted = min(brief.max_tokens, target.output_limit)
+    closing = prompt.instruction(rendered=False, words=prompt.words_for(wanted), after_summaries=bool(brief.context))
+    closing = prompt.focused(closing, brief.instructions)
+    room = min(target.output_limit, target.window - own.tokens - count(closing) - _SLACK_TOKENS)
+    thinking_budget = _thinking_budget(settings)
+    if room < wanted + thinking_budget and room < max(target.output_limit, thinking_budget + 1):
+        return None
+    reasons = _reasons(settings) or any(item.kind == "reasoning" for entry in brief.entries for item in entry.items)
+    first = own.with_instruction(closing)
+    if _bytes_of(own, first.messages) + _SLACK_BYTES > brief.max_body_bytes:
+        return None
+    tools = _given(own.frame.tools)
+
+    def ask(retry: Retry) -> CompleteParams:
+        request = own.with_instruction(prompt.corrected(closing, retry.advice)) if retry.advice else first
+        reasoning = thinking_budget or _REASONING_TOKENS * (reasons + retry.reasons_unseen)
+        return CompleteParams(
+            session_id=brief.session_id,
+            dialect=target.dialect,
+            model=target.model,
+            messages=request.messages,
+            max_output_tokens=min(room, wanted + reasoning),
+            system=_given(request.system),
+            tools=tools,
+            settings=_without_calls(settings, target.dialect) if retry.forbid_tools and tools else settings,
+        )
+
+    return ask
+
+
+class Rendering:
+    """Shares out a window: the instruction, the earlier summaries, the summary so far, a piece and the answer."""
+
+    def __init__(self, brief: Brief, target: Target, count: Counter) -> None:
+        self._brief, self._target = brief, target
+        usable = int(target.window * _USABLE_WINDOW)
+        self._measure = pieces.measure_for(count, usable, max(1, brief.max_body_bytes - _SLACK_BYTES))
+        self._cap = max(1, min(brief.max_tokens, target.output_limit, usable // 5))
+        # Pass 2 and a merge are quick because they send so little.
+        context = brief.context if brief.kind in ("pass1", "single") else ()
+        earlier = "\n\n".join(each.text for each in context)
+        words = prompt.words_for(self._cap)
+        self._closing = prompt.instruction(rendered=True, words=words, after_summaries=bool(context))
+        bare = self._measure(prompt.rendered_prompt("", (), self._closing))
+        spare = max(0, usable - bare - _SLACK_TOKENS - self._cap)
+        self._earlier = self._fitted(Block("earlier", earlier), spare // 4).render() if earlier else ""
+        if brief.instructions:
+            self._closing = prompt.focused(
+                self._closing, self._fitted(Block("focus", brief.instructions), spare // 4).text
+            )
+        self._room = spare + bare - self._measure(prompt.rendered_prompt(self._earlier, (), self._closing))
+        self._carried = max(pieces.SMALLEST_BLOCK, min(self._cap + 16, self._room // 2))
+
+    def split(self, blocks: Sequence[Block], carrying: bool) -> list[Piece]:
+        """`carrying`: the first piece already comes with a summary so far."""
+        if not carrying and self._room >= pieces.SMALLEST_BLOCK:
+            whole = pieces.split(blocks, self._room, self._measure)
+            if len(whole) == 1:
+                return whole
+        if self._room - self._carried < pieces.SMALLEST_BLOCK:
+            raise SummaryFailed(f"the summarizer's window of {self._target.window} tokens is too small")
+        return pieces.split(blocks, self._room - self._carried, self._measure)
+
+    def ask_for(self, piece: Piece, so_far: str | None) -> Ask:
+        carried = [self._fitted(Block("summary", so_far), self._carried).render()] if so_far else []
+        text = prompt.rendered_prompt(self._earlier, [*carried, *piece.texts], self._closing)
+        unused = max(0, self._room - piece.size - sum(map(self._measure, carried)))
+        user_message = dialect_named(self._target.dialect).user_message
+
+        def ask(retry: Retry) -> CompleteParams:
+            reasoning = min(unused, 2 * _REASONING_TOKENS) if retry.reasons_unseen else 0
+            return CompleteParams(
+                session_id=self._brief.session_id,
+                dialect=self._target.dialect,
+                model=self._target.model,
+                messages=[user_message(prompt.corrected(text, retry.advice))],
+                max_output_tokens=min(self._target.output_limit, self._cap + reasoning),
+            )
+
+        return ask
+
+    def size_with(self, piece: Piece) -> int:
+        """The smallest window that would have been shared out the same way."""
+        return self._target.window - int((self._room - piece.size) / _USABLE_WINDOW)
+
+    def _fitted(self, block: Block, room: int) -> Block:
+        return block.excerpt(room, self._measure)
+
+
+def _given(value: Raw | None) -> Raw | None:
+    return None if value is None or bytes(value) == b"null" else value
+
+
+def _bytes_of(own: OwnRequest, messages: Sequence[Raw]) -> int:
+    frame = own.frame
+    return sum(len(each) + 1 for each in (frame.system, frame.tools, frame.settings, *messages))
+
+
+def _fit_settings(settings: Any) -> Any:
+    if not isinstance(settings, dict):
+        return settings
+    fit = {name: value for name, value in settings.items() if name not in _UNFIT_SETTINGS}
+    for name in ("text", "output_config"):
+        if isinstance(fit.get(name), dict):
+            fit[name] = {inner: value for inner, value in fit[name].items() if inner != "format"}
+    return fit
+
+
+def _thinking_budget(settings: Any) -> int:
+    match settings:
+        case {"thinking": {"budget_tokens": int(budget)}}:
+            return max(0, budget)
+    return 0
+
+
+def _reasons(settings: Any) -> bool:
+    match settings:
+        case {"thinking": {"type": "disabled"}} | {"reasoning_effort": "none"} | {"reasoning": {"effort": "none"}}:
+            return False
+        case {"thinking": dict()} | {"reasoning_effort": str()} | {"reasoning": dict()}:
+            return True
+    return False
+
+
+def _without_calls(settings: Any, dialect: DialectName) -> Any:
+    """Only for a retry: on Anthropic this forfeits the cached messages."""
+    choice = {"type": "none"} if dialect == "anthropic" else "none"
+    return (settings or {}) | {"tool_choice": choice} if isinstance(settings, dict | None) else settings

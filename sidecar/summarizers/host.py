@@ -1,0 +1,30 @@
+"""The `client` summarizer: the session's own model, called by the host."""
+
+from collections.abc import Awaitable, Callable
+
+from sidecar.compaction.brief import Brief
+from sidecar.config.settings import SummarizerSettings
+from sidecar.summarizers.failures import failure_of
+from sidecar.summarizers.interface import HostFailed, SummarizerName
+from sidecar_protocol.common import DialectName
+from sidecar_protocol.context import CompleteParams, CompleteResult
+
+AskHost = Callable[[CompleteParams], Awaitable[CompleteResult]]
+
+
+class HostSummarizer:
+    name: SummarizerName = "client"
+
+    def __init__(self, settings: SummarizerSettings, ask_host: AskHost) -> None:
+        self.settings = settings
+        self._ask_host = ask_host
+
+    def model_for(self, brief: Brief) -> tuple[DialectName, str]:
+        return brief.dialect, brief.model.name
+
+    async def complete(self, call: CompleteParams) -> CompleteResult:
+        try:
+            return await self._ask_host(call)
+        except HostFailed as error:
+            # A host tends to pass on its provider's words, which may tell of an overflow.
+            raise failure_of("the host failed the call", None, str(error), {}) from None
