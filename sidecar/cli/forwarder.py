@@ -27,7 +27,7 @@ def forward() -> NoReturn:
         serve_privately()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        status, message = _relay(_reach(home().absolute()))
+        status, message = _relay(_reach(home()))
     except (DaemonError, OSError) as error:
         status, message = 1, str(error)
     if message:

@@ -27,7 +27,7 @@ def serve(stdio: bool, detach: bool) -> None:
     if detach and os.fork():  # No longer a window's child, so it outlives an editor that ends its process tree.
         os._exit(0)
     try:
-        _exit(_serve_shared(home().absolute(), detach))
+        _exit(_serve_shared(home(), detach))
     except (DaemonError, OSError) as error:
         raise click.ClickException(str(error)) from error
 
@@ -40,7 +40,7 @@ def serve_privately() -> NoReturn:
         from sidecar.daemon.serve import serve_link
         from sidecar.daemon.service import open_service
 
-        status = serve_link(home().absolute(), open_service, link)
+        status = serve_link(home(), open_service, link)
     _exit(status)
 
 

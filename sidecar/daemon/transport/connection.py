@@ -36,10 +36,14 @@ _TOKEN_WAIT_S = 10.0
 
 
 class Connection:
-    """`make_way` is asked when a forwarder of another version attaches, and says whether the daemon now exits."""
+    """`make_way` is told the version of a forwarder that attaches, and says whether the daemon is about to exit."""
 
     def __init__(
-        self, link: Link, service: Service, environment: Mapping[str, str], make_way: Callable[[], bool] | None = None
+        self,
+        link: Link,
+        service: Service,
+        environment: Mapping[str, str],
+        make_way: Callable[[str], bool] | None = None,
     ) -> None:
         self.environment = environment
         self.connected = True
@@ -205,8 +209,8 @@ class Connection:
         if isinstance(request.params, Fault):
             raise request.params
 
-    def _attach(self, params: AttachParams, make_way: Callable[[], bool]) -> object:
-        leaving = params.version != VERSION and make_way()
+    def _attach(self, params: AttachParams, make_way: Callable[[str], bool]) -> object:
+        leaving = make_way(params.version)
         self.environment, self._forwarder_version = params.environment, params.version
         return {"version": VERSION, "leaving": leaving}
 
@@ -224,13 +228,13 @@ class Connection:
 
     async def _shut_down(self, _: None) -> None:
         self._rpc.fail_questions()
-        await self._finish_calls(sparing=self._rpc.current_call())
+        await self._finish_calls(left=1)
 
-    async def _finish_calls(self, sparing: Call | None = None) -> None:
+    async def _finish_calls(self, left: int = 0) -> None:
         """Waits for as long as replies keep coming, and cancels the rest."""
-        if not await self._wait_for_calls(left=1 if sparing else 0):
-            self._cancel_calls(sparing)
-            await self._wait_for_calls(left=1 if sparing else 0)
+        if not await self._wait_for_calls(left):
+            self._cancel_calls()
+            await self._wait_for_calls(left)
 
     async def _wait_for_calls(self, left: int) -> bool:
         while len(self._rpc.calls) > left:
@@ -241,9 +245,9 @@ class Connection:
                 return False
         return True
 
-    def _cancel_calls(self, sparing: Call | None = None) -> None:
+    def _cancel_calls(self) -> None:
         for request_id, call in list(self._rpc.calls.items()):
-            if call is not sparing and call.request.method != types.SHUTDOWN:
+            if call.request.method != types.SHUTDOWN:
                 self._rpc.cancel(request_id)
 
 

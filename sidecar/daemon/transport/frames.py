@@ -74,6 +74,13 @@ class FrameReader:
         excess = self._excess
         return excess.refuse(salvage_id(excess.start, b"")) if excess and not excess.refused else None
 
+    def end(self) -> Fault | None:
+        """The stream has ended, perhaps inside a frame."""
+        if self._length is None:
+            return self.refuse_now()
+        message = f"The input ended after {len(self._buffer)} of the frame's {self._length} bytes."
+        return Fault(message, code=JsonRpcParseError.CODE, ids=salvage_id(self._buffer, self._buffer))
+
     def _read_header(self) -> Fault | None:
         blank = _BLANK_LINE.search(self._buffer)
         if blank is None:

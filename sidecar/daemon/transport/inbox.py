@@ -52,7 +52,8 @@ class Inbox:
             self._frames.feed(data)
             self._advance()
         else:
-            self._refuse_excess()
+            if fault := self._frames.end():
+                self._deliver(fault)
             self.close()
             self._on_end()
 

@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 from sidecar.daemon.transport.connection import Connection
 from sidecar.daemon.transport.interface import Service
 from sidecar.daemon.transport.link import socket_link
+from sidecar.version import VERSION
 
 _CHECK_EVERY_S = 2.0
 
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Listener:
-    """`environment` is for clients that dial the socket themselves. An `idle_exit_s` of 0 means never."""
+    """`environment` is for clients that dial the socket themselves."""
 
     def __init__(
         self,
@@ -74,8 +75,8 @@ class Listener:
         self._connections.remove(connection)
         self._last_used = anyio.current_time()
 
-    def _make_way(self) -> bool:
-        if not any(connection.in_use for connection in self._connections):
+    def _make_way(self, version: str) -> bool:
+        if version != VERSION and not any(connection.in_use for connection in self._connections):
             log.info("Making way for another version")
             self._stop.set()
         return self._stop.is_set()
@@ -84,8 +85,8 @@ class Listener:
         path = Path(self._socket.getsockname())
         while True:
             limit = self._idle_exit_s()
-            await anyio.sleep(min(limit or _CHECK_EVERY_S, _CHECK_EVERY_S))
-            expired = 0 < limit <= anyio.current_time() - self._last_used
+            await anyio.sleep(min(limit, _CHECK_EVERY_S))
+            expired = anyio.current_time() - self._last_used >= limit
             # Without its socket file nobody can reach this daemon, and its lock keeps a new one out.
             if not self._connections and (expired or not path.exists()):
                 log.info("No longer in use")

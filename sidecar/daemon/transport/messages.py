@@ -88,7 +88,7 @@ def parse(body: bytes | bytearray) -> Message:
 def _classify(envelope: _Envelope) -> Message:
     ids = _usable_id(envelope)
     if envelope.method is UNSET and (envelope.result is not UNSET or envelope.error is not UNSET):
-        result = _NULL if envelope.result is UNSET else envelope.result
+        result = envelope.result if isinstance(envelope.result, Raw) else _NULL
         return Response(ids[0] if ids else None, result, None if envelope.error is UNSET else envelope.error)
     if envelope.jsonrpc != "2.0":
         return _invalid('`jsonrpc` must be "2.0".', ids)

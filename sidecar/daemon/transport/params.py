@@ -1,5 +1,6 @@
 """Decodes params and results into their types."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from sidecar_protocol.sessions import OpenParams
 
 Value = TypeVar("Value")
 
-_shape_of = cache(inspect.type_info)
+_shape_of: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 _TABLE_OPTIONS = {field.encode_name for field in msgspec.structs.fields(Options) if field.default_factory is dict}
 
 

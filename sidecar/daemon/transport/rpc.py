@@ -54,7 +54,7 @@ class Rpc(JsonRPCProtocol):
         call = self.calls[request.id] = Call(request)
         self.call_bytes += len(request.raw_params)
         key: Any = request.id
-        self._execute_handler(key, self._answer, partial(self._finish, call), (call, handler))
+        self._execute_handler(key, partial(self._answer, handler), partial(self._finish, call), (call,))
 
     def current_call(self) -> Call | None:
         """A background task inherits the context of the request that started it, and may outlive that request."""
@@ -95,7 +95,7 @@ class Rpc(JsonRPCProtocol):
         for answer in list(self.questions.values()):
             answer.set_exception(PeerFailed("The host has left."))
 
-    async def _answer(self, call: Call, handler: Callable[[Any], Awaitable[object]]) -> None:
+    async def _answer(self, handler: Callable[[Any], Awaitable[object]], call: Call) -> None:
         _current.set(call)
         try:
             result = await handler(call.request.params)

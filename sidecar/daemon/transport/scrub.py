@@ -4,6 +4,7 @@ msgspec does not look into a `Raw`, so this is what lets a handler trust one. Th
 short pieces: each call holds the interpreter lock, and another thread gets its turn between two of them.
 """
 
+import io
 import re
 from collections.abc import Iterator
 from itertools import accumulate
@@ -28,7 +29,7 @@ class TooDeep(Exception):
 
 def scrub(text: bytes | bytearray, piece_bytes: int = PIECE_BYTES) -> bytes:
     """`text` with U+FFFD for invalid UTF-8 and for lone surrogates, and otherwise unchanged. Raises `TooDeep`."""
-    mended = []
+    mended = io.BytesIO()
     depth, in_string = 0, False
     for piece, masked in _pieces(text, piece_bytes):
         marks = masked.replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
@@ -39,8 +40,8 @@ def scrub(text: bytes | bytearray, piece_bytes: int = PIECE_BYTES) -> bytes:
             raise TooDeep
         depth += 2 * opened - len(steps)
         in_string ^= len(runs) % 2 == 0
-        mended.append(_mend(piece, masked))
-    return b"".join(mended)
+        mended.write(_mend(piece, masked))
+    return mended.getvalue()
 
 
 def _pieces(text: bytes | bytearray, size: int) -> Iterator[tuple[bytes, bytes]]:

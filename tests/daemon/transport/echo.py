@@ -1,6 +1,6 @@
 """The real `sidecar` command around a small service whose behaviour a test picks by session id.
 
-Run as `python -m tests.daemon.transport.echo ARGUMENTS`. ECHO_VERSION makes it pose as another version.
+ECHO_VERSION makes it pose as another version.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from sidecar_protocol.common import SessionParams
 from sidecar_protocol.context import CompleteResult
 from sidecar_protocol.methods import REQUESTS
 
-COMMAND = (sys.executable, "-m", "tests.daemon.transport.echo")
+COMMAND = (sys.executable, "-P", __file__)
 
 
 class Echo:

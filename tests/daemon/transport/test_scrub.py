@@ -1,0 +1,48 @@
+import json
+import re
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sidecar.daemon.transport.messages import Request, parse
+from sidecar.daemon.transport.scrub import MAX_DEPTH, TooDeep, scrub
+
+FRAGMENTS = [
+    *(rb"\ud83d", rb"\uDE00", rb"\u00e9", b"\\\\", rb"\"", rb"\n", b"ud83d", b"[", b"}", b"a"),
+    *("😀".encode(), "é".encode(), b"\xf0\x9f", b"\x80", b"\xff", b"\xed\xa0\xbd"),
+]
+strings = st.lists(st.sampled_from(FRAGMENTS), max_size=40).map(lambda parts: b'"%b"' % b"".join(parts))
+piece_sizes = st.integers(16, 64)
+
+
+@settings(max_examples=500)
+@given(strings, piece_sizes)
+def test_broken_unicode_is_replaced_and_nothing_else_changes(text, piece_bytes):
+    expected = re.sub("[\ud800-\udfff]", "\ufffd", json.loads(text.decode(errors="replace")))
+    scrubbed = scrub(text, piece_bytes)
+    assert msgspec.json.decode(scrubbed) == expected
+    assert scrubbed == text or "\ufffd" in expected
+
+
+@given(strings, piece_sizes)
+def test_the_depth_limit_is_exact_whatever_the_strings_hold(text, piece_bytes):
+    def nested(innermost):
+        return (b"[[],{%b:" % text) * (MAX_DEPTH // 2 - 1) + innermost + b"}]" * (MAX_DEPTH // 2 - 1)
+
+    msgspec.json.decode(scrub(nested(b"[[],[%b]]" % text), piece_bytes))
+    with pytest.raises(TooDeep):
+        scrub(nested(b"[[],[%b,{}]]" % text), piece_bytes)
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from([*FRAGMENTS, b"\\", rb"\u", rb"\udc", b"\0", b"\n", b'"', b","]), max_size=8))
+def test_a_message_that_reaches_a_handler_can_be_decoded(parts):
+    params = b'{"sessionId":"s","messages":["%b"]}' % b"".join(parts)
+    message = parse(b'{"jsonrpc":"2.0","id":1,"method":"session/append","params":%b}' % params)
+    if isinstance(message, Request):
+        for raw in getattr(message.params, "messages", ()):
+            assert msgspec.json.decode(raw) == json.loads(bytes(raw))
+    else:
+        assert message.ids == (1,)
