@@ -1,6 +1,7 @@
 """From a plain-text query to ranked hits. The database proposes passages, and their text decides."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ MAX_HITS = 1000
 MAX_QUERY_CHARS = 4096
 # Ranking every match of a common word would take time that grows with the session, so only the newest are ranked.
 _RANKED = 150
+# The hunt for a whole word within one message gives up after this many.
+_PASSAGES_TRIED = 10
 _OCCURRENCES_TRIED = 20
 _EXCERPT_MARGIN = 100
 
@@ -56,6 +59,7 @@ class Search:
         self._scope = scope
         self._with_echoes = with_echoes
         self._best: dict[int, _Match] = {}
+        self._tried: Counter[int] = Counter()
         self._found = 0
 
     def hits(self, limit: int) -> list[Hit]:
@@ -73,6 +77,7 @@ class Search:
         for match in matches:
             earlier = self._best.get(match.item_id)
             self._best[match.item_id] = max(match, earlier or match)
+            self._tried[match.item_id] += 1
             self._found += match.is_own_text and not (earlier and earlier.is_own_text)
             if self._found >= max(limit, _RANKED):
                 return
@@ -95,9 +100,9 @@ class Search:
                 )
 
     def _is_settled(self, item_id: int, closeness: int) -> bool:
-        """Whether no further passage of this item could do better."""
+        """Whether further passages of this item are not worth reading."""
         best = self._best.get(item_id)
-        return best is not None and best[:3] >= (True, closeness, True)
+        return best is not None and best[:3] >= (True, closeness, self._tried[item_id] < _PASSAGES_TRIED)
 
     def _spread_matches(self) -> Iterator[_Match]:
         """Messages that hold the words in different passages."""
