@@ -108,8 +108,8 @@ def _is_tool_call(text: str) -> bool:
     found = _TOOL_MARKUP.search(opening)
     if not found or found.start() > _LONGEST_LEAD_IN:
         return False
-    # JSON after some prose is more likely a quotation.
-    return found.start() == 0 or found[0].startswith("<")
+    # After some prose, JSON is more likely a quotation, and a tag with more prose after it a mention.
+    return found.start() == 0 or (found[0].startswith("<") and text.endswith((">", "}")))
 
 
 def _first_sentences(text: str) -> str:

@@ -14,7 +14,7 @@ _TERM = re.compile(rf"{_LETTER}++(?:(?:_*+(?:[-.]|[/\\]{{1,2}}+\.?)_*+|_++){_LET
 _JOINT = re.compile(r"(_*+[-./]++_*+)")
 _SLASHES = re.compile(r"[/\\]+")
 _GROUPED = re.compile(r"(?<![\d.,_])\d{1,3}([,._\u00a0\u202f])\d{3}(?:\1\d{3})*+(?!\d)")
-_DECIMAL_COMMA = re.compile(r"(?<![\d.,])(\d++),(\d{1,2})(?!,?\d)")
+_DECIMAL_COMMA = re.compile(r"(?<![A-Za-z\d.,])(\d++),(\d{1,2})(?!,?\d)")
 _ESCAPE = re.compile(r"(?:\x1b|\\u001[bB])\[[\d;]*+m|\\[nrt]|\\u([0-9a-fA-F]{4})")
 _LOOKALIKES = str.maketrans("‐‑０１２３４５６７８９", "--0123456789")
 
@@ -24,8 +24,13 @@ _UNIT = re.compile(r" ?(?:%|(?:[mµn]?s|[kmgt]i?b|px|(?:milli)?sec(?:ond)?s?|min
 _HASH = re.compile(r"(?=[a-f]*+\d)(?=\d*+[a-f])[0-9a-f]{7,64}")
 _HUMP = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{3}")
 _EXTENSION = re.compile(r"\.[^\W\d_][^\W_]{0,4}$")
+# A path without an extension looks like "client/server", unless one of these marks it.
+_PATH_OR_FLAG_BEFORE = re.compile(r"(?:^|[\s(\"'~./])/$|(?:^|[\s(/])\.$|(?:^|[\s(])--$")
+_FOLDER_AFTER = re.compile(r"/(?![\w*])")
+_SOURCE_FOLDER = re.compile(r"(?:src|lib|pkg|cmd|packages)/")
+_UNSPACED_RUN = re.compile(rf"[{UNSPACED}]++")
 _TICKET_IN_PROSE = re.compile(r"(?:[a-z]++-)*+([A-Z][A-Z\d]*+(?:-\d++)++)(?:-[a-z]++)*+")
-_ABBREVIATION = re.compile(r"(?:[^\W\d_]\.)++[^\W\d_]\.|e\.g|i\.e|p\.e[xj]\.?|ph\.d\.?", re.IGNORECASE)
+_ABBREVIATION = re.compile(r"(?:[^\W\d_]\.){2,}+(?<![ch]\.)|(?i:e\.g|i\.e|p\.e[xj]\.?|ph\.d\.?|d\.h\.)")
 # A model knows these without a source, and only their spelling makes them look like code.
 _HOUSEHOLD_NAMES = frozenset(
     {"github", "gitlab", "graphql", "ios", "javascript", "macos", "mongodb", "mysql", "node.js", "oauth", "openai"}
@@ -39,21 +44,23 @@ _MOST_PARTS = 24
 
 
 def plain(text: str) -> str:
-    """1,200 as 1200 and 2,5 as 2.5. 1.200 stays, as it may be a decimal."""
-    text = text if text.isascii() else text.translate(_LOOKALIKES)
+    """Without Markdown's escapes, with 1,200 as 1200 and 2,5 as 2.5. 1.200 stays, as it may be a decimal."""
+    text = (text if text.isascii() else text.translate(_LOOKALIKES)).replace("\\_", "_")
     text = _GROUPED.sub(lambda found: found[0] if found[1] == "." else found[0].replace(found[1], ""), text)
     return _DECIMAL_COMMA.sub(r"\1.\2", text)
 
 
 def claims_in(text: str, *, code: bool) -> Iterator[str]:
     """As written. In `code` every term is a claim."""
-    text = text if code else plain(text).replace("\\_", "_")
+    text = text if code else plain(text)
+    if code and _EXTENSION.search(text):
+        yield from _UNSPACED_RUN.findall(text)
     for found in _TERM.finditer(text):
         term, start, end = found[0], found.start(), found.end()
-        before, after = text[max(0, start - 2) : start], text[end : end + 16]
+        before, after = text[max(0, start - 3) : start], text[end : end + 16]
         if code:
             yield from _exact(term, after)
-        elif before == "--" or (before.endswith("/") and not before[0].isalnum() and "/" in term) or after[:1] == "/":
+        elif _PATH_OR_FLAG_BEFORE.search(before) or _FOLDER_AFTER.match(after) or _SOURCE_FOLDER.match(term):
             yield term
         elif not _ABBREVIATION.fullmatch(term + "." * after.startswith(".")):
             yield from _in_prose(term, before, after)
@@ -63,19 +70,20 @@ def _exact(term: str, after: str) -> Iterator[str]:
     """`Class.method` is put together by whoever describes it; a file's name is not."""
     is_member = "." in term and not _SLASHES.search(term) and not term.rpartition(".")[2][0].isdigit()
     if is_member and not term[0].isdigit() and (after.startswith("(") or not _EXTENSION.search(term)):
-        yield from term.split(".")
+        yield from (part.strip("_") for part in term.split("."))
     else:
         yield term
 
 
 def _in_prose(term: str, before: str, after: str) -> Iterator[str]:
+    term = term.strip("._")
     if term.lower() in _HOUSEHOLD_NAMES:
         return
     if len(segments := _SLASHES.split(term)) > 1:
         if _EXTENSION.search(term) and not all(map(_EXTENSION.search, segments)):
             yield term
         else:  # and/or, a.py/b.py, 3/4
-            yield from (claim for each in segments for claim in _in_prose(each.lstrip("."), "", ""))
+            yield from (claim for each in segments for claim in _in_prose(each, "", ""))
     elif figure := _FIGURE.fullmatch(term):
         is_measure = figure[2] not in ("", *_ORDINAL) or _UNIT.match(after) or before.endswith(("#", "=", "$"))
         if is_measure or "." in term or len(figure[1]) > 2 or int(figure[1]) > _LARGEST_OWN_COUNT:
@@ -120,12 +128,17 @@ class Finder:
         self._keys = frozenset(keys)
         self._openings = {_JOINT.split(key, maxsplit=1)[0] for key in self._keys if _JOINT.search(key)}
         self._hashes = {key[:_SHORTEST_HASH] for key in self._keys if _HASH.fullmatch(key)}
+        self._unspaced = [key for key in self._keys if _UNSPACED_RUN.match(key)]
         self._seen: dict[str, frozenset[str]] = {}
 
     def keys_in(self, text: str) -> set[str]:
         """A source is read as it is, and again without JSON escapes, colour codes and digit grouping."""
-        readings = {text, plain(_ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text))}
-        found: set[str] = set()
+        readings = {
+            text,
+            text.replace("\\_", "_"),
+            plain(_ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text)),
+        }
+        found = {key for key in self._unspaced if any(key in reading for reading in readings)}
         for term in {term for reading in readings for term in _TERM.findall(reading)}:
             if (keys := self._seen.get(term)) is None:
                 keys = self._seen[term] = self._keys.intersection(self._forms(term))

@@ -25,7 +25,7 @@ _EVIDENCE = re.compile(
     re.VERBOSE,
 )
 # Short words are mostly grammar. Without spaces, two characters stand in for a word.
-_WORD = re.compile(rf"[^\W\d_{UNSPACED}]{{5,}}+|[{UNSPACED}]{{2}}")
+_WORD = re.compile(rf"([^\W\d_{UNSPACED}]{{5,}}+)|(?=([{UNSPACED}]{{2}}))")
 _HEADING = re.compile(r"\W*+([^:*]{1,40}+)(?::|\*\*|$)[:*\s]*+")
 
 Index = Mapping[str, Sequence[int]]
@@ -66,12 +66,16 @@ def _statements(lines: Iterable[Line]) -> Iterator[tuple[Sentence, bool]]:
             )
 
 
+def _words(text: str) -> set[str]:
+    return {spaced or pair for spaced, pair in _WORD.findall(text.lower())}
+
+
 def _word_index(brief: Brief) -> Index:
     """What the user and the agent said. Tool output has nearly every word, so it supports names only."""
     index: dict[str, list[int]] = {}
     for entry in brief.entries:
         if entry.id > 0:
-            for word in set(_WORD.findall(f"{entry.text_of('user')} {entry.text_of('assistant')}".lower())):
+            for word in _words(f"{entry.text_of('user')} {entry.text_of('assistant')}"):
                 index.setdefault(word, []).append(entry.id)
     return index
 
@@ -81,7 +85,7 @@ def _items_for(sentence: Sentence, names: Index, words: Index, is_question: bool
     votes = Counter(item for key in set(map(key_of, sentence.claims)) for item in names[key])
     needed = 1
     if not votes:
-        own_words = set(_WORD.findall(sentence.text.lower()))
+        own_words = _words(sentence.text)
         votes = Counter(item for word in own_words for item in words.get(word, ()))
         needed = 1 if is_question else max(2, (len(own_words) + 1) // 2)
     best = max(needed, max(votes.values(), default=0))

@@ -128,6 +128,11 @@ async def test_a_bad_answer_is_asked_for_again_twice_and_never_returned(bad):
     assert "INC" not in str([failure.value, host.steps])
 
 
+async def test_long_prose_without_sections_or_names_is_accepted():
+    prose = " ".join(["Work went on and the plan held."] * 330)
+    assert (await Host(prose).write(brief(TASK, max_tokens=2700))).text == prose
+
+
 async def test_the_model_is_told_which_name_was_wrong():
     host = Host("The user wants the cause of INC-24.", GOOD)
     assert (await host.write(brief(TASK))).text == GOOD
