@@ -4,7 +4,7 @@ import asyncio
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Literal
 
@@ -30,6 +30,7 @@ from sidecar_protocol.common import Wire
 GRACE_S = 3.0
 """How long a connection that is ending waits for its next reply, and then for the client to read."""
 
+# Open requests of one client: at the first pair reading pauses, and at the second, if it could not, they are refused.
 PAUSE_CALLS, PAUSE_BYTES = 64, 64 * 2**20
 REFUSE_CALLS, REFUSE_BYTES = 4096, 256 * 2**20
 _TOKEN_WAIT_S = 10.0
@@ -62,18 +63,17 @@ class Connection:
 
     async def serve(self) -> None:
         """Returns when the connection has ended and the link may be closed."""
-        self._inbox.resume()
-        try:
-            await self._ending.wait()
-            await self._finish_calls()
-        finally:
-            self.connected = False
-            self._inbox.close()
-            self._service.leave(self)
-        if self._forwarder_version is not None:
-            self._outbox.put(FAREWELL + b"%d%b" % (self.exit_status, self._parting_words.encode()))
-        await self._outbox.flush(GRACE_S)
-        self._outbox.close()
+        with closing(self._outbox), closing(self._inbox):
+            self._inbox.resume()
+            try:
+                await self._ending.wait()
+                await self._finish_calls()
+            finally:
+                self.connected = False
+                self._service.leave(self)
+            if self._forwarder_version is not None:
+                self._outbox.put(FAREWELL + b"%d%b" % (self.exit_status, self._parting_words.encode()))
+            await self._outbox.flush(GRACE_S)
 
     def end(self) -> None:
         """Takes no more input. Requests already received still get their replies."""

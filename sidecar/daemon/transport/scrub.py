@@ -32,7 +32,7 @@ def scrub(text: bytes | bytearray, piece_bytes: int = PIECE_BYTES) -> bytes:
     mended = io.BytesIO()
     depth, in_string = 0, False
     for piece, masked in _pieces(text, piece_bytes):
-        marks = masked.replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
+        marks = masked.replace(b'\\"', b"__").translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
         runs = marks.split(b'"')
         steps = b"".join(runs[in_string::2])
         opened = steps.count(_OPEN)
