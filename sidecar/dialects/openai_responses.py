@@ -11,7 +11,7 @@ from sidecar.dialects import checks
 from sidecar.dialects import responses_tools as tools
 from sidecar.dialects.base import BaseDialect
 from sidecar.dialects.call_ids import renamed_parts
-from sidecar.dialects.content import as_text, edit_content, read_content, read_unknown, without, without_blank_text
+from sidecar.dialects.content import as_text, edit_content, read_content, without, without_blank_text
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
 from sidecar.dialects.openai_roles import assemble

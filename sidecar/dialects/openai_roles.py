@@ -66,11 +66,11 @@ def _alternating(entries: Sequence[Entry], text_type: str, spanning: bool) -> li
 
 
 def _replies(run: Sequence[Entry]) -> list[Raw]:
-    """A message has one field for reasoning, so a reply that has some is bridged to the next and not joined."""
+    """A message has one field for reasoning, so a reply that has some is bridged to its neighbours and not joined."""
     messages: list[Raw] = []
     start = 0
     for end, entry in enumerate(run, 1):
-        if entry.kind == "reasoning" or end == len(run):
+        if end == len(run) or "reasoning" in (entry.kind, run[end].kind):
             messages += [USER_BRIDGE, _joined("assistant", run[start:end], "text")]
             start = end
     return messages[1:]

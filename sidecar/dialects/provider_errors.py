@@ -48,7 +48,7 @@ _LIMITS: dict[Cause, tuple[str, ...]] = {
     "overflow": (
         rf"n_ctx\W{{1,5}}{_N}",
         rf"\d(?: tokens)? > {_N}",
-        rf"(?:context|prompt|input) (?:length|size|window)(?: is only| is| of)? \(?{_N}(?! tokens\) exceeds)",
+        rf"(?:context|maximum prompt|allowed input) (?:length|size|window)(?: is only| is| of)? \(?{_N}",
         rf"(?:limit of|token limit:|tokens allowed) \(?{_N}",
         rf"{_N} maximum context length",
     ),

@@ -7,6 +7,9 @@ import base64
 import json
 import struct
 import zlib
+from itertools import count
+
+_item_numbers = count(1)
 
 
 def png(width=64, height=64, size=0):
@@ -78,7 +81,7 @@ class Responses(_Builder):
         items = []
         if thinking:
             summary = [{"type": "summary_text", "text": thinking}]
-            item_id = f"rs_{zlib.crc32(repr((thinking, text, calls)).encode())}"
+            item_id = f"rs_{next(_item_numbers):08}"
             items.append({"type": "reasoning", "id": item_id, "summary": summary, "encrypted_content": "gAAAAB"})
         if text:
             items.append({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})

@@ -1,0 +1,101 @@
+import pytest
+
+from sidecar.dialects.provider_errors import Diagnosis, diagnose
+
+OVERFLOWS = [
+    (
+        "This model's maximum context length is 128000 tokens. However, your messages resulted in 130,500 tokens.",
+        128000,
+        130500,
+    ),
+    ("Your input exceeds the context window of this model.", None, None),
+    (
+        "Input tokens exceed the configured limit of 272000 tokens. Your messages resulted in 280000 tokens.",
+        272000,
+        280000,
+    ),
+    ("prompt is too long: 213462 tokens > 200000 maximum", 200000, 213462),
+    ("The input token count (1196265) exceeds the maximum number of tokens allowed (1048575)", 1048575, 1196265),
+    ("Input length 9000 exceeds the maximum allowed input length of 8192 tokens.", 8192, 9000),
+    ("request (3031 tokens) exceeds the available context size (2048 tokens), try increasing it", 2048, 3031),
+    ("Input is too long for requested model.", None, None),
+    ("Too many input tokens", None, None),
+    ("Prompt contains 40000 tokens, too large for model with 32768 maximum context length", 32768, 40000),
+    ("Please reduce the length of the messages or completion.", None, None),
+    ("This model's maximum prompt length is 131072 but the request contains 537812 tokens.", 131072, 537812),
+    ("The input (9000 tokens) is longer than the model's context length (8192 tokens).", 8192, 9000),
+    ("prompt token count of 70000 exceeds the limit of 64000", 64000, 70000),
+    ("Your request exceeded model token limit: 262144 (requested: 270000)", 262144, 270000),
+    ("The number of tokens to keep from the initial prompt is greater than the context length", None, None),
+    ("prompt too long; exceeded max context length by 312 tokens", None, None),
+]
+WITH_OUTPUT = [
+    ("input length and `max_tokens` exceed context limit: 188240 + 21333 > 200000", 200000, 209573),
+    (
+        "maximum context length is 4096 tokens. However, you requested 5000 tokens (4000 in the messages, 1000 in the completion).",
+        4096,
+        5000,
+    ),
+    (
+        "You passed 4000 input tokens and requested 1000 output tokens. However, the model's context length is only 4096 tokens",
+        4096,
+        5000,
+    ),
+]
+OTHERS = [
+    (
+        429,
+        "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 41000.",
+        Diagnosis("rate_limit", 30000, 41000),
+    ),
+    (
+        413,
+        "Request too large for model on tokens per minute (TPM): Limit 6000, Requested 9000",
+        Diagnosis("rate_limit", 6000, 9000),
+    ),
+    (None, "Too many tokens, please wait before trying again.", Diagnosis("rate_limit")),
+    (400, "The maximum tokens you requested exceed the model limit of 4096", Diagnosis("other")),
+    (400, "string_above_max_length", Diagnosis("other")),
+    (413, "request_too_large: Request exceeds the maximum size of 32 MB", Diagnosis("bytes", 32_000_000)),
+    (None, "Request Entity Too Large", Diagnosis("bytes")),
+    (400, "Request payload size exceeds the limit: 20971520 bytes.", Diagnosis("bytes", 20971520)),
+    (400, "image dimensions exceed max allowed size for many-image requests: 2000 pixels", Diagnosis("images", 20)),
+    (400, "At most 5 image(s) may be provided in one request.", Diagnosis("images", 5)),
+    (400, "Too many images in request. Max is 20.", Diagnosis("images", 20)),
+    (400, "Too much media: 0 document pages + 101 images > 100", Diagnosis("images", 100, 101)),
+    (
+        400,
+        "Invalid `signature` in `thinking` block. The block is bound to a different conversation.",
+        Diagnosis("reasoning"),
+    ),
+    (529, "Overloaded", Diagnosis("other")),
+    (400, "messages: roles must alternate", Diagnosis("other")),
+]
+
+
+@pytest.mark.parametrize(
+    ("status", "text", "expected"),
+    [
+        *((400, text, Diagnosis("overflow", *figures)) for text, *figures in OVERFLOWS),
+        *((400, text, Diagnosis("overflow", *figures, includes_output=True)) for text, *figures in WITH_OUTPUT),
+        *OTHERS,
+    ],
+)
+def test_an_error_is_read_as_text_and_inside_a_body(status, text, expected):
+    assert diagnose(status, text) == diagnose(status, {"error": {"message": text}}) == expected
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "expected"),
+    [
+        (None, {"error": {"code": "context_length_exceeded"}}, Diagnosis("overflow")),
+        (400, {"type": "exceed_context_size_error", "n_prompt_tokens": 31, "n_ctx": 20}, Diagnosis("overflow", 20, 31)),
+        (400, '{"message":"prompt is too long: 9 tokens \\u003e 8 maximum"}', Diagnosis("overflow", 8, 9)),
+        (400, None, Diagnosis("overflow")),
+        (413, "", Diagnosis("bytes")),
+        (500, None, Diagnosis("other")),
+        pytest.param(400, "9" * 1_000_000 + " prompt is too long", Diagnosis("overflow"), id="huge"),
+    ],
+)
+def test_codes_fields_and_empty_bodies_are_read(status, body, expected):
+    assert diagnose(status, body) == expected
