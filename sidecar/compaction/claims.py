@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator
 # These scripts put no space around a Latin name, so they end one.
 UNSPACED = "\u0e00-\u0eff\u1100-\u11ff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
 _LETTER = rf"[^\W_{UNSPACED}]"
-_TERM = re.compile(rf"{_LETTER}++(?:(?:_*+(?:[-.]|[/\\]{{1,2}}+\.?)_*+|_++){_LETTER}++)*+")
+# Groups are repeated inside (?>...), not with *+, which Python 3.11.2 gets wrong.
+_TERM = re.compile(rf"{_LETTER}++(?>(?:(?:_*+(?:[-.]|[/\\]{{1,2}}+\.?)_*+|_++){_LETTER}++)*)")
 _JOINT = re.compile(r"(_*+[-./]++_*+)")
 _SLASHES = re.compile(r"[/\\]+")
-_GROUPED = re.compile(r"(?<![\d.,_])\d{1,3}([,._\u00a0\u202f])\d{3}(?:\1\d{3})*+(?!\d)")
+_GROUPED = re.compile(r"(?<![\d.,_])\d{1,3}([,._\u00a0\u202f])\d{3}(?>(?:\1\d{3})*)(?!\d)")
 _DECIMAL_COMMA = re.compile(r"(?<![A-Za-z\d.,])(\d++),(\d{1,2})(?!,?\d)")
 _ESCAPE = re.compile(r"(?:\x1b|\\u001[bB])\[[\d;]*+m|\\[nrt]|\\u([0-9a-fA-F]{4})")
 _LOOKALIKES = str.maketrans("‐‑０１２３４５６７８９", "--0123456789")
@@ -29,8 +30,8 @@ _PATH_OR_FLAG_BEFORE = re.compile(r"(?:^|[\s(\"'~./])/$|(?:^|[\s(/])\.$|(?:^|[\s
 _FOLDER_AFTER = re.compile(r"/(?![\w*])")
 _SOURCE_FOLDER = re.compile(r"(?:src|lib|pkg|cmd|packages)/")
 _UNSPACED_RUN = re.compile(rf"[{UNSPACED}]++")
-_TICKET_IN_PROSE = re.compile(r"(?:[a-z]++-)*+([A-Z][A-Z\d]*+(?:-\d++)++)(?:-[a-z]++)*+")
-_ABBREVIATION = re.compile(r"(?:[^\W\d_]\.){2,}+(?<![ch]\.)|(?i:e\.g|i\.e|p\.e[xj]\.?|ph\.d\.?|d\.h\.)")
+_TICKET_IN_PROSE = re.compile(r"(?:[a-z]++-)*([A-Z][A-Z\d]*+(?:-\d++)+)(?:-[a-z]++)*")
+_ABBREVIATION = re.compile(r"(?:[^\W\d_]\.){2,}(?<![ch]\.)|(?i:e\.g|i\.e|p\.e[xj]\.?|ph\.d\.?|d\.h\.)")
 # A model knows these without a source, and only their spelling makes them look like code.
 _HOUSEHOLD_NAMES = frozenset(
     {"github", "gitlab", "graphql", "ios", "javascript", "macos", "mongodb", "mysql", "node.js", "oauth", "openai"}

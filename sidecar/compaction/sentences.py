@@ -9,12 +9,12 @@ from sidecar.compaction.claims import claims_in
 from sidecar.history import ranges
 from sidecar_protocol.common import IdRanges
 
-_MARKER = re.compile(r"[\s>]*+(?:(?:[-*+•]|#{1,6}+|\[[ xX]\])\s++|\**+\(?\d{1,3}+(?:[.)]\**+\s++|、))*+")
+_MARKER = re.compile(r"[\s>]*+(?:(?:[-*+•]|#{1,6}+|\[[ xX]\])\s++|\**+\(?\d{1,3}+(?:[.)]\**+\s++|、))*")
 _FENCE = re.compile(r"\s*+(?:```|~~~)[\w+-]*+\s*+")
 _CODE = re.compile(r"`([^`]++)`")
 # A full stop after a lone letter ends an abbreviation.
 _CODE_OR_END = re.compile(r"`[^`]++`|(?P<end>(?:(?<!\.\w)\.|[!?])[*\"'”)]*+\s++|[。！？]\s*+)")
-_ID_LIST = r"\d{1,9}+(?:(?:[-–]|,\ ?|,?\ (?:and|to)\ )\#?\d{1,9}+){0,20}+(?![\w%]|\.\d)"
+_ID_LIST = r"\d{1,9}+(?>(?:(?:[-–]|,\ ?|,?\ (?:and|to)\ )\#?\d{1,9}+){0,20})(?![\w%]|\.\d)"
 _ITEM_REFERENCE = re.compile(
     rf"\b(?:items?|messages?)\ (?:ids?\ )?\#?{_ID_LIST} | (?<!\w)\[\#?{_ID_LIST}\]", re.X | re.I
 )
