@@ -12,7 +12,7 @@ from sidecar.storage.snapshots import Checkpoints, Snapshot
 
 def first_change(origin: Session, new_id: str, point: ev.Rewound | None, now: float) -> ev.Change:
     """Like a rewind, a fork goes back in the conversation and keeps the present settings."""
-    events = (
+    events: tuple[ev.Event, ...] = (
         ev.Forked(new_id, origin.id, origin.next_item, origin.next_summary, origin.next_segment),
         ev.Configured(origin.profile),
         ev.Framed(origin.frame),

@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 from sidecar.errors import Refusal
 from sidecar.history.events import Change, Event
 from sidecar.history.state import Session
+from sidecar_protocol.common import Natural
 
 VERSION = 1
 UNREADABLE = (ValueError, msgspec.MsgspecError, RecursionError)
@@ -37,9 +38,9 @@ class Header(Struct, frozen=True):
 class Counters(Struct, frozen=True, array_like=True):
     """The first unused numbers. They only grow, so the log can be bisected by any of them."""
 
-    item: int
-    summary: int
-    segment: int
+    item: Natural
+    summary: Natural
+    segment: Natural
 
     @classmethod
     def of(cls, session: Session) -> Self:
@@ -54,7 +55,7 @@ class Counters(Struct, frozen=True, array_like=True):
 class Head(Struct, frozen=True, omit_defaults=True):
     """What a line says before its events. `follows` is the revision of the line before, where it skips some."""
 
-    revision: int
+    revision: Natural
     time: float
     next: Counters
     follows: int | None = None
@@ -67,6 +68,9 @@ class Head(Struct, frozen=True, omit_defaults=True):
     @property
     def previous_revision(self) -> int:
         return self.revision - 1 if self.follows is None else self.follows
+
+    def comes_after(self, revision: int) -> bool:
+        return self.previous_revision == revision < self.revision
 
 
 class Position(Struct, frozen=True):

@@ -30,9 +30,7 @@ class _SavedRow(Struct):
 
 def row_of(session: Session) -> SessionRow:
     profile, history = session.profile, session.history
-    size = profile.model.context_window - profile.model.max_output_tokens
-    if session.limits.budget is not None:
-        size = min(size, session.limits.budget)
+    used = predicted(session.calibration, session.tokens)
     return SessionRow(
         session_id=session.id,
         dialect=session.dialect,
@@ -43,7 +41,7 @@ def row_of(session: Session) -> SessionRow:
         items=ranges.size(history.branch),
         turns=history.turns,
         compactions=history.compactions,
-        usage=Usage(used=predicted(session.calibration, session.tokens), size=size, estimated=history.estimated),
+        usage=Usage(used=used, size=session.budget, estimated=history.estimated),
         title=profile.title,
         workspace=profile.workspace,
         parent_id=profile.parent_id,
@@ -64,7 +62,7 @@ def stored_rows(home: Path, skip: Collection[str]) -> tuple[list[SessionRow], li
         try:
             if folder.exists():
                 rows.append(_stored_row(folder))
-        except (Refusal, OSError) as error:
+        except (Refusal, OSError, ArithmeticError) as error:
             if folder.path.exists():
                 unreadable.append(Unreadable(session_id=folder.session_id, problem=str(error)))
     return sorted(rows, key=lambda row: row.updated_at, reverse=True), unreadable

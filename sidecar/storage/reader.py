@@ -98,7 +98,7 @@ class LogReader:
         """The lines that follow, each checked against the one before."""
         for line in self.scan(previous.end if previous else None):
             revision = previous.head.revision if previous else 0
-            if isinstance(line, Garbage) or line.position.head.previous_revision != revision:
+            if isinstance(line, Garbage) or not line.position.head.comes_after(revision):
                 self._on_damage(Damage(self.path, previous.end if previous else self._first))
             if isinstance(line, Line):
                 previous = line.position

@@ -55,6 +55,8 @@ def repair(folder: SessionFolder, mirror: Snapshot | None) -> tuple[Snapshot, st
             files.make_folder(folder.damaged, durable=True)
             files.rename(rejects, aside)
             files.sync_folder(folder.damaged)
+        # The mirror stays to the end, because it may be the only witness of lines lost from the log's end.
+        folder.remove_all_but(draft, folder.mirror, folder.repair_due, folder.segments)
         files.rename(draft, folder.log)
     folder.remove_all_but(folder.segments)
     lost = ", ".join(ranges.span((pair,)) for pair in salvage.lost[:20]) or "none known"
@@ -70,7 +72,8 @@ class Salvage:
     ) -> None:
         self._session_id, self._log, self._mirror, self._reject = folder.session_id, log, mirror, reject
         self._first = self._first_change()
-        assert isinstance(created := self._first.events[0], ev.Created)
+        created = self._first.events[0]
+        assert isinstance(created, ev.Created)
         self.session = start(created, self._first.time)
         self.lost: list[tuple[int, int]] = []
         self.rejected_bytes = 0

@@ -106,13 +106,15 @@ def _plan(
     """The newest snapshot behind which no later rewind reaches, and those rewinds."""
     rewinds: list[ev.Rewound] = []
     base, unread = mirror or checkpoints.nearest(log, _last_whole_change(until)), until.revision
-    while True:
-        found = rewinds_in(_between(log, base.position if base else None, unread))
+    while base is not None:
+        found = rewinds_in(_between(log, base.position, unread))
         rewinds += found
+        unread = base.session.revision
         earliest = min(map(_last_whole_change, found), default=unread)
-        if base is None or earliest >= base.session.revision:
+        if earliest >= unread:
             return base, rewinds
-        base, unread = checkpoints.nearest(log, earliest), base.session.revision
+        base = checkpoints.nearest(log, earliest)
+    return None, rewinds + rewinds_in(_between(log, None, unread))
 
 
 def _between(log: LogReader, after: Position | None, revision: int) -> Iterator[Line]:

@@ -1,5 +1,7 @@
 """Takes a text out of JSON that a provider must still accept. What does not hold the text keeps its bytes."""
 
+import re
+
 import msgspec
 from msgspec import Raw
 
@@ -32,6 +34,8 @@ _VOCABULARY = (
 )
 """The keys of the providers' formats. Any other key is somebody's text."""
 
+_PUNCTUATION = frozenset('"{}[]:,')
+_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_array = msgspec.json.Decoder(list[Raw]).decode
 
@@ -58,11 +62,16 @@ class Scrubber:
 
     def free(self, data: bytes) -> bytes:
         """JSON of no fixed shape."""
-        data = self._value(data, is_free=True)
-        if self._is_distinctive and self._whole.text in data.decode() and self._whole.text not in MARK:
-            # The text runs across the punctuation, as `"password": "hunter2"` does, so the shape cannot stay.
-            return msgspec.json.encode({"redacted": self.label(data.decode())})
-        return data
+        if self._runs_across_strings(data.decode()):
+            return msgspec.json.encode({"redacted": self.text(data.decode())})
+        return self._value(data, is_free=True)
+
+    def _runs_across_strings(self, json: str) -> bool:
+        """As `"password": "hunter2"` does. Such a text cannot go while the shape stays."""
+        text = self._whole.text
+        if not self._is_distinctive or _PUNCTUATION.isdisjoint(text) or text not in json:
+            return False
+        return text in _STRING.sub(lambda string: f'"{string[1].replace(text, MARK)}"', json)
 
     def _replace(self, needle: Needle, string: str) -> str:
         string, count = needle.replace(string)

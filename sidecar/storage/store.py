@@ -59,6 +59,7 @@ class Store:
         self._lock = lock
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._damage: dict[int, str] = {}
+        self._restored: tuple[Rewound, History] | None = None
         self._begin_at(state, is_mirrored=is_mirrored)
 
     @classmethod
@@ -178,7 +179,7 @@ class Store:
         self._housekeeper = Housekeeper(self.folder, state, is_mirrored=is_mirrored)
         self._writer = LogWriter(self.folder.log, state.position)
         self._finder = Finder()
-        self._restored: tuple[Rewound, History] | None = None
+        self._restored = None
 
     def _write_derived(self, session: Session) -> None:
         if session.revision != self._writer.last.head.revision:
@@ -238,8 +239,5 @@ def _resume(folder: SessionFolder) -> tuple[Snapshot, bool, tuple[str, ...]]:
     files.discard(folder.repair_due)
     if torn:
         return state, False, (recovery.cut_off(folder, torn),)
-    is_mirrored = mirror is not None and (mirror.position, mirror.log_modified) == (
-        state.position,
-        log.status.st_mtime_ns,
-    )
-    return state, is_mirrored and folder.row.exists(), ()
+    is_mirrored = mirror and mirror.position == state.position and mirror.log_modified == log.status.st_mtime_ns
+    return state, bool(is_mirrored) and folder.row.exists(), ()
