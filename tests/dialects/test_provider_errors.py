@@ -32,12 +32,14 @@ OVERFLOWS = [
 WITH_OUTPUT = [
     ("input length and `max_tokens` exceed context limit: 188240 + 21333 > 200000", 200000, 209573),
     (
-        "maximum context length is 4096 tokens. However, you requested 5000 tokens (4000 in the messages, 1000 in the completion).",
+        "maximum context length is 4096 tokens. However, you requested 5000 tokens "
+        "(4000 in the messages, 1000 in the completion).",
         4096,
         5000,
     ),
     (
-        "You passed 4000 input tokens and requested 1000 output tokens. However, the model's context length is only 4096 tokens",
+        "You passed 4000 input tokens and requested 1000 output tokens. "
+        "However, the model's context length is only 4096 tokens",
         4096,
         5000,
     ),
