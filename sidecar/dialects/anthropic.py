@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from sidecar.dialects import checks, markers
 from sidecar.dialects.anthropic_blocks import blocks_of, call_of, clean_block, edit_block, read_block
 from sidecar.dialects.anthropic_turns import render
 from sidecar.dialects.base import BaseDialect
-from sidecar.dialects.call_ids import ids_within_message
+from sidecar.dialects.call_ids import ids_within_message, with_repeats_answered
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
 from sidecar.history.items import Call, Item
@@ -58,7 +60,7 @@ class Anthropic(BaseDialect):
         return {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.id, "content": text}]}
 
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
-        return render(parts)
+        return render(replace(parts, entries=with_repeats_answered(parts.entries, self)))
 
     def tool_definition(self, name: str, description: str, schema: Json) -> Json:
         return {"name": name, "description": description, "input_schema": schema}

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sidecar.dialects import checks
 from sidecar.dialects import responses_tools as tools
 from sidecar.dialects.base import BaseDialect
-from sidecar.dialects.call_ids import renamed_parts
+from sidecar.dialects.call_ids import renamed_parts, with_repeats_answered
 from sidecar.dialects.content import as_text, edit_content, read_content, without, without_blank_text
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
@@ -96,7 +96,7 @@ class OpenAIResponses(BaseDialect):
         return tools.output_for(call, text)
 
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
-        entries = _without_dangling_reasoning(_with_unique_item_ids(parts.entries))
+        entries = _without_dangling_reasoning(_with_unique_item_ids(with_repeats_answered(parts.entries, self)))
         for at, ids in renamed_parts(entries).items():
             item = decode(entries[at].raw)
             entries[at] = _holding(entries[at], item | {tools.id_key(item): ids[0]})

@@ -85,6 +85,14 @@ def test_a_reused_call_id_is_renamed_with_its_result(sent, name):
     assert len(messages) == len(history)
 
 
+@pytest.mark.parametrize("name", ["anthropic", "openai-responses"])
+@pytest.mark.parametrize("results", [1, 2])
+def test_two_messages_of_one_reply_with_the_same_call_id_each_get_a_result(sent, name, results):
+    make = BUILDERS[name]
+    messages, _ = sent(name, [make.user("go"), *make.reply(calls=[CALL]) * 2, *[make.result("a", "out")] * results])
+    assert str(messages).count("Outcome unknown") == 2 - results
+
+
 def test_responses_leaves_out_reasoning_that_led_to_nothing(sent):
     history = [RESPONSES.user("go"), *RESPONSES.reply(thinking="hm"), RESPONSES.user("stop")]
     assert roles(sent("openai-responses", history)[0]) == "user user"
