@@ -86,9 +86,9 @@ class SessionFolder:
                 files.remove(path)
         files.sync_folder(self.path)
 
-    def remove_leftovers(self) -> None:
-        """Only the holder of the lock may call this."""
-        for folder in (self.path, self.checkpoints, self.segments, self.damaged):
+    def remove_leftovers(self, *, deep: bool) -> None:
+        """Only the holder of the lock may call this. `deep` includes the folders that grow with the session."""
+        for folder in (self.path, self.checkpoints, self.segments, self.damaged) if deep else (self.path,):
             for path in folder.glob(f"*{files.TEMPORARY}"):
                 files.discard(path)
 

@@ -18,9 +18,9 @@ class Housekeeper:
         self._folder = folder
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._end = self._mirror_end = self._checkpoint_end = state.position.end
-        self._checkpoint_revision = max(self._checkpoints.revisions(), default=0)
         self._allowed_lag = max(_SMALLEST_LAG, snapshots.size_of(state.session))
-        self._is_rewritten = self._is_checkpoint_due = False
+        self._is_rewritten = False
+        self._milestones: list[ev.Change] = []
         self._is_mirror_due = not is_mirrored
         self.is_mirrored = is_mirrored
 
@@ -35,7 +35,7 @@ class Housekeeper:
         self._is_rewritten |= ev.Rewritten in kinds
         if ev.Compacted in kinds or ev.Rewound in kinds:
             self._is_mirror_due = True
-            self._is_checkpoint_due |= snapshots.needs_checkpoint(change, self._checkpoint_revision)
+            self._milestones.append(change)
 
     def postpone(self) -> None:
         """Work that fails is tried again when it next falls due, not at every step."""
@@ -43,10 +43,11 @@ class Housekeeper:
 
     def write(self, state: Snapshot) -> None:
         self._allowed_lag = max(_SMALLEST_LAG, snapshots.size_of(state.session))
-        if self._is_checkpoint_due or snapshots.is_long_replay(self._end - self._checkpoint_end, state.session):
+        milestones, self._milestones = self._milestones, []
+        is_due = any(snapshots.needs_checkpoint(change, self._checkpoints.newest()) for change in milestones)
+        if is_due or snapshots.is_long_replay(self._end - self._checkpoint_end, state.session):
             self._checkpoints.save(state)
-            self._checkpoint_revision, self._checkpoint_end = state.session.revision, self._end
-            self._is_checkpoint_due = False
+            self._checkpoint_end = self._end
         snapshots.write(self._folder.mirror, state)
         save_row(self._folder.row, state)
         self.is_mirrored = True

@@ -13,6 +13,7 @@ from sidecar.storage.reader import Damage, LogReader
 from sidecar_protocol.common import IdRanges
 
 _LARGE_LINE = 256 << 10  # About a millisecond to check and outline.
+_NEAR = 8  # So few items on, reading the lines between is cheaper than probing.
 _NOTHING_USED = Counters(1, 1, 1)
 
 
@@ -79,7 +80,8 @@ class Finder:
         after, lowest = None, 1
         while (index := bisect_left(ids, lowest, key=lambda pair: pair[1])) < len(ids):
             lowest = max(lowest, ids[index][0])
-            _, outline = self._outline(log, _has_used(lowest), after=after)
+            is_near = after is not None and lowest < after.head.next.item + _NEAR
+            _, outline = self._outline(log, _has_used(lowest), after, before=after.end if after and is_near else None)
             if outline is None:
                 return
             after = outline.position

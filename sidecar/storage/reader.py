@@ -107,8 +107,8 @@ class LogReader:
     def find(self, reached: Callable[[Head], bool], after: Position | None = None, before: int | None = None) -> Found:
         """`reached` is false up to some line and true from there on.
 
-        The search widens from `after`, or else backwards from the offset `before` or the end, because most reads
-        want something recent or something next to their last line.
+        Probing stays below the offset `before`. It widens from `after`, or else backwards from the end, because most
+        reads want something recent or something next to their last line.
         """
         forwards, reach = after is not None, _SCAN
         low, high = after.end if after else self._first, self.end if before is None else before

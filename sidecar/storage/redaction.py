@@ -25,6 +25,8 @@ from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.compactions import Compaction, Fact, Summary
 from sidecar_protocol.sessions import Pin
 
+_Rules = dict[str, Callable[[Any], Any]]
+
 
 class _EventScrubber:
     """Knows which fields of the events hold somebody's text. No other field is touched."""
@@ -36,7 +38,8 @@ class _EventScrubber:
         def meta(value: Any) -> Any:
             return msgspec.json.decode(given.free(msgspec.json.encode(value)))
 
-        self._fields: dict[type, dict[str, Callable[[Any], Any]]] = {
+        self._unclipped: _Rules = {"message": given.message}
+        self._fields: dict[type, _Rules] = {
             ev.Appended: {"message": self.messages.message, "synthetic": given.label},
             MessageInfo: {"meta": meta, "synthetic": given.label},
             ev.Keyed: {"key": given.label},
@@ -64,7 +67,8 @@ class _EventScrubber:
             return tuple(map(self.scrub, value))
         if not isinstance(value, Struct):
             return value
-        rules = self._fields.get(type(value), {})
+        is_unclipped = isinstance(value, ev.Replaced) and value.form == "cleaned"
+        rules = self._unclipped if is_unclipped else self._fields.get(type(value), {})
         fields = ((name, getattr(value, name)) for name in value.__struct_fields__)
         return replace(value, **{name: rules.get(name, self.scrub)(old) for name, old in fields if old is not None})
 

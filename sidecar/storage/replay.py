@@ -69,7 +69,6 @@ def replay(
     position = base.position if base else None
     with _applying(base.session.revision if base else 0):
         replayer = Replayer(snapshots.with_items(base.session) if base else first_state(log), rewinds)
-    existing = set(checkpoints.revisions())
     saved_revision, saved_end = (position.head.revision, position.end) if position else (0, 0)
     for line in _between(log, position, until.revision):
         position, change = line.position, line.change()
@@ -77,7 +76,7 @@ def replay(
             replayer.apply(_before_item(change, until.before_item))
             break
         replayer.apply(change, position.head.next)
-        is_due = snapshots.needs_checkpoint(change, saved_revision) or change.revision in existing
+        is_due = snapshots.needs_checkpoint(change, saved_revision)
         if is_due or snapshots.is_long_replay(position.end - saved_end, replayer.session):
             checkpoints.save(Snapshot(replayer.session, position))
             saved_revision, saved_end = change.revision, position.end

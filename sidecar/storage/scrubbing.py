@@ -30,10 +30,13 @@ _VOCABULARY = (
     | {"cited_text", "annotations", "logprobs", "is_error", "cache_control", "thinking", "reasoning", "summary"}
     | {"reasoning_content", "reasoning_details", "extra_content", "output", "action", "operation", "command", "path"}
     | {"diff", "query", "queries", "result", "results", "error", "code", "outputs", "server_label", "tools"}
+    | {"commands", "stdout", "stderr", "outcome", "exit_code", "return_code", "error_code", "env", "timeout_ms"}
+    | {"start_index", "end_index", "document_index", "document_title", "page_age", "server_name", "caller", "enabled"}
     | {"description", "properties", "required", "items", "enum", "strict", "additionalProperties", "anyOf", "default"}
 )
 """The keys of the providers' formats. Any other key is somebody's text."""
 
+_FEW_LETTERS = 3
 _PUNCTUATION = frozenset('"{}[]:,')
 _STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -102,7 +105,7 @@ class Scrubber:
     def _object(self, fields: dict[str, Raw], *, is_free: bool) -> dict[str, Raw]:
         scrubbed: dict[str, Raw] = {}
         for key, raw in fields.items():
-            name = key if not is_free and key in _VOCABULARY else self.text(key)
+            name = key if not is_free and self._is_format_key(key) else self.text(key)
             if name != key and (name in scrubbed or name in fields):
                 name = f"{name} {len(scrubbed)}"
             data = bytes(raw)
@@ -110,6 +113,10 @@ class Scrubber:
         if not is_free and "signature" in fields and scrubbed.get("thinking") != fields.get("thinking"):
             scrubbed["signature"] = Raw(b'""')  # It no longer holds, and unsigned thinking stays out of requests.
         return scrubbed
+
+    def _is_format_key(self, key: str) -> bool:
+        """Providers add keys that we do not know, and a letter or two is part of many of those."""
+        return key in _VOCABULARY or (len(self._whole.text) <= _FEW_LETTERS and key != self._whole.text)
 
     def _field(self, key: str, data: bytes, siblings: dict[str, Raw]) -> bytes:
         if not data.startswith(b'"'):

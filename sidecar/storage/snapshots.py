@@ -1,5 +1,6 @@
 """The mirror and the checkpoints: a session as of one line of the log. A bad one counts as missing."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -108,8 +109,11 @@ class Checkpoints:
         self._read_only = read_only
 
     def revisions(self) -> list[int]:
-        stems = (path.stem for path in self._folder.glob("*.jsonl"))
-        return sorted(int(stem) for stem in stems if stem.isdecimal())
+        names = os.listdir(self._folder) if self._folder.is_dir() else []  # noqa: PTH208  Paths cost ten times more.
+        return sorted(int(stem) for name in names if (stem := name.removesuffix(".jsonl")).isdecimal())
+
+    def newest(self) -> int:
+        return max(self.revisions(), default=0)
 
     def nearest(self, log: LogReader, revision: int) -> Snapshot | None:
         """The newest sound one at or before `revision`."""

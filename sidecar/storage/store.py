@@ -81,6 +81,7 @@ class Store:
             lock = folder.acquire()
             on_failure.callback(lock.release)
             state, is_mirrored, warnings = _resume(folder)
+            folder.remove_leftovers(deep=not is_mirrored)
             store = cls(folder, lock, state, is_mirrored=is_mirrored)
             on_failure.pop_all()
         return Opened(store, state.session, warnings)
@@ -224,7 +225,6 @@ def _existing_folder(home: Path, session_id: str) -> SessionFolder:
 
 def _resume(folder: SessionFolder) -> tuple[Snapshot, bool, tuple[str, ...]]:
     """The newest state, whether the derived files show it, and what had to be set aside."""
-    folder.remove_leftovers()
     with LogReader(folder.log) as log:
         torn = log.leave_out_torn_line()
         mirror = loading.own_mirror(folder, log)

@@ -53,6 +53,7 @@ def tool_use(value):
         ("content", user("content"), user(MARK), 1),
         ('"', call('{"a":"\\""}'), call(f'{{"a":"{MARK}"}}'), 1),
         ("1", call('{"n":1,"m":true}'), call(f'{{"n":"{MARK}","m":true}}'), 1),
+        ("e", {**user("e"), "vendor_field": 1}, {**user(MARK), "vendor_field": 1}, 1),
         ("run", call("{}"), call("{}"), 0),
         ("1", blocks(image("AA1A")), blocks(image("AA1A")), 0),
         (SECRET, {**user("x"), SECRET: {"v": SECRET}}, {**user("x"), MARK: {"v": MARK}}, 2),
@@ -165,7 +166,9 @@ def test_redacting_a_text_that_is_nowhere_changes_nothing(home, text):
 def test_pieces_in_the_originals_stay(home):
     script = Script.create(home)
     script.append(user("my password is hunter2"), assistant("a password is needed"))
+    script.commit(ev.Replaced(2, raw(assistant("a password is needed")), 5, "cleaned"))
     assert script.redact("password is hunter2") == 1
+    assert script.session.history.entries[1].items[0].text == "a password is needed"
     assert script.message(2) == assistant("a password is needed")
 
 

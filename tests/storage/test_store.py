@@ -4,6 +4,7 @@ import shutil
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import get_args
 from zlib import crc32
 
 import pytest
@@ -287,3 +288,10 @@ def test_reads_and_forks_beside_commits_see_whole_changes(home):
         assert ids == list(range(1, len(ids) + 1))
         assert len(ids) % 2 == 0
         assert Script.open(home, f"fork{number}").stored_ids() == list(range(1, session.next_item))
+
+
+def test_the_manual_names_every_event_with_its_fields():
+    manual = (Path(__file__).parents[2] / "docs/storage.md").read_text(encoding="utf-8")
+    for event in get_args(ev.Event):
+        cells = [f"`{event.__struct_config__.tag}`", ", ".join(f"`{name}`" for name in event.__struct_fields__)]
+        assert " | ".join(cells).strip() + " |" in manual
