@@ -56,7 +56,7 @@ def apply(session: Session, event: ev.Event, sources: Sources) -> None:
             if earlier is None or event.from_item < earlier.from_item:
                 session.rewrite = Rewrite(event.reason, event.from_item)
         case ev.Sent():
-            session.rewrite = None
+            session.sent, session.rewrite = True, None
         case ev.Calibrated():
             session.calibration = event.calibration
         case ev.Limited():

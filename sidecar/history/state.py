@@ -5,6 +5,7 @@ from typing import Any, Self
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
+from sidecar.history import ranges
 from sidecar.history.items import Entry
 from sidecar.history.ledger import Ledger
 from sidecar_protocol.common import DialectName, IdRanges, Model
@@ -97,6 +98,11 @@ class History(Struct, omit_defaults=True):
     def messages(self) -> list[Entry]:
         return [*self.preamble, *self.head, *self.entries]
 
+    def first_difference(self, other: "History") -> int | None:
+        """The first item that is on only one of the two branches."""
+        differing = ranges.union(ranges.without(self.branch, other.branch), ranges.without(other.branch, self.branch))
+        return differing[0][0] if differing else None
+
 
 class Receipt(Struct, frozen=True, array_like=True):
     """The result of an append, for its idempotency key."""
@@ -107,7 +113,10 @@ class Receipt(Struct, frozen=True, array_like=True):
 
 
 class Session(Struct, omit_defaults=True):
-    """`rewrite` is set from a change of the prefix until a request that holds the change is handed out."""
+    """`rewrite` is set from a change of the prefix until a request that holds the change is handed out.
+
+    `sent` is whether any request ever was.
+    """
 
     id: str
     dialect: DialectName
@@ -124,6 +133,7 @@ class Session(Struct, omit_defaults=True):
     frame: Frame = field(default_factory=Frame)
     calibration: Calibration = field(default_factory=Calibration)
     limits: Limits = field(default_factory=Limits)
+    sent: bool = False
     rewrite: Rewrite | None = None
     receipts: dict[str, Receipt] = field(default_factory=dict)
     history: History = field(default_factory=History)
@@ -135,3 +145,8 @@ class Session(Struct, omit_defaults=True):
     def tokens(self) -> int:
         """Our own count of the request, before calibration."""
         return self.frame.system_tokens + self.frame.tools_tokens + self.history.tokens
+
+    @property
+    def budget(self) -> int:
+        declared = self.profile.model.context_window - self.profile.model.max_output_tokens
+        return min(declared, self.limits.budget or declared)

@@ -1,0 +1,60 @@
+"""Shortened text and arguments that say how to read the rest."""
+
+from typing import Any
+
+import msgspec
+
+from sidecar.history.items import Call
+from sidecar.history.names import distinct_names
+from sidecar.history.pointers import READ_TOOL
+from sidecar.history.tools import arguments_of
+
+_POINTER_CHARS = 70
+_SHORTEST_ARGUMENT = 200  # Longer than a path, so that a call still says what it acted on.
+
+
+def excerpt(text: str, keep: int, item_id: int, *, names: int = 0) -> str:
+    """`keep` characters at each end, and up to `names` characters of the names in between."""
+    if len(text) <= 2 * keep + _POINTER_CHARS:
+        return text
+    head, middle, tail = text[:keep], text[keep : len(text) - keep], text[len(text) - keep :]
+    index = ""
+    if names:
+        shown = distinct_names(f"{head} {tail}")
+        listed = " ".join(name for name in distinct_names(middle[: 200 * names]) if name not in shown)
+        index = (
+            f" Names in it: {listed[:names].rpartition(' ')[0] if len(listed) > names else listed}" if listed else ""
+        )
+    return (
+        f"{head}\n[… {len(middle):,} characters trimmed; {READ_TOOL} item {item_id} has them.{index}]\n{tail}".strip()
+    )
+
+
+def short_arguments(call: Call, keep: int, item_id: int) -> str:
+    """Still JSON, with the same keys, if it was JSON."""
+    value = arguments_of(call)
+    if isinstance(value, str):
+        return excerpt(call.arguments, keep, item_id)
+    try:
+        short = msgspec.json.encode(_shortened(value, keep, item_id)).decode()
+    except RecursionError:
+        return "{}"
+    return min(call.arguments, short, key=len)
+
+
+def _shortened(value: Any, keep: int, item_id: int) -> Any:
+    if isinstance(value, str):
+        return excerpt(value, keep, item_id) if len(value) > _SHORTEST_ARGUMENT else value
+    if isinstance(value, dict):
+        return {key: _shortened(each, keep, item_id) for key, each in value.items()}
+    if isinstance(value, list):
+        most = max(keep // 20, 3)
+        rest = [f"[… {len(value) - most} more; {READ_TOOL} item {item_id}]"] if len(value) > most else []
+        return [*(_shortened(each, keep // min(len(value), most), item_id) for each in value[:most]), *rest]
+    return value
+
+
+def clip(text: str, most: int) -> str:
+    """One line of at most `most` characters."""
+    line = " ".join(text[: 4 * most].split())
+    return line if len(line) <= most and len(text) <= 4 * most else line[: max(most - 1, 0)] + "…"

@@ -1,0 +1,95 @@
+"""The `stable` policy: results age by tokens and rounds, and go in rare batches that pay for the cache they break."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from sidecar.dialects.interface import Edit
+from sidecar.draft import Draft
+from sidecar.history import rounds
+from sidecar.history.items import Entry
+from sidecar.history.pointers import READ_TOOL
+from sidecar.history.tools import failure_of
+from sidecar.pruning.excerpts import clip, excerpt
+from sidecar.pruning.images import media_note
+from sidecar.pruning.shrinking import RESULTS, shrink
+
+_STUB_TOKENS = 30
+_WORTH_CLEARING = 100  # Tokens. A shorter result says more than its stub, for little more.
+_LEAST_CAP = 200
+
+
+class _Candidate(NamedTuple):
+    entry: Entry
+    clear: bool
+    gain: int
+
+
+def cap_on_arrival(draft: Draft, entry: Entry) -> None:
+    """Shortens a huge result before any request holds it, so that no prefix breaks."""
+    most = max(draft.share(draft.options.max_result_percent), _LEAST_CAP)
+    if entry.tokens > most * sum(item.kind == "tool_result" for item in entry.items):
+        with draft.reducing("cap", f"one result may take {most:,} tokens", unsent=True):
+            shrink(draft, entry, most, RESULTS)
+
+
+def prune(draft: Draft) -> list[Entry]:
+    """Returns the pruned entries as they were."""
+    if draft.used <= draft.level(draft.options.prune_above_percent):
+        return []
+    batch = _candidates(draft)
+    gain = sum(candidate.gain for candidate in batch)
+    if not batch or gain * 100 < draft.used * draft.options.prune_gain_percent:
+        return []
+    tools: defaultdict[int, dict[int, str]] = defaultdict(dict)
+    for exchange in rounds.exchanges(draft.history.entries, draft.spans):
+        if exchange.answerer:
+            tools[exchange.answerer.id][exchange.part] = exchange.call.name
+    with draft.reducing("prune", f"old tool results take {gain * 100 // draft.used}% of the request"):
+        for entry, clear, _ in batch:
+            if clear:
+                clear_results(draft, entry, tools[entry.id])
+            else:
+                keep = draft.options.prune_keep_chars
+                edits = {part: Edit(text=excerpt(entry.items[part].text, keep, entry.id)) for part in tools[entry.id]}
+                draft.edit(entry, edits, "trimmed")
+    return [candidate.entry for candidate in batch]
+
+
+def clear_results(draft: Draft, entry: Entry, tools: dict[int, str]) -> None:
+    """`tools` names the tool of each part to clear."""
+    edits = {}
+    for part, tool in tools.items():
+        item = entry.items[part]
+        size = f"{entry.full_tokens:,} tokens" if len(entry.items) == 1 else f"{len(item.text):,} characters"
+        outcome = "result" if failure_of(item) is None else "failed; result"
+        stub = f"[{clip(tool, 64)} {outcome} omitted ({size}); {READ_TOOL} item {entry.id} has it.]"
+        edits[part] = Edit(text=stub, evict={at: media_note(media, entry.id) for at, media in enumerate(item.media)})
+    draft.edit(entry, edits, "cleared")
+
+
+def _candidates(draft: Draft) -> list[_Candidate]:
+    """Past the protected stretch, long results are trimmed; past twice that, all but short ones are cleared."""
+    options = draft.options
+    protected = draft.share(options.prune_keep_percent)
+    pinned = {pin.item_id for pin in draft.history.pins}
+    found, newer_tokens, newer_rounds, after_reply = [], 0, 0, False
+    for entry in reversed(draft.history.entries):
+        is_result = entry.kind == "tool_result"
+        newer_rounds += after_reply and not entry.is_reply
+        after_reply = entry.is_reply
+        is_old = newer_tokens >= protected and newer_rounds >= options.prune_keep_rounds
+        if (
+            is_result
+            and is_old
+            and entry.tokens > _WORTH_CLEARING
+            and entry.form != "cleared"
+            and entry.id not in pinned
+        ):
+            length = sum(len(item.text) for item in entry.items)
+            if newer_tokens >= 2 * protected:
+                found.append(_Candidate(entry, True, entry.tokens - _STUB_TOKENS))
+            elif entry.is_intact and length > max(options.prune_trim_chars, 2 * options.prune_keep_chars):
+                kept = entry.tokens * 2 * options.prune_keep_chars // length
+                found.append(_Candidate(entry, False, entry.tokens - kept - _STUB_TOKENS))
+        newer_tokens += entry.tokens
+    return found
