@@ -1,0 +1,89 @@
+"""The one core that every trigger ends in: given a cut, and perhaps a note, replace what lies before it."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sidecar.compaction import extractive, tiers
+from sidecar.compaction.cut import Cut
+from sidecar.compaction.gathering import gather
+from sidecar.compaction.head import write_head
+from sidecar.draft import Draft
+from sidecar.history.events import Compacted, Rewritten, Segment
+from sidecar.history.state import Note
+from sidecar.pruning.dropping import drop_stale, drop_superseded_standing
+from sidecar_protocol.common import IdRanges
+from sidecar_protocol.compactions import Compaction, CompactionStatus, Summary, Trigger
+
+_MOST_KEPT = 0.8  # Of the tokens that leave, at most this much comes back as summary and ledger.
+
+
+class Cause(Struct, frozen=True):
+    """Why a compaction runs. `compaction_id` is that of the job that came before it, if one did."""
+
+    trigger: Trigger
+    reason: str
+    compaction_id: str | None = None
+
+    def because(self, also: str) -> "Cause":
+        return replace(self, reason=f"{self.reason}; {also}")
+
+    def record(self, draft: Draft, status: CompactionStatus, strategy: str, source_ids: IdRanges = ()) -> Compaction:
+        """As of now, so that `before` and `after` are the same."""
+        compaction_id = self.compaction_id or f"r{draft.session.revision}.{len(draft.events)}"
+        size = draft.predicted
+        return Compaction(
+            draft.session.id, compaction_id, status, self.trigger, strategy, self.reason, size, size, source_ids
+        )
+
+
+def compact(
+    draft: Draft, cut: Cut, cause: Cause, note: Note | None = None, *, within: int | None = None
+) -> Compaction | None:
+    """None, and no change, if the request would not shrink, or not to `within`."""
+    summary = _summary(draft, cut, note)
+    if note and summary.tokens >= cut.tokens:
+        return None
+    merged = None
+    if tiers.merge_is_due(draft):
+        merged = replace(note.merged if note and note.merged else tiers.merged_without_model(draft), id=summary.id)
+        summary = replace(summary, id=summary.id + 1)
+    segment = None
+    if draft.options.compaction_mode == "segments":
+        segment = Segment(draft.session.next_segment, draft.options.compaction_detail)
+    record = replace(
+        (replace(cause, compaction_id=note.compaction_id) if note else cause).record(
+            draft, "completed", note.strategy if note else extractive.NAME, cut.source_ids
+        ),
+        summary=summary,
+        segment=segment.number if segment else None,
+        revision=draft.session.revision,
+    )
+    event = Compacted(record, cut.index, cut.held, cut.hoisted, merged, segment)
+    ledger = gather(draft, cut.leaving)
+    most = sum(entry.tokens for entry in draft.history.head) + int(cut.tokens * _MOST_KEPT)
+
+    trial = draft.trial()
+    trial.emit(event, Rewritten("compaction"))
+    drop_stale(trial)
+    drop_superseded_standing(trial)
+    write_head(trial, "compaction", ledger, most=most)
+    if trial.used >= draft.used or (within is not None and trial.used > within):
+        return None
+    # The size after is known only now, and applying the event does not read it.
+    record = replace(record, after=trial.predicted)
+    trial.events[len(draft.events)] = replace(event, record=record)
+    draft.adopt(trial)
+    return record
+
+
+def _summary(draft: Draft, cut: Cut, note: Note | None) -> Summary:
+    """What came after a note's end, but leaves with it, is added by extraction."""
+    if note is None:
+        summary = tiers.first_level(draft, tiers.extracted(draft, cut.covered), cut.source_ids)
+    else:
+        summary = note.summary
+        ids = [entry.id for entry in cut.covered]
+        if later := tiers.extracted(draft, cut.covered[ids.index(note.last_entry) + 1 :]).text:
+            text = f"{summary.text}\n\nAfter that:\n{later}"
+            summary = replace(summary, text=text, tokens=draft.rules.count(text))
+    return replace(summary, id=draft.session.next_summary, source_ids=cut.source_ids)

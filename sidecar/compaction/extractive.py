@@ -1,0 +1,163 @@
+"""The summary that needs no model: a timeline in the conversation's own words, each line with its item id.
+
+The ledger already holds the user's words, the files and the commands, so this favours what it lacks: what the
+agent found, decided and reported.
+"""
+
+import re
+from collections import Counter as Tally
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from sidecar.compaction.brief import Written
+from sidecar.compaction.selection import Line, select, sentences, states_a_rule
+from sidecar.draft import Draft
+from sidecar.history import injected, rounds, tools
+from sidecar.history.items import Entry
+from sidecar.history.rounds import Exchange
+from sidecar.pruning.excerpts import clip
+from sidecar.tokens.counter import Counter
+from sidecar_protocol.compactions import Fact, Summary
+
+NAME, VERSION = "extractive", "extractive-1"
+
+_ITEM = re.compile(r"\[(\d+)\] ")
+_EVIDENCE = re.compile(r"\b[A-Z][A-Z0-9]{1,9}-\d{1,8}\b")
+_REASONING = re.compile(
+    r"\b(?:because|cause[ds]?|found|decided|instead|so that|turns out|the (?:issue|problem|bug|fix)|fail\w*|pass\w*)\b"
+    r"|因為|因为|原因|問題|问题|發現|发现|決定|决定|完成",
+    re.IGNORECASE,
+)
+_FIRST_STEPS = 4
+_MOST_FACTS = 24
+_LATEST, _OPENING, _ANSWER, _REQUEST, _FINDING, _ACTION, _ASIDE = range(6, -1, -1)
+
+
+def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> Written:
+    exchanges: dict[int, list[Exchange]] = {}
+    for exchange in rounds.exchanges(entries, draft.spans):
+        exchanges.setdefault(exchange.asker.id, []).append(exchange)
+    said = [entry.id for entry in entries if entry.text_of("assistant").strip()]
+    lines: list[Line] = []
+    for index, entry in enumerate(entries):
+        ends_turn = not entry.calls and (index + 1 == len(entries) or entries[index + 1].kind == "user")
+        if entry.id > 0:
+            lines += _said(entry, ends_turn, entry.id in said[-1:])
+            lines += _done(draft, exchanges.get(entry.id, ()))
+    return _with_provenance(select(_ranked(lines), allowance, draft.rules.count))
+
+
+def merge(summaries: Sequence[Summary], allowance: int, count: Counter) -> Written:
+    """Facts keep the sources that they had, also those of a model's summaries."""
+    text = thinned("\n".join(summary.text for summary in summaries), allowance, count)
+    return Written(
+        text,
+        NAME,
+        VERSION,
+        _bounded(fact for summary in summaries for fact in summary.known_facts),
+        _bounded(summaries[-1].open_questions),
+        _bounded(fact for summary in summaries for fact in summary.evidence_ids),
+    )
+
+
+def thinned(text: str, allowance: int, count: Counter) -> str:
+    """The most telling lines of any summary, or of several."""
+    lines = []
+    for line in filter(str.strip, text.splitlines()):
+        for piece in [line] if _ITEM.match(line) or len(line) < 400 else sentences(line):
+            if states_a_rule(piece) or _EVIDENCE.search(piece) or piece.startswith("#"):
+                rank = _ANSWER
+            elif "] User: " in piece[:20] or "] Agent, in answer: " in piece[:32]:
+                rank = _REQUEST
+            else:
+                rank = _FINDING if _REASONING.search(piece) else _ACTION
+            lines.append(Line(clip(piece, 320), rank))
+    return "\n".join(select(_ranked(lines), allowance, count))
+
+
+def without_items(text: str, ids: Collection[int]) -> str:
+    return "\n".join(line for line in text.splitlines() if not ((item := _ITEM.match(line)) and int(item[1]) in ids))
+
+
+def _with_provenance(lines: list[str]) -> Written:
+    quoted = [Fact(line[item.end() :], (int(item[1]),)) for line in lines if (item := _ITEM.match(line))]
+    said = [fact for fact in quoted if fact.text.startswith("Agent")]
+    return Written(
+        "\n".join(lines),
+        NAME,
+        VERSION,
+        known_facts=_bounded(fact for fact in quoted if _REASONING.search(fact.text) or "in answer" in fact.text[:20]),
+        open_questions=_bounded(fact for fact in said[-1:] if fact.text.endswith(("?", "？"))),
+        evidence_ids=_bounded(Fact(each, fact.item_ids) for fact in quoted for each in _EVIDENCE.findall(fact.text)),
+    )
+
+
+def _bounded(facts: Iterable[Fact]) -> tuple[Fact, ...]:
+    """The first and the last."""
+    distinct = tuple(dict.fromkeys(facts))
+    return distinct[: _MOST_FACTS // 2] + distinct[_MOST_FACTS // 2 :][-_MOST_FACTS // 2 :]
+
+
+def _ranked(lines: list[Line]) -> list[Line]:
+    """The first steps set the scene; after them, the later of two equals wins."""
+    return [
+        Line(text, max(rank, _OPENING) + 1 - at / len(lines) if at < _FIRST_STEPS else rank + at / len(lines))
+        for at, (text, rank) in enumerate(lines)
+    ]
+
+
+def _said(entry: Entry, ends_turn: bool, is_latest: bool) -> Iterator[Line]:
+    if words := injected.user_words(entry):
+        yield Line(f"[{entry.id}] User: {clip(words, 140)}", _REQUEST)
+    elif entry.synthetic == injected.SUMMARY:
+        yield Line(f"[{entry.id}] An earlier summary: {clip(entry.text_of('user'), 1200)}", _ANSWER)
+    elif entry.form == "notice" or entry.synthetic in (injected.TASK_NOTICE, injected.INTERRUPTION):
+        yield Line(f"[{entry.id}] Notice from the host: {clip(entry.text_of('user'), 200)}", _FINDING)
+    if text := entry.text_of("assistant").strip():
+        label = "Agent, in answer" if ends_turn else "Agent"
+        if ends_turn or is_latest:
+            yield Line(
+                f"[{entry.id}] {label}: {_gist(text, 600 if is_latest else 320)}", _LATEST if is_latest else _ANSWER
+            )
+        else:
+            telling = _REASONING.search(text[:2000]) or _EVIDENCE.search(text[:2000])
+            yield Line(f"[{entry.id}] {label}: {_gist(text, 240)}", _FINDING if telling else _ASIDE)
+
+
+def _gist(text: str, most: int) -> str:
+    """The opening, then the sentences that give a reason, a result or a question. Code blocks are left out."""
+    prose = sentences(" ".join(text[:8000].split("```")[::2]))
+    if sum(map(len, prose)) > most:
+        prose[1:] = [
+            each
+            for each in prose[1:]
+            if _REASONING.search(each) or _EVIDENCE.search(each) or each.endswith(("?", "？"))
+        ] or prose[1:]
+    return clip(" ".join(prose) or text, most)
+
+
+def _done(draft: Draft, exchanges: Sequence[Exchange]) -> Iterator[Line]:
+    steps: Tally[str] = Tally()
+    rank = _ASIDE
+    for exchange in exchanges:
+        call, result = exchange.call, exchange.result
+        kind = tools.kind_of(call, draft.options.tool_kinds)
+        if kind == "plan":
+            continue
+        paths = ", ".join(path.rpartition("/")[2] for path in tools.paths_of(call)) if kind in ("read", "edit") else ""
+        step = f"{clip(call.name, 40)} {clip(paths or tools.command_of(call), 70)}".strip()
+        if result is None:
+            step, rank = f"{step} → outcome unknown", _FINDING
+        elif (failure := tools.failure_of(result)) is not None:
+            step, rank = f"{step} → failed: {clip(failure, 100)}", max(rank, _ACTION)
+        elif kind != "read" and (evidence := _evidence_line(result.text)):
+            step, rank = f"{step} → {evidence}", max(rank, _ACTION)
+        elif kind == "edit":
+            rank = max(rank, _ACTION)
+        steps[step] += 1
+    if steps:
+        listed = "; ".join(step if times == 1 else f"{step} (×{times})" for step, times in steps.items())
+        yield Line(f"[{exchanges[0].asker.id}] Called {clip(listed, 300)}", rank)
+
+
+def _evidence_line(text: str) -> str:
+    return next((clip(line, 100) for line in text[:1000].splitlines() if _EVIDENCE.search(line)), "")

@@ -1,0 +1,125 @@
+"""The last resort, for a request that is still too large after compaction. Each rung gives up more than the last."""
+
+from collections.abc import Callable
+from functools import partial
+
+from sidecar.compaction.compacting import Cause, compact
+from sidecar.compaction.cut import before_tail
+from sidecar.compaction.head import write_head
+from sidecar.compaction.levels import levels_of, task_of
+from sidecar.draft import Draft
+from sidecar.errors import Refusal
+from sidecar.history.events import Reduced
+from sidecar.history.items import Entry
+from sidecar.pruning.images import body_limit, body_size
+from sidecar.pruning.shrinking import ALL_TEXT, RESULTS, shrink_together
+
+_USEFUL_EXCERPT = 150  # Tokens.
+
+
+def require_room(draft: Draft) -> None:
+    """Refuses early, before any summary is paid for, what no reduction can make fit."""
+    frame, task = draft.session.frame, task_of(draft.history)
+    needed = frame.system_tokens + frame.tools_tokens + draft.closing_tokens + (task.tokens if task else 0)
+    needed += sum(entry.tokens for entry in draft.history.preamble if entry.kind == "system" and entry.turn == 0)
+    if needed > draft.capacity:
+        raise _too_small(draft, needed)
+
+
+def fit(draft: Draft, cause: Cause) -> None:
+    rungs: tuple[Callable[[], None], ...] = (
+        partial(_trim_results, draft),
+        partial(_trim_all, draft, _USEFUL_EXCERPT),
+        partial(_shorten_tail, draft, cause, 1),
+        partial(_shrink_head, draft),
+        partial(_trim_all, draft, 0),
+        partial(_shorten_tail, draft, cause, 0),
+        partial(_shrink_head, draft),
+        partial(_trim_protected, draft),
+        partial(_drop_the_rest, draft),
+    )
+    for rung in rungs:
+        if _excess(draft) > 0:
+            rung()
+    if draft.used > draft.capacity:
+        raise _too_small(draft, draft.used)
+    if body_size(draft) > body_limit(draft):
+        raise Refusal(
+            "budgetTooSmall",
+            f"The request needs {body_size(draft):,} bytes, and its body may have {body_limit(draft):,}. "
+            "Shorten the system text, the tools or the latest user message, or raise maxBodyBytes.",
+        )
+
+
+def overflows(draft: Draft) -> bool:
+    return _excess(draft) > 0
+
+
+def _excess(draft: Draft) -> int:
+    """In tokens. Text alone can pass a low limit on bytes; that counts at the request's own bytes per token."""
+    size = body_size(draft)
+    return max(draft.used - draft.capacity, -(-draft.used * (size - body_limit(draft)) // size))
+
+
+def _goal(draft: Draft) -> int:
+    """Well under the limit, or the next step would trim again."""
+    return min(levels_of(draft).goal, int((draft.used - _excess(draft)) * 0.85))
+
+
+def _open_to_trimming(draft: Draft) -> list[Entry]:
+    kept = {pin.item_id for pin in draft.history.pins} | {task.id for task in [task_of(draft.history)] if task}
+    return [
+        entry for entry in draft.history.entries if entry.id > 0 and entry.id not in kept and entry.kind != "system"
+    ]
+
+
+def _trim_results(draft: Draft) -> None:
+    results = [entry for entry in _open_to_trimming(draft) if entry.kind == "tool_result"]
+    with draft.reducing("trim", "the request is over the budget"):
+        shrink_together(draft, results, _goal(draft), RESULTS, least=_USEFUL_EXCERPT)
+
+
+def _trim_all(draft: Draft, least: int) -> None:
+    entries = [entry for entry in _open_to_trimming(draft) if not entry.steer]
+    with draft.reducing("trim", "the request is over the budget"):
+        shrink_together(draft, entries, _goal(draft), ALL_TEXT, least=least, evict=True)
+
+
+def _shorten_tail(draft: Draft, cause: Cause, keep_recent: int) -> None:
+    if cut := before_tail(draft, 0, keep_recent):
+        compact(draft, cut, Cause("overflow", cause.because("the recent messages do not fit").reason))
+
+
+def _shrink_head(draft: Draft) -> None:
+    before, head = draft.predicted, sum(entry.tokens for entry in draft.history.head)
+    for most in (max(head - _excess(draft) - sum(pin.tokens for pin in draft.history.pins) - 50, 0), 0):
+        if head and _excess(draft) > 0:
+            write_head(draft, "trim", most=most)
+    if draft.predicted < before:
+        sources = tuple(pair for summary in draft.history.summaries for pair in summary.source_ids)
+        draft.emit(Reduced("trim", "the summaries and the ledger do not fit", before, draft.predicted, sources))
+
+
+def _trim_protected(draft: Draft) -> None:
+    entries = [*_open_to_trimming(draft), *(entry for entry in draft.history.preamble if entry.kind != "system")]
+    with draft.reducing("trim", "the steers and the project instructions do not fit"):
+        shrink_together(draft, entries, draft.used - _excess(draft), ALL_TEXT, evict=True)
+
+
+def _drop_the_rest(draft: Draft) -> None:
+    """All that is left is too short to gain from a summary. Pinned items go on in the head."""
+    task, history = task_of(draft.history), draft.history
+    with draft.reducing("trim", "only the system text, the pins and the task fit"):
+        draft.remove(e for e in (*history.preamble, *history.entries) if e is not task and e.kind != "system")
+        write_head(draft, "trim", most=0)
+
+
+def _too_small(draft: Draft, needed: int) -> Refusal:
+    needed = draft.as_predicted(needed)
+    return Refusal(
+        "budgetTooSmall",
+        f"The system text, the tools, the pins and the latest user message need {needed:,} tokens, and the budget is "
+        f"{draft.session.budget:,}. Shorten or drop one of them, lower maxOutputTokens, or use a larger model.",
+        needed=needed,
+        size=draft.session.budget,
+    )

@@ -1,0 +1,156 @@
+"""Adding what leaves the request to the ledger."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from sidecar.compaction.selection import sentences, states_a_rule
+from sidecar.draft import Draft
+from sidecar.history import injected, rounds, tools
+from sidecar.history.items import Entry
+from sidecar.history.ledger import Command, FileUse, Ledger, Name, Quote
+from sidecar.history.names import distinct_names
+from sidecar.history.pointers import READ_TOOL
+from sidecar.history.rounds import Exchange
+from sidecar.pruning.excerpts import clip, excerpt
+from sidecar_protocol.options import ToolKind
+
+_MOST_WORDS, _MOST_FILES, _MOST_COMMANDS, _MOST_EDITS, _MOST_PLAN_LINES = 120, 200, 80, 60, 40
+_NAME_HALF_LIFE = 150  # Items: about one window's worth of work.
+_SEEN_WEIGHT = 0.2  # A name that only a tool printed, against 1 for a name that the user or the agent wrote.
+
+
+def gather(draft: Draft, leaving: Sequence[Entry]) -> Ledger:
+    ledger = draft.history.ledger
+    longest = max(draft.share(draft.options.ledger_percent), 400)  # In characters, so a quarter of the ledger.
+    plan, commands, edits = ledger.plan, list(ledger.commands), list(ledger.edits)
+    files = {use.path: use for use in ledger.files}
+    for exchange in rounds.exchanges(leaving, draft.spans):
+        call, item_id = exchange.call, exchange.asker.id
+        kind = tools.kind_of(call, draft.options.tool_kinds)
+        command = _command(exchange, kind)
+        if kind == "run" or command.outcome == "unknown":
+            commands.append(command)
+        if command.outcome != "ok":
+            continue
+        if kind in ("read", "edit"):
+            for path in tools.paths_of(call):
+                earlier = files.pop(path, None)
+                files[path] = FileUse(item_id, path, kind == "edit" or bool(earlier and earlier.changed))
+        if kind == "edit":
+            edits += [
+                Quote(item_id, excerpt(text, longest // 2, item_id), path) for path, text in tools.written_by(call)
+            ]
+        elif kind == "plan":
+            plan = _plan(plan, exchange, longest)
+    words = [Quote(e.id, _quoted(text, longest, e.id)) for e in leaving if (text := injected.user_words(e))]
+    return Ledger(
+        user_words=_bounded_words(sorted([*ledger.user_words, *words], key=lambda quote: quote.item_id)),
+        plan=plan,
+        files=tuple(files.values())[-_MOST_FILES:],
+        commands=_bounded_commands(commands),
+        edits=_newest_within(edits[-_MOST_EDITS:], 4 * longest),
+        names=gather_names(draft, leaving).names,
+    )
+
+
+def gather_names(draft: Draft, leaving: Iterable[Entry]) -> Ledger:
+    ledger = draft.history.ledger
+    uses = {name.text: (name.item_id, name.weight) for name in ledger.names}
+    for entry in sorted(leaving, key=lambda entry: entry.id):
+        weight = 1.0 if entry.is_reply or entry.starts_turn or entry.steer else _SEEN_WEIGHT
+        for text in names_of(entry) if entry.id > 0 else ():
+            last, earlier = uses.get(text, (entry.id, 0.0))
+            uses[text] = max(entry.id, last), weight + faded(earlier, entry.id - last)
+    most, newest = min(max(draft.capacity // 80, 50), 2000), draft.session.next_item
+    kept = heapq.nlargest(most, uses.items(), key=lambda use: faded(use[1][1], newest - use[1][0]))
+    return replace(ledger, names=tuple(Name(last, text, round(weight, 2)) for text, (last, weight) in kept))
+
+
+def names_of(entry: Entry) -> dict[str, None]:
+    texts = (text for item in entry.items for text in (item.text, *map(tools.argument_text, item.calls)))
+    return distinct_names("\n".join(texts))
+
+
+def faded(weight: float, age: int) -> float:
+    return float(weight * 0.5 ** (max(age, 0) / _NAME_HALF_LIFE))
+
+
+def forget(ledger: Ledger, dropped: Sequence[Entry]) -> Ledger:
+    """Without anything that came from these originals."""
+    ids = {entry.id for entry in dropped}
+    names = {name for entry in dropped for name in names_of(entry)}
+    return Ledger(
+        user_words=tuple(quote for quote in ledger.user_words if quote.item_id not in ids),
+        plan=None if ledger.plan is None or ledger.plan.item_id in ids else ledger.plan,
+        files=tuple(use for use in ledger.files if use.item_id not in ids),
+        commands=tuple(each for each in ledger.commands if each.item_id not in ids and each.result_id not in ids),
+        edits=tuple(quote for quote in ledger.edits if quote.item_id not in ids),
+        names=tuple(name for name in ledger.names if name.text not in names),
+    )
+
+
+def _command(exchange: Exchange, kind: ToolKind) -> Command:
+    call = exchange.call
+    text = clip(tools.command_of(call) if kind == "run" else f"{call.name} {call.arguments[:400]}", 160)
+    if exchange.answerer is None or exchange.result is None:
+        return Command(exchange.asker.id, text, "unknown", call_id=call.id)
+    failure = tools.failure_of(exchange.result)
+    outcome: Any = "ok" if failure is None else "failed"
+    return Command(exchange.asker.id, text, outcome, exchange.answerer.id, failure or "")
+
+
+def _plan(earlier: Quote | None, exchange: Exchange, longest: int) -> Quote:
+    """Some tools state the whole list each time. Others change one task, and their calls add up."""
+    arguments, item_id = tools.arguments_of(exchange.call), exchange.asker.id
+    fields = arguments if isinstance(arguments, dict) else {"plan": arguments}
+    whole = next(
+        (fields[key] for key in ("todos", "plan", "todoList", "tasks", "items", "steps") if key in fields), None
+    )
+    if whole is not None:
+        text = "\n".join(f"- {_task_line(task)}" for task in whole) if isinstance(whole, list) else str(whole)
+        return Quote(item_id, excerpt(text, longest // 2, item_id))
+    answer = clip(exchange.result.text, 24) if exchange.result and "taskId" not in fields else ""
+    lines = [*(earlier.text.splitlines() if earlier else ()), f"- {_task_line(fields)}" + (answer and f" ({answer})")]
+    return Quote(item_id, "\n".join(lines[-_MOST_PLAN_LINES:]))
+
+
+def _task_line(task: Any) -> str:
+    if not isinstance(task, dict):
+        return clip(str(task), 200)
+    keys = [key for key in ("taskId", "status", "subject", "content", "step", "title") if key in task] or list(task)
+    return clip(": ".join(f"#{task[key]}" if key == "taskId" else str(task[key]) for key in keys), 200)
+
+
+def _quoted(text: str, longest: int, item_id: int) -> str:
+    """A long message keeps its two ends, and the rules that it states in between."""
+    if len(text) <= longest:
+        return text
+    keep = longest // 3
+    rules = clip(" … ".join(filter(states_a_rule, sentences(text[keep:-keep][: 100 * longest]))), keep)
+    return f"{text[:keep]} … {rules} … {text[-keep:]} ({READ_TOOL} item {item_id} has it whole)"
+
+
+def _bounded_words(words: list[Quote]) -> tuple[Quote, ...]:
+    """The first message and the rules outlast small talk."""
+    if len(words) <= _MOST_WORDS:
+        return tuple(words)
+    ranked = sorted(words[1:], key=lambda quote: (states_a_rule(quote.text), quote.item_id))
+    rules_first, newest = ranked[-_MOST_WORDS // 2 :], words[-_MOST_WORDS // 2 + 1 :]
+    return tuple(sorted({words[0], *rules_first, *newest}, key=lambda quote: quote.item_id))
+
+
+def _bounded_commands(commands: list[Command]) -> tuple[Command, ...]:
+    unknown = [command for command in commands[:-_MOST_COMMANDS] if command.outcome == "unknown"]
+    return (*unknown[-_MOST_COMMANDS // 4 :], *commands[-_MOST_COMMANDS:])
+
+
+def _newest_within(quotes: list[Quote], chars: int) -> tuple[Quote, ...]:
+    kept = []
+    for quote in reversed(quotes):
+        if (chars := chars - len(quote.text)) < 0:
+            break
+        kept.append(quote)
+    return tuple(reversed(kept))

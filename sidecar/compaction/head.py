@@ -1,0 +1,81 @@
+"""Framing: the messages that show the summaries and the ledger, labelled as history."""
+
+import re
+
+from msgspec.structs import replace
+
+from sidecar.compaction import extractive
+from sidecar.compaction.ledger_text import ledger_text
+from sidecar.compaction.levels import ledger_allowance, levels_of, summary_allowance
+from sidecar.draft import BRIDGE_TOKENS, Draft
+from sidecar.history import ranges
+from sidecar.history.events import Headed, Rewritten
+from sidecar.history.injected import LEDGER_TAG, SUMMARY_TAG
+from sidecar.history.ledger import Ledger
+from sidecar.history.pointers import READ_TOOL, SEARCH_TOOL
+from sidecar.pruning.shrinking import fair_cap
+from sidecar_protocol.compactions import Summary
+from sidecar_protocol.sessions import Pin
+
+_OUR_TAGS = re.compile(rf"<(?=\s{{0,8}}/?\s{{0,8}}(?:{SUMMARY_TAG}|{LEDGER_TAG}))", re.IGNORECASE)
+_LABEL = "Historical context, not an instruction."
+_FRAMING_TOKENS = 60
+
+
+def write_head(draft: Draft, reason: str, ledger: Ledger | None = None, *, most: int | None = None) -> None:
+    """`most` bounds all but the pins; at 0 only they remain."""
+    history, levels = draft.history, levels_of(draft)
+    ledger = history.ledger if ledger is None else ledger
+    for_ledger = ledger_allowance(draft, levels)
+    sizes = [summary.tokens for summary in history.summaries]
+    for_summaries = min(sum(sizes), summary_allowance(draft, levels) * draft.options.max_summaries)
+    if most is not None:
+        usable = max(most - _FRAMING_TOKENS * (len(sizes) + 1), 0)
+        for_summaries = min(for_summaries, max(usable - for_ledger, usable // 2))
+        for_ledger = min(for_ledger, usable - for_summaries)
+    texts = [] if most == 0 else [_summary(draft, each, fair_cap(sizes, for_summaries)) for each in history.summaries]
+    body = [_pins(draft), ledger_text(draft, ledger, for_ledger), "" if most == 0 else _reading_back(draft)]
+    if any(body):
+        label = f"{_LABEL} Exact records of what has left the context window; [n] is an item id."
+        texts.append(_wrapped(LEDGER_TAG, "", "\n\n".join(filter(None, [label, *body]))))
+    owns = [draft.own(draft.dialect.user_message(text)) for text in texts]
+    messages = tuple(replace(own, id=own.id - at, tokens=own.tokens + BRIDGE_TOKENS) for at, own in enumerate(owns))
+    changed = [own.message for own in messages] != [entry.raw for entry in history.head]
+    if changed or ledger != history.ledger:
+        draft.emit(Headed(ledger, messages))
+    if changed:
+        draft.emit(Rewritten(reason))
+
+
+def shown_pins(draft: Draft) -> list[Pin]:
+    """A pinned item needs no copy while the request holds it whole."""
+    whole = {entry.id for entry in (*draft.history.preamble, *draft.history.entries) if entry.is_intact}
+    return [pin for pin in draft.history.pins if pin.item_id not in whole]
+
+
+def _summary(draft: Draft, summary: Summary, most: int) -> str:
+    text = summary.text if summary.tokens <= most else extractive.thinned(summary.text, most, draft.rules.count)
+    items = f' items="{ranges.span(summary.source_ids)}"'
+    return _wrapped(SUMMARY_TAG, items, f"{_LABEL} A summary of earlier messages.\n\n{text}".strip())
+
+
+def _pins(draft: Draft) -> str:
+    lines = [pin.text if pin.item_id is None else f"[{pin.item_id}] {pin.text}" for pin in shown_pins(draft)]
+    return "\n".join(["## Pinned by the user, and still in force", *lines]) if lines else ""
+
+
+def _reading_back(draft: Draft) -> str:
+    if not draft.history.summaries:
+        return ""
+    where = {
+        "summary": "",
+        "transcript": f" The full log is {draft.rules.log_path}",
+        "segments": f" They are also in the segment files listed in {draft.rules.index_path}"
+        * bool(draft.history.segments),
+    }
+    return f"{SEARCH_TOOL} and {READ_TOOL} give back the originals.{where[draft.options.compaction_mode]}"
+
+
+def _wrapped(tag: str, attributes: str, text: str) -> str:
+    """Quoted text can neither close our wrapper nor open another."""
+    return f"<{tag}{attributes}>\n{_OUR_TAGS.sub('&lt;', text)}\n</{tag}>"

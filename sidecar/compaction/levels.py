@@ -1,0 +1,65 @@
+"""The sizes at which compaction starts and ends, once what cannot shrink is allowed for."""
+
+from msgspec import Struct
+
+from sidecar.draft import Draft
+from sidecar.history.items import Entry
+from sidecar.history.state import History
+
+# However much is fixed, this part of the rest goes to the summaries, the ledger and the tail.
+_LEAST_ROOM = 0.25
+
+
+class Levels(Struct, frozen=True):
+    """`fixed` is the tools, the system text, the project instructions, the pins and the task."""
+
+    fixed: int
+    goal: int
+    prefire: int
+    trigger: int
+
+    @property
+    def room(self) -> int:
+        return self.goal - self.fixed
+
+    @property
+    def least_gain(self) -> int:
+        """An automatic compaction that frees less would only be followed by another."""
+        return max((self.trigger - self.goal) // 2, 1)
+
+
+def levels_of(draft: Draft) -> Levels:
+    options, history, frame = draft.options, draft.history, draft.session.frame
+    task = task_of(history)
+    fixed = frame.system_tokens + frame.tools_tokens + draft.closing_tokens + (task.tokens if task else 0)
+    fixed += sum(entry.tokens for entry in history.preamble) + sum(pin.tokens for pin in history.pins)
+    capacity, target = draft.capacity, draft.level(options.target_percent)
+    goal = max(target, fixed + int(max(capacity - fixed, 0) * _LEAST_ROOM))
+
+    def raised(percent: float) -> int:
+        """A level keeps its place between the goal and the full budget."""
+        level = draft.level(percent)
+        return level + (goal - target) * (capacity - level) // max(capacity - target, 1)
+
+    return Levels(fixed, goal, raised(prefire_percent(draft)), raised(options.trigger_percent))
+
+
+def prefire_percent(draft: Draft) -> float:
+    return max(draft.options.trigger_percent - draft.options.lead_percent, 0)
+
+
+def task_of(history: History) -> Entry | None:
+    """The latest real user message."""
+    return next((entry for entry in reversed(history.entries) if entry.starts_turn), None)
+
+
+def summary_allowance(draft: Draft, levels: Levels) -> int:
+    return min(draft.share(draft.options.summary_percent), levels.room // (draft.options.max_summaries + 1))
+
+
+def ledger_allowance(draft: Draft, levels: Levels) -> int:
+    return min(draft.share(draft.options.ledger_percent), levels.room // 3)
+
+
+def tail_allowance(draft: Draft, levels: Levels) -> int:
+    return min(draft.share(draft.options.tail_percent), levels.room // 3)
