@@ -1,0 +1,70 @@
+"""The system text, tools and settings that `context/prepare` brings, and keeping all counts current."""
+
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Raw, UnsetType
+
+from sidecar.dialects.interface import BadMessage
+from sidecar.draft import BRIDGE_TOKENS, Draft
+from sidecar.errors import Refusal
+from sidecar.history.events import Calibrated, Framed, Recounted, Rewritten
+from sidecar.history.state import NULL, Calibration, Frame
+from sidecar_protocol.context import PrepareParams
+
+_SYSTEM_FRAMING = 4
+_EMPTY_LIST = Raw(b"[]")
+
+
+def reframe(draft: Draft, params: PrepareParams) -> None:
+    old = draft.session.frame
+    system, tools = _given(params.system, old.system), _given(params.tools, old.tools)
+    settings = _given(params.settings, old.settings)
+    if (system, tools, settings) == (old.system, old.tools, old.settings):
+        return
+    draft.emit(Framed(_counted(draft, system, tools, Raw(b"{}") if settings == _EMPTY_LIST else settings)))
+    if draft.session.sent:
+        for name, before, after in (("system", old.system, system), ("tools", old.tools, tools)):
+            if before != after and _bare(draft, before) != _bare(draft, after):
+                draft.emit(Rewritten(name))
+
+
+def recount(draft: Draft) -> None:
+    """For when the vocabulary arrives, the model changes or a redaction alters the text."""
+    frame = draft.session.frame
+    tokens = {e.id: draft.cost(e.items) + BRIDGE_TOKENS * (e.form == "head") for e in draft.history.messages}
+    changed = {entry.id: tokens[entry.id] for entry in draft.history.messages if entry.tokens != tokens[entry.id]}
+    if draft.history.estimated != draft.rules.count.estimated and draft.session.calibration.reported:
+        draft.emit(Calibrated(Calibration()))
+    draft.emit(Recounted(changed, draft.rules.count.estimated))
+    if (recounted := _counted(draft, frame.system, frame.tools, frame.settings)) != frame:
+        draft.emit(Framed(recounted))
+
+
+def _given(value: Raw | UnsetType, stored: Raw) -> Raw:
+    return stored if value is UNSET or value == stored else Raw(msgspec.json.format(value, indent=-1))
+
+
+def _counted(draft: Draft, system: Raw, tools: Raw, settings: Raw) -> Frame:
+    count = draft.rules.count
+    if not isinstance(_decoded(tools, "tools"), list | None):
+        raise Refusal("invalidParams", "tools must be an array of tool definitions, or null.", field="tools")
+    try:
+        system_tokens = (
+            0 if system == NULL else _SYSTEM_FRAMING + count(draft.dialect.system_text(_decoded(system, "system")))
+        )
+    except BadMessage as problem:
+        raise Refusal("invalidParams", f"system is not valid: {problem}", field="system") from None
+    tools_tokens = 0 if tools in (NULL, _EMPTY_LIST) else count(msgspec.json.encode(_bare(draft, tools)).decode())
+    return Frame(system, tools, settings, system_tokens, tools_tokens)
+
+
+def _bare(draft: Draft, raw: Raw) -> Any:
+    return None if raw == NULL else draft.dialect.without_markers(msgspec.json.decode(raw))
+
+
+def _decoded(raw: Raw, field: str) -> Any:
+    try:
+        return msgspec.json.decode(raw)
+    except msgspec.DecodeError as error:
+        raise Refusal("invalidParams", f"{field} cannot be read: {error}.", field=field) from None

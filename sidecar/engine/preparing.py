@@ -1,0 +1,187 @@
+"""`context/prepare`: repair, compact if due, prune, evict, fit, then the reminder."""
+
+from msgspec import Struct
+
+from sidecar.compaction.compacting import Cause, compact
+from sidecar.compaction.cut import Cut, before_tail
+from sidecar.compaction.fitting import fit, overflows, require_room
+from sidecar.compaction.gathering import gather_names
+from sidecar.compaction.head import write_head
+from sidecar.compaction.levels import Levels, levels_of, prefire_percent, tail_allowance
+from sidecar.compaction.notes import valid_note
+from sidecar.compaction.orders import Order, compaction_order, prefire_order
+from sidecar.draft import BRIDGE_TOKENS, Draft
+from sidecar.engine import reasoning
+from sidecar.engine.appending import require_revision
+from sidecar.engine.framing import reframe
+from sidecar.engine.handed import Handed
+from sidecar.engine.repair import repair
+from sidecar.engine.status import usage_of
+from sidecar.history.events import Noted, Sent
+from sidecar.pruning import classic, images, stable
+from sidecar.pruning.dropping import drop_stale
+from sidecar_protocol.context import PrepareParams, PrepareResult
+
+
+class Wanted(Struct, frozen=True):
+    """A summary that a model should write."""
+
+    order: Order
+    cause: Cause
+
+
+class Prepared(Struct, frozen=True):
+    """`wanted` is a summary to start in the background."""
+
+    result: PrepareResult
+    handed: Handed
+    wanted: Wanted | None = None
+    warning: str | None = None
+
+
+class MustWait(Exception):
+    """The request cannot fit until a model has written a summary."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.wanted = wanted
+
+
+class Fallback(Struct, frozen=True):
+    """Why the summary is to be extracted, and the job that this takes over from, if any."""
+
+    reason: str
+    compaction_id: str | None = None
+
+
+def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> Prepared:
+    require_revision(draft.base, params.expected_revision)
+    reframe(draft, params)
+    repair(draft)
+    reasoning.unbind(draft)
+    if params.reminder and params.reminder.strip():
+        draft.closing = params.reminder
+        draft.closing_tokens = draft.own(draft.dialect.user_message(params.reminder)).tokens + BRIDGE_TOKENS
+    wanted = _make_room(draft, params.expect_tokens, fallback)
+    reasoning.unbind(draft)
+    reasoning.keep_reminder(draft)
+    rewrite = draft.session.rewrite if draft.session.sent else None
+    if draft.session.rewrite or not draft.session.sent:
+        draft.emit(Sent())
+    request = draft.render(draft.closing)
+    result = PrepareResult(request.messages, usage_of(draft), draft.result().revision, request.system, rewrite)
+    return Prepared(result, Handed.of(draft), wanted, _crowding(draft))
+
+
+def preview(draft: Draft) -> PrepareResult:
+    """Shows open calls with the fillers that they would get. The caller throws the draft away."""
+    repair(draft)
+    request = draft.render(None)
+    return PrepareResult(request.messages, usage_of(draft), draft.base.revision, request.system)
+
+
+def may_prefire(draft: Draft) -> bool:
+    """A quick first test for `prefire`."""
+    return draft.options.two_pass != "off" and draft.level(prefire_percent(draft)) <= draft.used <= draft.capacity
+
+
+def prefire(draft: Draft) -> Wanted | None:
+    """Pass 1, if it is due. The order keeps the draft, which is never stored."""
+    if not may_prefire(draft) or draft.used < levels_of(draft).prefire or valid_note(draft):
+        return None
+    repair(draft)
+    order = prefire_order(draft)
+    return Wanted(order, Cause("automatic", f"{_fullness(draft)}, near the trigger")) if order else None
+
+
+def _make_room(draft: Draft, expected: int, fallback: Fallback | None) -> Wanted | None:
+    wanted = None
+    images.evict(draft)
+    if draft.used > draft.capacity:
+        require_room(draft)
+    _prune(draft)
+    if draft.used + expected >= draft.level(draft.options.trigger_percent) or overflows(draft):
+        cause = _cause(draft, expected)
+        wanted = _compact_if_due(draft, cause, expected, fallback)
+        if overflows(draft):
+            if wanted:
+                raise MustWait(wanted)
+            fit(draft, cause)
+    return wanted
+
+
+def _prune(draft: Draft) -> None:
+    """Goes before compaction, since a batch that pays may make it needless."""
+    policy = draft.options.pruning
+    if policy == "stable" and (pruned := stable.prune(draft)):
+        drop_stale(draft)
+        write_head(draft, "prune", gather_names(draft, pruned))
+    elif policy == "classic" and (pruned := classic.trim_old(draft)):
+        write_head(draft, "soft_trim", gather_names(draft, pruned))
+
+
+def _compact_if_due(draft: Draft, cause: Cause, expected: int, fallback: Fallback | None) -> Wanted | None:
+    levels = levels_of(draft)
+    if draft.used + expected < levels.trigger and not overflows(draft):
+        return None
+    cut = before_tail(draft, tail_allowance(draft, levels), max(draft.options.keep_recent, 1))
+    if cut is None or cut.tokens < (1 if overflows(draft) else levels.least_gain):
+        return None
+    if _compact_with_note(draft, cut, cause, _goal(levels, expected), has_model=fallback is None):
+        return None
+    if fallback is None and cut.tokens >= levels.least_gain and (order := compaction_order(draft.trial(), cut)):
+        return Wanted(order, cause)
+    if fallback:
+        cause = Cause(cause.trigger, cause.because(fallback.reason).reason, fallback.compaction_id)
+    compact(draft, cut, cause)
+    return None
+
+
+def _compact_with_note(draft: Draft, cut: Cut, cause: Cause, goal: int, *, has_model: bool) -> bool:
+    """False if there is no note, or if it needs pass 2 first."""
+    noted = valid_note(draft)
+    if noted is None:
+        return False
+    note, note_cut = noted
+    needs_pass_2 = note.strategy == "pass1" and has_model
+    if needs_pass_2 and draft.options.two_pass == "always":
+        return False
+    if compact(draft, note_cut, cause, note, within=goal if cut.index > note_cut.index else None):
+        return True
+    if needs_pass_2:
+        return False
+    if not compact(draft, max(cut, note_cut, key=lambda each: each.index), cause, note):
+        draft.emit(Noted(None))
+        compact(draft, cut, cause.because("the model's summary gained nothing"))
+    return True
+
+
+def _goal(levels: Levels, expected: int) -> int:
+    return max(min(levels.goal, levels.trigger - expected), levels.fixed + levels.room // 2)
+
+
+def _cause(draft: Draft, expected: int) -> Cause:
+    pending = draft.base.rewrite.reason if draft.base.rewrite else ""
+    if pending == "model_switch":
+        return Cause("model_switch", f"{_fullness(draft)} of the new model")
+    if overflows(draft):
+        return Cause("overflow", _fullness(draft))
+    if draft.used < draft.level(draft.options.trigger_percent):
+        return Cause("event", f"{_fullness(draft)}, and the host expects {expected:,} more tokens")
+    return Cause("automatic", f"{_fullness(draft)}, past the trigger at {draft.options.trigger_percent:g}%")
+
+
+def _fullness(draft: Draft) -> str:
+    return f"the request takes {100 * draft.predicted // draft.session.budget}% of the budget"
+
+
+def _crowding(draft: Draft) -> str | None:
+    """Says what cannot shrink, when that alone is past the target."""
+    if draft.used <= draft.level(draft.options.target_percent):
+        return None
+    fixed = levels_of(draft).fixed
+    if fixed <= draft.level(draft.options.target_percent):
+        return None
+    return (
+        f"The system text, the tools, the pins and the task take {draft.as_predicted(fixed):,} of "
+        f"{draft.session.budget:,} tokens and cannot shrink, which leaves little room for the conversation."
+    )

@@ -1,0 +1,83 @@
+"""`context/report`: learning from the provider's count, or from its refusal."""
+
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from sidecar.dialects.provider_errors import Diagnosis, diagnose
+from sidecar.draft import Draft
+from sidecar.engine import reasoning
+from sidecar.engine.handed import Handed
+from sidecar.engine.preparing import Fallback, prepare
+from sidecar.errors import Refusal
+from sidecar.history.events import Calibrated, Limited, Rewritten
+from sidecar.history.state import Calibration
+from sidecar.pruning.images import body_limit
+from sidecar.tokens.calibration import calibrated, looks_cut
+from sidecar_protocol.context import PrepareParams, ProviderError, ReportResult
+
+# Where the provider gives no figure, each retry is this much smaller, so that retries soon come to an end.
+_STEP_DOWN = 0.8
+
+
+def report_usage(draft: Draft, usage: dict[str, Any], handed: Handed | None) -> ReportResult:
+    """`handed` is None if the request that this answers is not known; then it teaches nothing."""
+    reported, calibration = draft.dialect.input_tokens(usage), draft.session.calibration
+    if not reported or handed is None or handed.model != draft.session.profile.model.name:
+        return ReportResult(retry=False)
+    if looks_cut(calibration, handed.estimate, reported, draft.history.estimated):
+        warning = (
+            f"The provider counted {reported:,} input tokens where about {draft.as_predicted(handed.estimate):,} were "
+            "sent. It may have cut the prompt: check that the server's context size matches contextWindow."
+        )
+        return ReportResult(retry=False, warning=warning)
+    draft.emit(Calibrated(calibrated(calibration, handed.estimate, reported)))
+    return ReportResult(retry=False)
+
+
+def report_error(draft: Draft, error: ProviderError, handed: Handed | None) -> ReportResult:
+    """Keeps what it learnt only if the next request will then be a different one that fits."""
+    diagnosis, handed = diagnose(error.status, error.body), handed or Handed.of(draft)
+    if handed.model != draft.session.profile.model.name:
+        return ReportResult(retry=diagnosis.cause not in ("rate_limit", "other"), cause=diagnosis.cause)
+    trial = draft.trial()
+    match diagnosis.cause:
+        case "overflow":
+            _learn_budget(trial, diagnosis, handed)
+        case "bytes":
+            limit = diagnosis.limit if diagnosis.limit and diagnosis.limit < handed.size else handed.size * _STEP_DOWN
+            trial.emit(Limited(replace(trial.session.limits, body_bytes=min(int(limit), body_limit(trial)))))
+        case "images" if handed.images:
+            most = diagnosis.limit if diagnosis.limit and diagnosis.limit < handed.images else handed.images // 2
+            trial.emit(Limited(replace(trial.session.limits, images=most)))
+        case "reasoning" if any(item.kind == "reasoning" for entry in draft.history.entries for item in entry.items):
+            trial.emit(Limited(replace(trial.session.limits, binds_reasoning=True)), Rewritten("reasoning"))
+            reasoning.unbind(trial)
+        case _:
+            return ReportResult(retry=False, cause=diagnosis.cause)
+    if not _next_is_smaller(trial.trial(), handed):
+        return ReportResult(retry=False, cause=diagnosis.cause, warning="Nothing more can leave the request.")
+    draft.adopt(trial)
+    return ReportResult(retry=True, cause=diagnosis.cause)
+
+
+def _learn_budget(draft: Draft, diagnosis: Diagnosis, handed: Handed) -> None:
+    output, budget = draft.session.profile.model.max_output_tokens, draft.session.budget
+    counted = (diagnosis.requested or 0) - output * diagnosis.includes_output
+    if counted > 0 and not looks_cut(Calibration(), handed.estimate, counted, draft.history.estimated):
+        draft.emit(Calibrated(calibrated(draft.session.calibration, handed.estimate, counted)))
+    if diagnosis.limit:
+        budget = min(budget, max(diagnosis.limit - output, diagnosis.limit // 2))
+    sent = draft.as_predicted(handed.estimate)
+    if sent <= budget:  # The figures do not explain the refusal.
+        budget = int(sent * _STEP_DOWN)
+    draft.emit(Limited(replace(draft.session.limits, budget=max(budget, 1))))
+
+
+def _next_is_smaller(trial: Draft, handed: Handed) -> bool:
+    with suppress(Refusal):
+        prepare(trial, PrepareParams(trial.session.id), Fallback("a trial"))
+        after = Handed.of(trial)
+        return after.estimate < handed.estimate or after.size < handed.size or after.images < handed.images
+    return False
