@@ -8,13 +8,17 @@ ChangeKind = Literal["append", "edit", "rewind", "drop", "redact", "pin", "rewri
 
 
 class UsageNotice(Wire, frozen=True):
-    """Tokens in the request as it stands. `warning` says what cannot shrink, or that a provider cut the prompt."""
+    """Tokens in the request as it stands. `compacting` is set while a model writes a summary.
+
+    `warning` says what cannot shrink, or that a provider cut the prompt.
+    """
 
     session_id: str
     used: int
     size: int
     estimated: bool
     revision: int
+    compacting: Literal["prefire", "in_progress"] | None = None
     warning: str | None = None
 
 

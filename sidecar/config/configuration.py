@@ -53,9 +53,6 @@ class Configuration:
         """Every setting with its origin. A model's facts appear only where a file overrides them."""
         return list(self._stack(model_name, session_options, environment).values())
 
-    def merged_options(self, stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-        return merged_options(stored, given)
-
     def reload(self) -> bool:
         """Reads both files again, and says whether the settings or the problems changed."""
         documents, problems = [file.document for file in self._files], self.problems

@@ -1,0 +1,36 @@
+"""One short handler per method: find the session, ask the core, store the outcome, return a protocol message."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from sidecar.daemon.handlers import branches, context, lifetime, reading, writing
+from sidecar.daemon.registry import Registry
+from sidecar.daemon.transport.interface import Peer
+from sidecar_protocol.common import Wire
+
+HANDLERS: dict[str, Callable[[Registry, Peer, Any], Awaitable[Wire]]] = {
+    "session/open": lifetime.open_session,
+    "session/list": lifetime.list_sessions,
+    "session/close": lifetime.close,
+    "session/delete": lifetime.delete,
+    "session/append": writing.append,
+    "session/pin": writing.pin,
+    "session/unpin": writing.unpin,
+    "session/drop": writing.drop,
+    "turn/begin": writing.begin_turn,
+    "turn/end": writing.end_turn,
+    "session/rewind": branches.rewind,
+    "session/fork": branches.fork,
+    "session/redact": branches.redact,
+    "context/prepare": context.prepare,
+    "context/report": context.report,
+    "context/compact": context.compact,
+    "context/preview": reading.preview,
+    "session/status": reading.status,
+    "transcript/read": reading.read_transcript,
+    "transcript/search": reading.search,
+    "segment/list": reading.list_segments,
+    "segment/read": reading.read_segment,
+    "recall/tools": reading.recall_tools,
+    "recall/call": reading.recall_call,
+}

@@ -1,0 +1,78 @@
+"""Looking at a session, which changes nothing."""
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from sidecar.daemon.registry import Registry
+from sidecar.daemon.stored import Stored
+from sidecar.daemon.transport.interface import Peer
+from sidecar.engine import preparing
+from sidecar.engine.status import tokens_by_kind, tokens_by_tool, usage_of
+from sidecar.history.state import Session
+from sidecar.storage.listing import row_of
+from sidecar_protocol import reading
+from sidecar_protocol.common import SessionParams
+from sidecar_protocol.context import PrepareResult
+from sidecar_protocol.sessions import StatusResult
+
+# A page of recall takes a tenth of the budget at most, even in a script that needs a token per character.
+_RECALL_SHARE, _LEAST_RECALL_CHARS, _MOST_RECALL_CHARS = 0.1, 1000, 24_000
+
+
+async def status(registry: Registry, peer: Peer, params: SessionParams) -> StatusResult:
+    live = registry[params.session_id]
+
+    async def command(stored: Stored) -> StatusResult:
+        draft, job = live.draft(stored), live.scheduler.running
+        options = draft.options
+        return StatusResult(
+            **asdict(replace(row_of(stored.session), usage=usage_of(draft))),
+            by_kind=tokens_by_kind(draft),
+            by_tool=tokens_by_tool(draft),
+            summaries=draft.history.summaries,
+            pins=draft.history.pins,
+            options={field.encode_name: getattr(options, field.name) for field in msgspec.structs.fields(options)},
+            turn_held=live.windows.holder is not None,
+            compacting=job.record() if job else None,
+        )
+
+    return await live.run(peer, command)
+
+
+async def preview(registry: Registry, peer: Peer, params: SessionParams) -> PrepareResult:
+    live = registry[params.session_id]
+
+    async def command(stored: Stored) -> PrepareResult:
+        return preparing.preview(live.draft(stored))
+
+    return await live.run(peer, command)
+
+
+async def read_transcript(registry: Registry, peer: Peer, params: reading.ReadParams) -> reading.ReadResult:
+    return await registry[params.session_id].read(peer, lambda archive, now: archive.read(now, params))
+
+
+async def search(registry: Registry, peer: Peer, params: reading.SearchParams) -> reading.SearchResult:
+    return await registry[params.session_id].read(peer, lambda archive, now: archive.search(now, params))
+
+
+async def list_segments(registry: Registry, peer: Peer, params: SessionParams) -> reading.SegmentListResult:
+    return await registry[params.session_id].read(peer, lambda archive, now: archive.segments(now))
+
+
+async def read_segment(registry: Registry, peer: Peer, params: reading.SegmentReadParams) -> reading.SegmentReadResult:
+    return await registry[params.session_id].read(peer, lambda archive, now: archive.read_segment(now, params))
+
+
+async def recall_tools(registry: Registry, peer: Peer, params: SessionParams) -> reading.RecallToolsResult:
+    return await registry[params.session_id].read(peer, lambda archive, now: archive.tools(now))
+
+
+async def recall_call(registry: Registry, peer: Peer, params: reading.RecallCallParams) -> reading.RecallCallResult:
+    return await registry[params.session_id].read(
+        peer, lambda archive, now: archive.call(now, params, _page_chars(now))
+    )
+
+
+def _page_chars(session: Session) -> int:
+    return min(max(int(session.budget * _RECALL_SHARE), _LEAST_RECALL_CHARS), _MOST_RECALL_CHARS)

@@ -1,0 +1,105 @@
+"""Appending, pinning, dropping, and the turn's lease."""
+
+from collections.abc import Sequence
+
+from sidecar.daemon.registry import Registry
+from sidecar.daemon.stored import Stored
+from sidecar.daemon.transport.interface import Peer
+from sidecar.dialects.registry import parser
+from sidecar.draft import Draft
+from sidecar.engine import appending, curating, reasoning
+from sidecar.engine.repair import repair
+from sidecar.history import ranges
+from sidecar.history.apply import entry_of
+from sidecar.history.items import Entry
+from sidecar_protocol.common import RevisionResult
+from sidecar_protocol.sessions import AppendParams, AppendResult, DropParams, PinParams, TurnParams
+
+
+async def append(registry: Registry, peer: Peer, params: AppendParams) -> AppendResult:
+    live = registry[params.session_id]
+
+    async def command(stored: Stored) -> AppendResult:
+        only_steers = bool(params.info) and all(info and info.steer for info in params.info or ())
+        if not only_steers and params.idempotency_key not in stored.session.receipts:
+            live.windows.require_turn(peer)
+        result = await live.commit(stored, lambda draft: appending.append(draft, params))
+        live.scheduler.consider_prefire(stored)
+        return result
+
+    return await live.run(peer, command)
+
+
+async def pin(registry: Registry, peer: Peer, params: PinParams) -> RevisionResult:
+    curating.require_one_target(params)
+    live = registry[params.session_id]
+
+    async def command(stored: Stored) -> RevisionResult:
+        def decide(draft: Draft) -> None:
+            curating.pin(draft, params.text or _originals(stored, [params.item_id or 0])[0])
+
+        await live.commit(stored, decide)
+        return RevisionResult(stored.session.revision)
+
+    return await live.run(peer, command)
+
+
+async def unpin(registry: Registry, peer: Peer, params: PinParams) -> RevisionResult:
+    curating.require_one_target(params)
+
+    def decide(draft: Draft) -> RevisionResult:
+        curating.unpin(draft, params)
+        return RevisionResult(draft.result().revision)
+
+    return await registry[params.session_id].change(peer, decide)
+
+
+async def drop(registry: Registry, peer: Peer, params: DropParams) -> RevisionResult:
+    live = registry[params.session_id]
+
+    async def command(stored: Stored) -> RevisionResult:
+        live.windows.require_turn(peer)
+        await live.commit(stored, lambda draft: curating.drop(draft, _originals(stored, params.item_ids)))
+        await live.refresh_segments(stored)
+        return RevisionResult(stored.session.revision)
+
+    return await live.run(peer, command)
+
+
+async def begin_turn(registry: Registry, peer: Peer, params: TurnParams) -> RevisionResult:
+    live = registry[params.session_id]
+
+    async def command(stored: Stored) -> RevisionResult:
+        if not params.force:
+            live.windows.require_turn(peer)
+        if peer.connected and live.windows.holder is not peer:
+            live.windows.holder = peer
+            live.announce("turn")
+        return RevisionResult(stored.session.revision)
+
+    return await live.run(peer, command)
+
+
+async def end_turn(registry: Registry, peer: Peer, params: TurnParams) -> RevisionResult:
+    live = registry[params.session_id]
+
+    def decide(draft: Draft) -> None:
+        repair(draft)
+        reasoning.unbind(draft)
+
+    async def command(stored: Stored) -> RevisionResult:
+        if not params.force:
+            live.windows.require_turn(peer)
+        await live.commit(stored, decide)
+        if live.windows.holder:
+            live.windows.holder = None
+            live.announce("turn")
+        return RevisionResult(stored.session.revision)
+
+    return await live.run(peer, command)
+
+
+def _originals(stored: Stored, item_ids: Sequence[int]) -> list[Entry]:
+    curating.require_items(stored.session, item_ids)
+    parse = parser(stored.session.dialect)
+    return [entry_of(original.event, parse) for original in stored.store.originals(ranges.of(item_ids))]

@@ -1,0 +1,57 @@
+"""The sessions that the daemon has in hand, and when it lets go of them."""
+
+import asyncio
+import time
+
+import anyio
+
+from sidecar.daemon.live import LiveSession
+from sidecar.daemon.surroundings import Surroundings
+from sidecar.daemon.transport.interface import Peer
+
+_MOST_LOADED = 48  # Each holds its history and a few open files. Loading one again takes milliseconds.
+_LONGEST_SWEEP_PAUSE_S = 10
+
+
+class Registry:
+    def __init__(self, surroundings: Surroundings) -> None:
+        self.surroundings = surroundings
+        self._sessions: dict[str, LiveSession] = {}
+
+    def __getitem__(self, session_id: str) -> LiveSession:
+        """Never waits, so that requests reach the actor in the order that they came. It may not exist on disk."""
+        if session_id not in self._sessions:
+            self.sweep()
+            self._sessions[session_id] = LiveSession(session_id, self.surroundings)
+        return self._sessions[session_id]
+
+    def all(self) -> list[LiveSession]:
+        return list(self._sessions.values())
+
+    def leave(self, peer: Peer) -> None:
+        for live in self.all():
+            self.close(live, peer)
+
+    def close(self, live: LiveSession, peer: Peer) -> None:
+        """A lease ends with its window."""
+        if live.windows.leave(peer):
+            live.announce("turn")
+
+    def sweep(self) -> None:
+        """Unloads what is idle or too much, and forgets what is unloaded and followed by nobody."""
+        idle_since = time.monotonic() - self.surroundings.configuration.daemon.idle_session_s
+        loaded = sorted((live for live in self.all() if live.stored), key=lambda live: -live.last_used)
+        for rank, live in enumerate(loaded):
+            if live.is_quiet and live.windows.holder is None and (rank >= _MOST_LOADED or live.last_used < idle_since):
+                live.actor.tell(live.unload)
+        for live in self.all():
+            if live.is_quiet and not (live.stored or live.windows.following or live.windows.holder):
+                del self._sessions[live.id]
+
+    async def keep_sweeping(self) -> None:
+        while True:
+            await anyio.sleep(min(self.surroundings.configuration.daemon.idle_session_s / 2, _LONGEST_SWEEP_PAUSE_S))
+            self.sweep()
+
+    async def unload_all(self) -> None:
+        await asyncio.gather(*(live.actor.ask(live.unload) for live in self.all()), return_exceptions=True)

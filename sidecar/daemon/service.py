@@ -1,0 +1,63 @@
+"""The sessions side of the daemon, as the transport sees it."""
+
+import logging
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from sidecar.config.configuration import Configuration
+from sidecar.daemon.handlers import HANDLERS
+from sidecar.daemon.registry import Registry
+from sidecar.daemon.surroundings import Surroundings
+from sidecar.daemon.transport.interface import Handler, Peer, Service
+from sidecar.daemon.vocabulary import Vocabulary
+from sidecar.recall import uris
+
+_log = logging.getLogger(__name__)
+
+
+class _Sessions:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self.handlers: Mapping[str, Handler] = {name: partial(each, registry) for name, each in HANDLERS.items()}
+
+    async def document(self, peer: Peer, uri: str) -> str:
+        address = uris.parse(uri)
+        return await self._registry[address.session_id].read(peer, lambda archive, now: archive.document(now, address))
+
+    def leave(self, peer: Peer) -> None:
+        self._registry.leave(peer)
+
+
+@asynccontextmanager
+async def open_service(home: Path, configuration: Configuration) -> AsyncIterator[Service]:
+    vocabulary = Vocabulary(os.environ)
+    vocabulary.start()
+    async with anyio.create_task_group() as background:
+        calls = anyio.CapacityLimiter(configuration.daemon.max_summary_calls)
+        surroundings = Surroundings(home, configuration, vocabulary, background, calls)
+        registry = Registry(surroundings)
+        _take_up(configuration, registry)
+        background.start_soon(configuration.watch, partial(_take_up, configuration, registry))
+        background.start_soon(registry.keep_sweeping)
+        try:
+            yield _Sessions(registry)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await registry.unload_all()
+            background.cancel_scope.cancel()
+            surroundings.threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _take_up(configuration: Configuration, registry: Registry) -> None:
+    """Sessions resolve their own settings on their next call."""
+    registry.surroundings.summary_calls.total_tokens = configuration.daemon.max_summary_calls
+    peers = {peer for live in registry.all() for peer in live.windows.following}
+    for problem in configuration.problems:
+        _log.warning("%s", problem)
+        for peer in peers:
+            peer.warn(problem)
