@@ -13,6 +13,7 @@ from sidecar_protocol.notifications import ChangedNotice, ChangeKind
 # Where one change has several of these, the first names it.
 _KINDS: dict[type[ev.Event], ChangeKind] = {
     ev.Rewound: "rewind",
+    ev.Retracted: "rewind",
     ev.Appended: "append",
     ev.Pinned: "pin",
     ev.Configured: "configure",

@@ -70,7 +70,7 @@ def _advance_counters(session: Session, event: ev.Event) -> None:
         case ev.Appended():
             session.next_item = event.id + 1
             session.transcript_revision = session.revision
-        case ev.Rewound() | ev.Redacted() | ev.Removed(by_host=True):
+        case ev.Rewound() | ev.Retracted() | ev.Redacted() | ev.Removed(by_host=True):
             session.transcript_revision = session.revision
         case ev.Inserted():
             session.next_own = event.own.id - 1
@@ -100,6 +100,10 @@ def _apply_to_history(history: History, event: ev.Event, parse: Parse) -> None:
             _remove(history, set(event.ids))
             if event.by_host:
                 history.dropped = ranges.union(history.dropped, ranges.of(event.ids))
+        case ev.Retracted():
+            _remove(history, set(ranges.ids(event.ids)))
+            history.branch, history.turns = ranges.without(history.branch, event.ids), event.turns
+            history.pins = tuple(pin for pin in history.pins if not ranges.holds(event.ids, pin.item_id or 0))
         case ev.Compacted():
             _compact(history, event)
         case ev.Noted():
@@ -126,7 +130,7 @@ def entry_of(event: ev.Appended, parse: Parse) -> Entry:
         event.tokens,
         full_tokens=event.tokens,
         digest=crc32(event.message),
-        turn=event.turn,
+        turn=0 if event.leading else event.turn,
         starts_turn=event.starts_turn,
         synthetic=event.synthetic,
         steer=event.steer,

@@ -188,6 +188,13 @@ class Rewound(_Event, frozen=True):
     before_item: int | None = None
 
 
+class Retracted(_Event, frozen=True):
+    """The newest items leave the branch, as in a rewind, but a compaction that came after them stays."""
+
+    ids: IdRanges
+    turns: int
+
+
 class Redacted(_Event, frozen=True):
     """A text was replaced throughout the log."""
 
@@ -216,6 +223,7 @@ Event = (
     | Limited
     | Recounted
     | Rewound
+    | Retracted
     | Redacted
 )
 
