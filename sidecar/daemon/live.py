@@ -9,6 +9,7 @@ from sidecar.compaction.compacting import Cause
 from sidecar.config.settings import Settings
 from sidecar.daemon import announcing
 from sidecar.daemon.actor import Actor
+from sidecar.daemon.arrays import ArrayHosts
 from sidecar.daemon.scheduler import Scheduler
 from sidecar.daemon.stored import Stored
 from sidecar.daemon.surroundings import Surroundings
@@ -38,7 +39,7 @@ class LiveSession:
     def __init__(self, session_id: str, surroundings: Surroundings) -> None:
         self.id, self.surroundings = session_id, surroundings
         self.actor, self.windows, self.handed_out = Actor(), Windows(), HandedOut()
-        self.scheduler = Scheduler(self)
+        self.scheduler, self.arrays = Scheduler(self), ArrayHosts()
         self.stored: Stored | None = None
         self.environment: Mapping[str, str] | None = None
         self.warnings: tuple[str, ...] = ()
@@ -55,7 +56,12 @@ class LiveSession:
         """Loads the session first if need be."""
 
         async def loaded() -> T:
-            return await command(await self.load(peer))
+            stored = await self.load(peer)
+            before = stored.session.transcript_revision
+            result = await command(stored)
+            if (after := stored.session.transcript_revision) != before:
+                self.arrays.credit(peer, before, after)
+            return result
 
         return self.actor.ask(loaded)
 
@@ -106,7 +112,7 @@ class LiveSession:
     def forget(self) -> None:
         """After a deletion: a new session of the same name starts with no windows and no past."""
         self.windows, self.handed_out, self.scheduler = Windows(), HandedOut(), Scheduler(self)
-        self.environment, self.warnings = None, ()
+        self.environment, self.warnings, self.arrays = None, (), ArrayHosts()
 
     async def refresh_segments(self, stored: Stored) -> None:
         if stored.session.next_segment > 1:

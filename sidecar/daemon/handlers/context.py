@@ -11,8 +11,9 @@ from sidecar.daemon.stored import Stored
 from sidecar.daemon.transport.interface import Peer
 from sidecar.draft import Draft
 from sidecar.engine import manual, preparing, reporting
-from sidecar.engine.preparing import Fallback, MustWait
+from sidecar.engine.preparing import Fallback, MustWait, Prepared
 from sidecar.errors import Refusal
+from sidecar.history import ranges
 from sidecar_protocol.compactions import Compaction
 from sidecar_protocol.context import CompactParams, PrepareParams, PrepareResult, ReportParams, ReportResult
 from sidecar_protocol.errors import Choice
@@ -35,7 +36,7 @@ async def prepare(registry: Registry, peer: Peer, params: PrepareParams) -> Prep
         setback = _after(failure) if failure and failure.trigger != "manual" else None
         fallback = scheduler.without_model(stored) or (setback if on_failure == "degrade" else None)
         try:
-            prepared = await live.commit(stored, lambda draft: preparing.prepare(draft, params, fallback))
+            prepared = await _prepare_once(live, stored, peer, params, fallback)
         except MustWait as wait:
             if setback and (waits or scheduler.is_resting):
                 raise _stopped(on_failure, setback) from None
@@ -45,7 +46,7 @@ async def prepare(registry: Registry, peer: Peer, params: PrepareParams) -> Prep
             if on_failure != "degrade":
                 scheduler.demand(wait.wanted, stored)
                 raise _stopped(on_failure, late) from None
-            prepared = await live.commit(stored, lambda draft: preparing.prepare(draft, params, late))
+            prepared = await _prepare_once(live, stored, peer, params, late)
         if prepared.wanted and not (setback and scheduler.is_resting):
             scheduler.demand(prepared.wanted, stored)
         scheduler.consider_prefire(stored)
@@ -57,6 +58,19 @@ async def prepare(registry: Registry, peer: Peer, params: PrepareParams) -> Prep
         await _wait(live, peer, outcome, deadline)
         live, waits = registry[params.session_id], waits + 1
     return outcome
+
+
+async def _prepare_once(
+    live: LiveSession, stored: Stored, peer: Peer, params: PrepareParams, fallback: Fallback | None
+) -> Prepared:
+    if params.messages is None:
+        return await live.commit(stored, lambda draft: preparing.prepare(draft, params, fallback))
+    before = stored.session.history.segments
+    prepared, seen = await live.commit(stored, lambda draft: live.arrays.prepare(stored, peer, draft, params, fallback))
+    live.arrays.remember(peer, seen)
+    if ranges.without(before, stored.session.history.segments):
+        await live.refresh_segments(stored)  # An edit has undone a compaction.
+    return prepared
 
 
 async def compact(registry: Registry, peer: Peer, params: CompactParams) -> Compaction:

@@ -1,0 +1,44 @@
+"""What the daemon remembers of the hosts that keep their own array. All of it can be lost without harm."""
+
+from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
+
+from sidecar.daemon.stored import Stored
+from sidecar.daemon.transport.interface import Peer
+from sidecar.draft import Draft
+from sidecar.engine import opening
+from sidecar.engine.arrays import Past, Seen, Transcript, prepare_array
+from sidecar.engine.preparing import Fallback, Prepared
+from sidecar.recall.archive import Archive
+from sidecar_protocol.context import PrepareParams
+
+
+class ArrayHosts:
+    def __init__(self) -> None:
+        self._seen: WeakKeyDictionary[Peer, Seen] = WeakKeyDictionary()
+        # A redaction changes stored messages, and brings a new archive, as does loading the session again.
+        self._transcripts: WeakKeyDictionary[Archive, Transcript] = WeakKeyDictionary()
+
+    def prepare(
+        self, stored: Stored, peer: Peer, draft: Draft, params: PrepareParams, fallback: Fallback | None
+    ) -> tuple[Prepared, Seen]:
+        """Blocks. Pass what it has seen to `remember` once the draft is stored."""
+        store = stored.store
+
+        def rewind(draft: Draft, item_id: int) -> None:
+            point = store.locate(draft.base, before_item=item_id)
+            opening.rewind(draft, point, store.state_at(point.revision, point.before_item))
+
+        past = Past(lambda ids: (original.event for original in store.originals(ids)), rewind)
+        transcript = self._transcripts.setdefault(stored.archive, Transcript())
+        return prepare_array(draft, params, fallback, transcript, self._seen.get(peer, Seen()), past)
+
+    def remember(self, peer: Peer, seen: Seen) -> None:
+        self._seen[peer] = seen
+
+    def credit(self, peer: Peer, before: int, after: int) -> None:
+        """A connection's own change to the transcript does not put it behind."""
+        seen = self._seen.get(peer, Seen())
+        if seen.revision == before:
+            self._seen[peer] = replace(seen, revision=after)

@@ -1,0 +1,140 @@
+"""`context/prepare` with `messages`: bringing the session in line with the array that a host keeps."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+from msgspec import UNSET, Raw, Struct
+from msgspec.structs import replace
+
+from sidecar.dialects.markers import may_be_marked
+from sidecar.draft import Draft
+from sidecar.engine import array_edits
+from sidecar.engine.appending import append_all, require_revision
+from sidecar.engine.array_matching import Match, Print, Printer, View, best_match, leading_of, print_of, view_of_request
+from sidecar.engine.preparing import Fallback, Prepared, prepare
+from sidecar.errors import Refusal
+from sidecar.history import injected, ranges
+from sidecar.history.events import Appended
+from sidecar.history.state import History
+from sidecar_protocol.common import IdRanges, MessageInfo
+from sidecar_protocol.context import PrepareParams
+
+
+class Past(Struct, frozen=True):
+    """What only the log knows. `rewind` takes a draft back to just before an item."""
+
+    originals: Callable[[IdRanges], Iterable[Appended]]
+    rewind: Callable[[Draft, int], None]
+
+
+class Seen(Struct, frozen=True):
+    """What one connection last knew: the transcript's revision, the array that it sent and the reply that it got."""
+
+    revision: int = 0
+    array: View | None = None
+    reply: View | None = None
+    system: Raw | None = None
+
+
+class Transcript:
+    """A print of each message on the branch. It is a cache, built only for hosts that send their array."""
+
+    def __init__(self) -> None:
+        self.printer = Printer()
+        self._branch: IdRanges = ()
+        self._prints: dict[int, Print] = {}
+
+    def view(self, history: History, past: Past) -> View:
+        for item_id in ranges.ids(ranges.without(self._branch, history.branch)):
+            self._prints.pop(item_id, None)
+        for original in past.originals(ranges.without(history.branch, self._branch)):
+            if not (found := print_of(original.message)).is_system or not original.leading:
+                self._prints[original.id] = found
+        self._branch = history.branch
+        ids = sorted(self._prints)
+        return View([self._prints[item_id] for item_id in ids], ids, _newest(history))
+
+
+def prepare_array(
+    draft: Draft, params: PrepareParams, fallback: Fallback | None, transcript: Transcript, seen: Seen, past: Past
+) -> tuple[Prepared, Seen]:
+    require_revision(draft.base, params.expected_revision)
+    transcript.printer.next_call()
+    messages = params.messages or []
+    prints = transcript.printer(messages)
+    leading = leading_of(prints)
+    body, stored = prints[len(leading) :], transcript.view(draft.history, past)
+    match = _match(draft, body, stored, seen, transcript.printer)
+    if params.expected_revision is None and seen.revision != draft.base.transcript_revision:
+        _refuse_if_stale(draft, body, match, seen)
+
+    if not match.is_whole:
+        array_edits.retract(draft, stored.ids[match.kept :], past.rewind)
+    is_ours = match.view.leading is not None
+    if leading != match.view.leading:
+        array_edits.replace_leading(draft, messages[: len(leading)], leading, keep_hoisted=is_ours)
+    known, first_new = len(leading) + len(match.ids), draft.session.next_item
+    append_all(draft, messages[known:], _infos(draft, prints[known:], params.reminder), known)
+    ids = [*match.ids, *range(first_new, draft.session.next_item)]
+    if is_ours and params.system == seen.system:
+        params = replace(params, system=UNSET)  # It may hold leading system messages, which must not come twice.
+
+    prepared = prepare(draft, params, fallback)
+    if not is_ours:
+        prepared = _with_markers(draft, prepared, dict(zip(ids, messages[len(leading) :], strict=True)))
+    array = View(body, ids, _newest(draft.history), leading if is_ours else None)
+    reply = _view_of(draft.history, prepared.result.messages, transcript.printer)
+    return prepared, Seen(draft.result().transcript_revision, array, reply, prepared.result.system)
+
+
+def _match(draft: Draft, body: Sequence[Print], stored: View, seen: Seen, printer: Printer) -> Match:
+    history = draft.history
+    views = [view for view in (seen.array, seen.reply) if view and ranges.holds(history.branch, view.through)]
+    match = best_match(body, stored, views, history.dropped)
+    if match.is_whole:
+        return match
+    # A reply from before a restart, or one without its reminder, is the request as it stands.
+    views.append(_view_of(history, draft.render(None).messages, printer))
+    return best_match(body, stored, views, history.dropped)
+
+
+def _refuse_if_stale(draft: Draft, body: Sequence[Print], match: Match, seen: Seen) -> None:
+    """The array would take away what another connection added, or bring back what it rewound."""
+    at, last = len(match.ids), seen.array
+    revives = last and at < min(len(body), len(last.prints)) and body[at] == last.prints[at]
+    if revives or not match.is_whole:
+        raise Refusal(
+            "revisionConflict",
+            f"The array would undo a change that another connection made. Read the transcript and send it with your "
+            f"additions, or send expectedRevision {draft.base.revision} to overrule that change.",
+            revision=draft.base.revision,
+        )
+
+
+def _infos(draft: Draft, prints: Sequence[Print], reminder: str | None) -> list[MessageInfo | None]:
+    """A reminder that the host kept from an earlier reply must not be taken for the task."""
+    echo = print_of(Raw(msgspec.json.encode(draft.dialect.user_message(reminder)))) if reminder else None
+    return [MessageInfo(injected.REMINDER) if each == echo else None for each in prints]
+
+
+def _with_markers(draft: Draft, prepared: Prepared, newest: dict[int, Raw]) -> Prepared:
+    """Hosts move their markers on every step. That is no change to store: the request just follows the newest copy."""
+    moved = draft.trial()
+    entries, changed = moved.history.entries, False
+    for index, entry in enumerate(entries):
+        copy = newest.get(entry.id)
+        if copy is not None and copy != entry.raw and (may_be_marked(copy) or may_be_marked(entry.raw)):
+            message = draft.dialect.with_markers_of(msgspec.json.decode(entry.raw), msgspec.json.decode(copy))
+            entries[index], changed = replace(entry, raw=Raw(msgspec.json.encode(message))), True
+    if not changed:
+        return prepared
+    return replace(prepared, result=replace(prepared.result, messages=moved.render(moved.closing).messages))
+
+
+def _view_of(history: History, request: Sequence[Raw], printer: Printer) -> View:
+    entries = history.messages
+    return view_of_request(printer(request), entries, printer(entry.raw for entry in entries), _newest(history))
+
+
+def _newest(history: History) -> int:
+    return history.branch[-1][1] if history.branch else 0
