@@ -1,0 +1,228 @@
+"""What the blocking and the async client share: the handshake, requests, and who is told what."""
+
+import logging
+import os
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, overload
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+import sidecar_protocol as wire
+from sidecar_client import _program
+from sidecar_client._connection import Connection, Id, Incoming
+from sidecar_client._errors import ConnectionLost, TimedOut
+from sidecar_client._flavors import iteration, operation
+from sidecar_client._session import SessionMethods
+
+Result = TypeVar("Result")
+AnySession = TypeVar("AnySession", bound=SessionMethods)
+Unsubscribe = Callable[[], None]
+
+log = logging.getLogger("sidecar_client")
+
+# `sidecar connect` itself gives a daemon 60 s to start.
+_START_TIMEOUT_S = 90
+_METHOD_NOT_FOUND = -32601
+
+
+class Progress(NamedTuple):
+    """One step of long work. The steps of one piece of work share a `token`, and `begin` has the `title`."""
+
+    token: int | str
+    kind: Literal["begin", "report", "end"]
+    title: str | None = None
+    message: str | None = None
+
+
+class _ProgressValue(Struct):
+    kind: Literal["begin", "report", "end"]
+    title: str | None = None
+    message: str | None = None
+
+
+class _ProgressParams(Struct):
+    token: int | str
+    value: _ProgressValue
+
+
+class ClientMethods(ABC, Generic[AnySession]):
+    _connection: Connection
+    _session_type: type[AnySession]
+
+    def __init__(self, timeout: float | None) -> None:
+        self._timeout = timeout
+        self._callbacks: dict[object, tuple[str, Callable[[Any], object]]] = {}
+        self._completions: dict[Id, Callable[[], None]] = {}
+
+    @operation
+    async def request(self, method: str, params: wire.Wire, *, timeout: float | None = None) -> wire.Wire:
+        """Any request in `sidecar_protocol.REQUESTS`, with the types that it has there."""
+        return await self._ask(method, params, timeout)
+
+    @operation
+    async def open(
+        self,
+        session_id: str | None = None,
+        *,
+        dialect: wire.DialectName | None = None,
+        model: wire.Model | None = None,
+        options: Mapping[str, Any] | None = None,
+        title: str | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        parent_id: str | None = None,
+    ) -> AnySession:
+        """Creates or joins a session, and subscribes to it. `options` has the wire's camelCase names."""
+        folder = None if workspace is None else os.fspath(workspace)
+        params = wire.OpenParams(session_id, dialect, model, dict(options or {}) or None, title, folder, parent_id)
+        opened = await self._ask("session/open", params, None)
+        assert isinstance(opened, wire.OpenResult)
+        return self._session_type(self._ask, opened.session_id, opened)
+
+    def session(self, session_id: str) -> AnySession:
+        """A handle on a stored session. It sends nothing, so it does not subscribe."""
+        return self._session_type(self._ask, session_id)
+
+    @iteration
+    async def sessions(
+        self, *, workspace: str | None = None, parent_id: str | None = None
+    ) -> AsyncIterator[wire.SessionRow]:
+        """The stored sessions, newest first. Pages are fetched as they are needed."""
+        params = wire.ListParams(workspace, parent_id)
+        while True:
+            page = await self._ask("session/list", params, None)
+            assert isinstance(page, wire.ListResult)
+            for row in page.sessions:
+                yield row
+            if page.next_cursor is None:
+                return
+            params = replace(params, cursor=page.next_cursor)
+
+    @overload
+    def on(self, event: Literal["session/usage"], callback: Callable[[wire.UsageNotice], object]) -> Unsubscribe: ...
+    @overload
+    def on(
+        self, event: Literal["session/compaction"], callback: Callable[[wire.Compaction], object]
+    ) -> Unsubscribe: ...
+    @overload
+    def on(
+        self, event: Literal["session/changed"], callback: Callable[[wire.ChangedNotice], object]
+    ) -> Unsubscribe: ...
+    @overload
+    def on(self, event: Literal["progress"], callback: Callable[[Progress], object]) -> Unsubscribe: ...
+    @overload
+    def on(self, event: Literal["warning"], callback: Callable[[str], object]) -> Unsubscribe: ...
+    @overload
+    def on(self, event: Literal["lost"], callback: Callable[[ConnectionLost], object]) -> Unsubscribe: ...
+    def on(self, event: str, callback: Callable[[Any], object]) -> Unsubscribe:
+        """Callbacks run one at a time, in the order of arrival. One may call the client; if it raises, that is logged."""
+        if event not in (known := [*wire.NOTIFICATIONS, "progress", "warning", "lost"]):
+            raise ValueError(f"There is no event {event!r}. The events are {', '.join(known)}.")
+        key = object()
+        self._callbacks[key] = event, callback
+
+        def unsubscribe() -> None:
+            self._callbacks.pop(key, None)
+
+        return unsubscribe
+
+    @abstractmethod
+    async def _wait(self, future: Future[Result], timeout: float | None) -> Result:
+        """Raises `TimeoutError` when the time is up."""
+
+    @abstractmethod
+    def _deliver(self, event: str, value: object) -> None:
+        """Has the callbacks run, away from the reader."""
+
+    @abstractmethod
+    def _start_completion(self, request_id: Id, params: wire.CompleteParams) -> None:
+        """Has `complete` run away from the reader, and puts a way to cancel it in `_completions`."""
+
+    async def _connect(
+        self, command: _program.Command | None, private: bool, env: Mapping[str, str] | None, offers_model: bool
+    ) -> None:
+        self._connection = Connection(_program.start(command, private, env), self._receive, self._ended)
+        capabilities = {"window": {"workDoneProgress": True}, "experimental": {"sidecar": {"complete": offers_model}}}
+        params = {"processId": os.getpid(), "rootUri": None, "capabilities": capabilities}
+        await self._result("initialize", params, dict, _START_TIMEOUT_S)
+        self._connection.notify("initialized", {})
+
+    async def _ask(self, method: str, params: wire.Wire, timeout: float | None) -> wire.Wire:
+        timeout = self._timeout if timeout is None else timeout
+        return await self._result(method, params, result_type(method, params), timeout)
+
+    async def _result(self, method: str, params: object, result: type[Result], timeout: float | None) -> Result:
+        future = self._connection.request(method, params, result)
+        try:
+            return await self._wait(future, timeout)
+        except TimeoutError:
+            raise TimedOut(f"{method} had no reply within {timeout:g} s.") from None
+        finally:
+            future.cancel()
+
+    def _listeners(self, event: str, value: object) -> list[Callable[[Any], object]]:
+        found = [callback for name, callback in self._callbacks.copy().values() if name == event]
+        if event == "warning" and not found:
+            log.warning("%s", value)
+        return found
+
+    def _receive(self, message: Incoming) -> None:
+        if message.id is None:
+            with suppress(msgspec.DecodeError):  # A later release may send values that this one does not know.
+                self._notice(message.method, message.params)
+        elif message.method == "model/complete":
+            try:
+                self._start_completion(message.id, msgspec.json.decode(message.params, type=wire.CompleteParams))
+            except msgspec.DecodeError as error:
+                self._connection.refuse(message.id, str(error), wire.CODES["invalidParams"])
+        elif message.method == "window/workDoneProgress/create":
+            self._connection.answer(message.id, None)
+        else:
+            self._connection.refuse(message.id, f"Unknown method {message.method!r}.", _METHOD_NOT_FOUND)
+
+    def _notice(self, method: str | None, params: msgspec.Raw) -> None:
+        if method in wire.NOTIFICATIONS:
+            self._deliver(method, msgspec.json.decode(params, type=wire.NOTIFICATIONS[method]))
+        elif method == "$/progress":
+            step = msgspec.json.decode(params, type=_ProgressParams)
+            self._deliver("progress", Progress(step.token, step.value.kind, step.value.title, step.value.message))
+        elif method == "window/showMessage":
+            self._deliver("warning", msgspec.json.decode(params)["message"])
+        elif method == "$/cancelRequest":
+            self._cancel_completion(msgspec.json.decode(params)["id"])
+
+    def _cancel_completion(self, request_id: Id) -> None:
+        if cancel := self._completions.pop(request_id, None):
+            self._connection.refuse(request_id, "Cancelled.", wire.CODES["cancelled"])
+            cancel()
+
+    def _end_completion(self, request_id: Id, outcome: object) -> None:
+        if self._completions.pop(request_id, None) is None:
+            return
+        if isinstance(outcome, wire.CompleteResult):
+            self._connection.answer(request_id, outcome)
+        elif isinstance(outcome, BaseException):
+            self._connection.refuse(request_id, f"{type(outcome).__name__}: {outcome}")
+        else:
+            self._connection.refuse(
+                request_id, f"`complete` returned a {type(outcome).__name__}, not a CompleteResult."
+            )
+
+    def _ended(self, why: ConnectionLost, on_purpose: bool) -> None:
+        for request_id in list(self._completions):
+            self._cancel_completion(request_id)
+        if not on_purpose:
+            self._deliver("lost", why)
+
+
+def result_type(method: str, params: wire.Wire) -> type[wire.Wire]:
+    signature = wire.REQUESTS.get(method)
+    if signature is None:
+        raise ValueError(f"There is no method {method!r}.")
+    if not isinstance(params, signature.params):
+        raise TypeError(f"{method} takes {signature.params.__name__}, not {type(params).__name__}.")
+    return signature.result

@@ -1,0 +1,114 @@
+"""How the official SDKs name things in each dialect. Neither SDK is imported."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from sidecar_client._json import encode
+from sidecar_protocol.common import DialectName
+from sidecar_protocol.context import CompleteParams, CompleteResult, ProviderError
+
+
+class Names(NamedTuple):
+    """Arguments of `create`. The first of `caps` is the one that is sent if the host has named none."""
+
+    messages: str
+    system: str | None
+    caps: tuple[str, ...]
+
+
+NAMES: dict[DialectName, Names] = {
+    "openai-chat": Names("messages", None, ("max_completion_tokens", "max_tokens")),
+    "anthropic": Names("messages", "system", ("max_tokens",)),
+    "openai-responses": Names("input", "instructions", ("max_output_tokens",)),
+}
+
+# Settings are stored, so they leave out headers and queries, which may hold keys.
+_NOT_SETTINGS = {"model", "tools", "stream", "stream_options", "timeout", "extra_headers", "extra_query"}
+# These would stop a summary from being prose.
+_NOT_FOR_SUMMARIES = {"response_format", "text_format", "output_format", "n", "stop", "stop_sequences"}
+
+
+def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the SDKs' markers for an absent argument."""
+    return {name: value for name, value in arguments.items() if type(value).__name__ not in ("NotGiven", "Omit")}
+
+
+def settings_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: value for name, value in arguments.items() if name not in _NOT_SETTINGS and not isinstance(value, type)
+    }
+
+
+def request_arguments(dialect: DialectName, messages: list[Any], system: Any) -> dict[str, Any]:
+    names = NAMES[dialect]
+    if system is None:
+        return {names.messages: messages}
+    if names.system:
+        return {names.messages: messages, names.system: system}
+    return {names.messages: [{"role": "system", "content": system}, *messages]}
+
+
+def provider_error(error: BaseException) -> ProviderError:
+    """Reads the errors of both SDKs, and of httpx."""
+    response = getattr(error, "response", None)
+    status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
+    body = getattr(error, "body", None)
+    if body is None:
+        try:
+            body = response.text  # type: ignore[union-attr]
+        except (AttributeError, RuntimeError):  # No response, or a stream that was not read.
+            body = str(error)
+    return ProviderError(body=body, status=status if isinstance(status, int) else None)
+
+
+def usage_of(reply: object) -> Any:
+    return reply.get("usage") if isinstance(reply, Mapping) else getattr(reply, "usage", None)
+
+
+def completer(create: Callable[..., Any]) -> Callable[[CompleteParams, object], CompleteResult]:
+    """A `complete` callback for `Client`, from the SDK's `create` for the dialect of its sessions."""
+    return lambda params, _cancelled: _result(params.dialect, create(**_summary_arguments(params)))
+
+
+def async_completer(create: Callable[..., Awaitable[Any]]) -> Callable[[CompleteParams], Awaitable[CompleteResult]]:
+    """A `complete` callback for `AsyncClient`, from the async SDK's `create` for the dialect of its sessions."""
+
+    async def complete(params: CompleteParams) -> CompleteResult:
+        return _result(params.dialect, await create(**_summary_arguments(params)))
+
+    return complete
+
+
+def _summary_arguments(params: CompleteParams) -> dict[str, Any]:
+    caps = NAMES[params.dialect].caps
+    settings = params.settings if isinstance(params.settings, dict) else {}
+    cap = next((name for name in caps if name in settings), caps[0])
+    return (
+        {name: value for name, value in settings.items() if name not in _NOT_FOR_SUMMARIES}
+        | ({"tools": params.tools} if params.tools else {})
+        | request_arguments(params.dialect, params.messages, params.system)
+        | {"model": params.model, cap: params.max_output_tokens}
+    )
+
+
+def _result(dialect: DialectName, sdk_reply: object) -> CompleteResult:
+    reply = msgspec.json.decode(encode(sdk_reply))
+    if dialect == "openai-chat":
+        message, ending = reply["choices"][0]["message"], reply["choices"][0].get("finish_reason")
+        text = message.get("content") or ""
+        is_prose = ending == "stop" and not (message.get("tool_calls") or message.get("refusal"))
+    elif dialect == "anthropic":
+        blocks, ending = reply["content"], reply.get("stop_reason")
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        is_prose = ending == "end_turn" and all(block["type"] != "tool_use" for block in blocks)
+    else:
+        items, ending = reply["output"], (reply.get("incomplete_details") or {}).get("reason")
+        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        text = "".join(part.get("text", "") for part in parts)
+        kinds = {each["type"] for each in (*items, *parts)}
+        is_prose = reply.get("status") == "completed" and kinds <= {"message", "reasoning", "output_text"}
+    if ending in ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"):
+        return CompleteResult(text, "length")
+    return CompleteResult(text, "stop" if is_prose else "other")

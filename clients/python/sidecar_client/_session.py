@@ -1,0 +1,289 @@
+"""One typed method for each request about a session. `protocol/README.md` says what each one does."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from copy import copy
+from typing import Any, NamedTuple, Self, TypeVar, cast
+
+import msgspec
+from msgspec import UNSET, Raw, UnsetType
+from msgspec.structs import replace
+
+import sidecar_protocol as wire
+from sidecar_client import _sdk
+from sidecar_client._flavors import iteration, operation
+from sidecar_client._json import encode, raw
+
+Result = TypeVar("Result")
+Ask = Callable[[str, wire.Wire, float | None], Awaitable[wire.Wire]]
+
+
+class TranscriptEntry(NamedTuple):
+    """One message of the transcript, as it was appended."""
+
+    item_id: int
+    message: Any
+    info: wire.ItemInfo
+
+
+class SessionMethods:
+    def __init__(self, ask: Ask, session_id: str, opened: wire.OpenResult | None = None) -> None:
+        self.id = session_id
+        self.opened = opened
+        """What `open` answered, or None for a handle from `session`."""
+        self._ask = ask
+        self._timeout: float | None = None
+        self._recall_names: frozenset[str] | None = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}>"
+
+    def with_timeout(self, seconds: float) -> Self:
+        """The same session, with this time limit for each request."""
+        limited = copy(self)
+        limited._timeout = seconds
+        return limited
+
+    @operation
+    async def append(
+        self,
+        messages: Iterable[object],
+        *,
+        info: Iterable[wire.MessageInfo | None] | None = None,
+        expected_revision: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> wire.AppendResult:
+        """Stores messages, all or none."""
+        infos = None if info is None else list(info)
+        params = wire.AppendParams(self.id, _each_raw(messages), infos, expected_revision, idempotency_key)
+        return await self._call("session/append", params, wire.AppendResult)
+
+    @operation
+    async def prepare(
+        self,
+        messages: Iterable[object] | None = None,
+        *,
+        system: object = UNSET,
+        tools: object = UNSET,
+        settings: object = UNSET,
+        reminder: str | None = None,
+        expect_tokens: int = 0,
+        deadline_ms: int | None = None,
+        expected_revision: int | None = None,
+    ) -> wire.PrepareResult:
+        """The request to send. `messages` is the whole array, for a host that never appends."""
+        params = wire.PrepareParams(
+            self.id,
+            None if messages is None else _each_raw(messages),
+            system=_raw_if_set(system),
+            tools=_raw_if_set(tools),
+            settings=_raw_if_set(settings),
+            reminder=reminder,
+            expect_tokens=expect_tokens,
+            deadline_ms=deadline_ms,
+            expected_revision=expected_revision,
+        )
+        return await self._call("context/prepare", params, wire.PrepareResult)
+
+    @operation
+    async def preview(self) -> wire.PrepareResult:
+        """The request as it stands. Changes nothing."""
+        return await self._call("context/preview", wire.SessionParams(self.id), wire.PrepareResult)
+
+    @operation
+    async def report(
+        self,
+        *,
+        usage: object = None,
+        error: wire.ProviderError | BaseException | None = None,
+        revision: int | None = None,
+    ) -> wire.ReportResult:
+        """Give the provider's usage object, or its error, which may be the SDK's exception."""
+        error = _sdk.provider_error(error) if isinstance(error, BaseException) else error
+        params = wire.ReportParams(self.id, msgspec.json.decode(encode(usage)), error, revision)
+        return await self._call("context/report", params, wire.ReportResult)
+
+    @operation
+    async def compact(
+        self, instructions: str | None = None, *, on_failure: wire.OnFailure | None = None
+    ) -> wire.Compaction:
+        """Compacts now, and returns once that is committed."""
+        params = wire.CompactParams(self.id, instructions, on_failure)
+        return await self._call("context/compact", params, wire.Compaction)
+
+    @operation
+    async def pin(self, text: str | None = None, *, item_id: int | None = None) -> int:
+        """Keeps a text or an item in every request, word for word. Returns the revision."""
+        return await self._change("session/pin", wire.PinParams(self.id, text, item_id))
+
+    @operation
+    async def unpin(self, text: str | None = None, *, item_id: int | None = None) -> int:
+        """Returns the revision."""
+        return await self._change("session/unpin", wire.PinParams(self.id, text, item_id))
+
+    @operation
+    async def drop(self, item_ids: Iterable[int]) -> int:
+        """Hides items from the model. Returns the revision."""
+        return await self._change("session/drop", wire.DropParams(self.id, tuple(item_ids)))
+
+    @operation
+    async def redact(self, text: str) -> wire.RedactResult:
+        """Removes a text from every file of the session, for good."""
+        return await self._call("session/redact", wire.RedactParams(self.id, text), wire.RedactResult)
+
+    @operation
+    async def rewind(
+        self,
+        *,
+        to_turn: int | None = None,
+        before_item: int | None = None,
+        to_revision: int | None = None,
+        expected_revision: int | None = None,
+    ) -> int:
+        """Goes back to one of three kinds of point. Returns the revision."""
+        params = wire.RewindParams(self.id, to_turn, before_item, to_revision, expected_revision)
+        return await self._change("session/rewind", params)
+
+    @operation
+    async def fork(
+        self, *, to_turn: int | None = None, before_item: int | None = None, new_session_id: str | None = None
+    ) -> str:
+        """Copies the session. Returns the copy's id, for `open`."""
+        params = wire.ForkParams(self.id, to_turn, before_item, new_session_id)
+        return (await self._call("session/fork", params, wire.ForkResult)).session_id
+
+    @operation
+    async def status(self) -> wire.StatusResult:
+        """Usage, summaries, pins and the options in force."""
+        return await self._call("session/status", wire.SessionParams(self.id), wire.StatusResult)
+
+    @operation
+    async def close(self) -> None:
+        """Ends this client's notifications and lease. The session stays stored."""
+        await self._call("session/close", wire.SessionParams(self.id), wire.Empty)
+
+    @operation
+    async def delete(self) -> None:
+        """Removes every file of the session."""
+        await self._call("session/delete", wire.SessionParams(self.id), wire.Empty)
+
+    @operation
+    async def begin_turn(self, *, force: bool = False) -> int:
+        """Takes the lease. Returns the revision."""
+        return await self._change("turn/begin", wire.TurnParams(self.id, force))
+
+    @operation
+    async def end_turn(self, *, force: bool = False) -> int:
+        """Ends the lease, and fills in any missing tool results. Returns the revision."""
+        return await self._change("turn/end", wire.TurnParams(self.id, force))
+
+    @iteration
+    async def transcript(
+        self, *, from_item: int | None = None, to_item: int | None = None, newest_first: bool = False
+    ) -> AsyncIterator[TranscriptEntry]:
+        """The current branch's messages. Pages are fetched as they are needed."""
+        params = wire.ReadParams(self.id, from_item, to_item, newest_first=newest_first)
+        while True:
+            page = await self._call("transcript/read", params, wire.ReadResult)
+            for entry in zip(page.item_ids, page.messages, page.info, strict=True):
+                yield TranscriptEntry(*entry)
+            if page.next_cursor is None:
+                return
+            params = replace(params, cursor=page.next_cursor)
+
+    @operation
+    async def search(self, query: str, *, limit: int | None = None) -> list[wire.Hit]:
+        """Searches the whole transcript for plain text. Best first."""
+        return (await self._call("transcript/search", wire.SearchParams(self.id, query, limit), wire.SearchResult)).hits
+
+    @operation
+    async def segments(self) -> list[wire.SegmentRow]:
+        """One for each compaction, oldest first."""
+        return (await self._call("segment/list", wire.SessionParams(self.id), wire.SegmentListResult)).segments
+
+    @operation
+    async def read_segment(self, number: int) -> str:
+        """The whole segment, as Markdown."""
+        pages: list[wire.SegmentReadResult] = []
+        while not pages or pages[-1].next_cursor is not None:
+            params = wire.SegmentReadParams(self.id, number, pages[-1].next_cursor if pages else None)
+            pages.append(await self._call("segment/read", params, wire.SegmentReadResult))
+        return "".join(page.text for page in pages)
+
+    @operation
+    async def recall_tools(self) -> list[Any]:
+        """Tool definitions in the session's dialect, to declare from the first request on."""
+        return await self._recall_tools()
+
+    @operation
+    async def recall_call(self, name: str, arguments: object = None) -> wire.RecallCallResult:
+        """Runs a recall tool. `arguments` is a dict, or the JSON text that the model wrote."""
+        return await self._recall_call(name, arguments)
+
+    @operation
+    async def recall(self, name: str, arguments: object = None) -> str | None:
+        """The tool's result for the model, or None if `name` is not a recall tool."""
+        if self._recall_names is None:
+            self._recall_names = frozenset(tool.get("function", tool)["name"] for tool in await self._recall_tools())
+        return (await self._recall_call(name, arguments)).text if name in self._recall_names else None
+
+    async def _send(
+        self,
+        call: Callable[[dict[str, Any]], Awaitable[Result]],
+        messages: Iterable[object] | None,
+        arguments: dict[str, Any],
+    ) -> Result:
+        dialect, model = await self._dialect_and_model()
+        names, arguments = _sdk.NAMES[dialect], {"model": model.name} | _sdk.given(arguments)
+        if dialect == "anthropic":
+            arguments.setdefault("max_tokens", model.max_output_tokens)
+        if arguments.get("tools") is not None:
+            arguments["tools"] = list(arguments["tools"])
+        reminder, system = arguments.pop("reminder", None), arguments.pop(names.system or "system", None)
+        params = wire.PrepareParams(
+            self.id,
+            None if messages is None else _each_raw(messages),
+            system=raw(system),
+            tools=raw(arguments.get("tools")),
+            settings=raw(_sdk.settings_of(arguments)),
+            reminder=reminder,
+        )
+        while True:  # The daemon says `retry` only if the next request is smaller, so this ends.
+            request = await self._call("context/prepare", params, wire.PrepareResult)
+            try:
+                reply = await call(arguments | _sdk.request_arguments(dialect, request.messages, request.system))
+            except Exception as error:
+                report = wire.ReportParams(self.id, error=_sdk.provider_error(error), revision=request.revision)
+                if (await self._call("context/report", report, wire.ReportResult)).retry:
+                    continue
+                raise
+            if usage := _sdk.usage_of(reply):
+                report = wire.ReportParams(self.id, msgspec.json.decode(encode(usage)), revision=request.revision)
+                await self._call("context/report", report, wire.ReportResult)
+            return reply
+
+    async def _dialect_and_model(self) -> tuple[wire.DialectName, wire.Model]:
+        if self.opened is None:
+            self.opened = await self._call("session/open", wire.OpenParams(self.id), wire.OpenResult)
+        return self.opened.dialect, self.opened.model
+
+    async def _recall_tools(self) -> list[Any]:
+        return (await self._call("recall/tools", wire.SessionParams(self.id), wire.RecallToolsResult)).tools
+
+    async def _recall_call(self, name: str, arguments: object) -> wire.RecallCallResult:
+        return await self._call("recall/call", wire.RecallCallParams(self.id, name, arguments), wire.RecallCallResult)
+
+    async def _change(self, method: str, params: wire.Wire) -> int:
+        return (await self._call(method, params, wire.RevisionResult)).revision
+
+    async def _call(self, method: str, params: wire.Wire, _result: type[Result]) -> Result:
+        return cast(Result, await self._ask(method, params, self._timeout))
+
+
+def _each_raw(messages: Iterable[object]) -> list[Raw]:
+    if isinstance(messages, str | Mapping) or hasattr(messages, "model_dump"):
+        raise TypeError("Give a list of messages, even if there is only one.")
+    return [raw(message) for message in messages]
+
+
+def _raw_if_set(value: object) -> Raw | UnsetType:
+    return UNSET if value is UNSET else raw(value)
