@@ -119,7 +119,7 @@ class ClientMethods(ABC, Generic[AnySession]):
     @overload
     def on(self, event: Literal["lost"], callback: Callable[[ConnectionLost], object]) -> Unsubscribe: ...
     def on(self, event: str, callback: Callable[[Any], object]) -> Unsubscribe:
-        """Callbacks run one at a time, in the order of arrival. One may call the client; if it raises, that is logged."""
+        """Callbacks run one at a time, in order. One may call the client; if it raises, that is logged."""
         if event not in (known := [*wire.NOTIFICATIONS, "progress", "warning", "lost"]):
             raise ValueError(f"There is no event {event!r}. The events are {', '.join(known)}.")
         key = object()
