@@ -1,0 +1,147 @@
+"""The habits that the commands share: results on standard output, the rest on standard error, and text kept as text."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import IO, Any
+
+import click
+import msgspec
+from click.shell_completion import CompletionItem
+
+from sidecar.config.places import home
+from sidecar.errors import Refusal
+from sidecar_client import Client, SidecarError, UnknownSession
+from sidecar_protocol import SESSION_ID_PATTERN
+
+# What a terminal obeys or a reader cannot see: control codes, line separators, marks that reorder, lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE_IN_JSON = re.compile(_UNSAFE.pattern.replace("\x00-\x08\x0b-\x1f", ""))
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # As a shell reports SIGINT and SIGPIPE.
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+class Failure(click.ClickException):
+    """Ends the command with one line on standard error, and status 1."""
+
+    def show(self, file: IO[Any] | None = None) -> None:
+        note(f"sidecar: {one_line(self.message)}")
+
+
+class Command(click.Command):
+    """Use as `@click.command(cls=Command, epilog=examples(...))`. No failure that a user can cause is a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+            ctx.exit(_PIPE_CLOSED)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+        except UnknownSession as error:
+            raise Failure(f"{error} `sidecar list` shows those that are stored.") from error
+        except (SidecarError, Refusal) as error:
+            raise Failure(str(error)) from error
+        except OSError as error:
+            raise Failure(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
+        return result
+
+
+class _SessionName(click.types.StringParamType):
+    name = "session"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not re.match(SESSION_ID_PATTERN, value):
+            self.fail("A name has up to 128 letters, digits, '.', '_' and '-', and starts with a letter or digit.")
+        return value
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
+        """From the folder, so that a Tab never starts a daemon."""
+        from sidecar.storage.folder import stored_folders
+
+        names = (folder.session_id for folder in stored_folders(home()))
+        return [CompletionItem(name) for name in names if name.startswith(incomplete)]
+
+
+SESSION = _SessionName()
+session_argument = click.argument("session_id", metavar="SESSION", type=SESSION)
+
+
+def connected() -> Client:
+    """A client of the shared daemon, which is started if need be. Use it in `with`."""
+    client = Client(command=[sys.executable, "-P", "-m", "sidecar", "connect"])
+    client.on("warning", lambda warning: note(f"sidecar: {one_line(warning)}"))
+    return client
+
+
+def examples(*lines: str) -> str:
+    return "\n".join(["\b\nExamples:", *(f"  {line}" for line in lines)])
+
+
+def safe(text: str) -> str:
+    """Keeps line ends and tabs, and spells out what else is not plain text: `\\x1b`, `\\u202e`."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(safe(text).split())
+
+
+def say(text: str = "") -> None:
+    """A result."""
+    _write(sys.stdout, safe(text))
+
+
+def note(text: str) -> None:
+    """Anything that is not a result, so that it stays out of a pipe."""
+    _write(sys.stderr, safe(text))
+
+
+def json_text(value: Any, *, indent: int = 0) -> str:
+    """The same value for a parser, with nothing in it that a terminal obeys."""
+    text = msgspec.json.format(msgspec.json.encode(value), indent=indent or -1).decode()
+    return _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def print_json(value: Any, *, indent: int = 2) -> None:
+    """Always in UTF-8, whatever the locale."""
+    sys.stdout.buffer.write(json_text(value, indent=indent).encode() + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+@contextmanager
+def progress(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+    """A bar on standard error, if that is a terminal. Gives a function that takes how much is done so far."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TaskProgressColumn()
+    console = Console(stderr=True)
+    bar = bars.Progress(*columns, bars.TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False)
+    with bar:
+        task = bar.add_task(one_line(description), total=total)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def require_extra(extra: str, module: str) -> None:
+    if find_spec(module) is None:
+        raise Failure(f"This needs {module}, which is not installed. Run: pip install 'context-sidecar[{extra}]'")
+
+
+def _write(stream: IO[str], line: str) -> None:
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    stream.write(line.encode(encoding, errors="backslashreplace").decode(encoding) + "\n")
+    stream.flush()
