@@ -1,0 +1,110 @@
+"""What a file has told so far. The reader of each format writes here."""
+
+from collections import Counter
+from typing import Any, get_args
+
+from sidecar.dialects.interface import BadMessage, Json
+from sidecar.dialects.registry import dialect_named
+from sidecar.importers.faults import BadRecord
+from sidecar.importers.spool import Spool
+from sidecar_protocol.common import DialectName, MessageInfo
+
+DIALECTS: tuple[DialectName, ...] = get_args(DialectName)
+_MOST_REASONS = 40
+_LONGEST_LABEL = 1000
+
+
+class Conversation:
+    def __init__(self, dialect: DialectName | None = None) -> None:
+        self.spool = Spool()
+        self.format = ""
+        self.line = 1
+        """Of the record being read."""
+        self.is_whole = True
+        """False inside an array or a request body, which means nothing until it has been read to its end."""
+        self.dialects: list[DialectName] = [dialect] if dialect else list(DIALECTS)
+        """Those that allow every message so far, the likeliest first."""
+        self.model: str | None = None
+        self.window: int | None = None
+        self.max_output: int | None = None
+        self.largest_prompt = 0
+        self.title: str | None = None
+        self.workspace: str | None = None
+        self.frame: Json = {}
+        """`system` and `tools`, where the file has them apart from the messages."""
+        self.warnings: list[str] = []
+        self._skipped: Counter[str] = Counter()
+
+    def close(self) -> None:
+        self.spool.close()
+
+    @property
+    def dialect(self) -> DialectName:
+        return self.dialects[0]
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """Counts by reason, the largest first."""
+        return dict((self._skipped + Counter({"on an abandoned branch": self.spool.count_off_branch()})).most_common())
+
+    def add(self, message: Json, info: MessageInfo | None = None) -> int:
+        """Returns its position in the spool."""
+        self._narrow(message)
+        return self.spool.add(message, info, self.line)
+
+    def replace(self, position: int, message: Json) -> None:
+        self._narrow(message)
+        self.spool.replace(position, message)
+
+    def skip(self, reason: Any, count: int = 1) -> None:
+        """`reason` is often the record's own `type`, so there is no telling what it holds or how many there are."""
+        name = (label(reason) or "untyped")[:60]
+        self._skipped[name if name in self._skipped or len(self._skipped) < _MOST_REASONS else "other"] += count
+
+    def require(self, dialect: DialectName) -> None:
+        if dialect not in self.dialects:
+            raise BadRecord(f"a {self.format} is read as {dialect}, and is not converted to {self.dialect}")
+        self.dialects = [dialect]
+
+    def prefer(self, dialect: DialectName) -> None:
+        self.dialects.sort(key=lambda each: each != dialect)
+
+    def note_prompt(self, usage: Any, *keys: str) -> None:
+        """The largest prompt that the provider took is a lower bound for the window."""
+        tokens = sum(natural(fields(usage).get(key)) or 0 for key in keys)
+        self.largest_prompt = max(self.largest_prompt, tokens)
+
+    def _narrow(self, message: Json) -> None:
+        faults = {name: _fault(name, message) for name in self.dialects}
+        if all(faults.values()):
+            problem = f"not a message in {self.dialect}: {faults[self.dialect]}"
+            other = next((name for name in DIALECTS if not _fault(name, message)), None)
+            raise BadRecord(f"{problem}. It looks like {other}" if other else problem)
+        self.dialects = [name for name, fault in faults.items() if not fault]
+
+
+def fields(value: Any) -> Json:
+    """An optional object of a record. Logs differ by version, so what is not as expected counts as absent."""
+    return value if isinstance(value, dict) else {}
+
+
+def label(value: Any) -> str | None:
+    return value[:_LONGEST_LABEL].encode(errors="replace").decode() if value and isinstance(value, str) else None
+
+
+def natural(value: Any) -> int | None:
+    return value if type(value) is int and 0 <= value < 2**40 else None
+
+
+def required(record: Json, key: str) -> Json:
+    if not isinstance(value := record.get(key), dict):
+        raise BadRecord(f"the record's {key} must be an object")
+    return value
+
+
+def _fault(dialect: DialectName, message: Json) -> str | None:
+    try:
+        dialect_named(dialect).check(message)
+    except BadMessage as bad:
+        return f"{bad.field} {bad}"
+    return None

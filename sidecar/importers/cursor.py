@@ -1,0 +1,137 @@
+"""Steps through JSON text, one value at a time, and knows the line that it is on.
+
+The standard library parses each value. Event parsers such as ijson were passed over: they report no lines, and cannot
+go on after a damaged one.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from sidecar.importers.faults import BadFile
+from sidecar.importers.text import Text
+
+LARGEST_VALUE = 120 * 2**20
+"""In characters. A message has to fit in one frame of the wire."""
+_CHUNK = 2**18
+_LONGEST_TOKEN = len("-Infinity")
+# A byte-order mark turns up between records where files were joined, and 0x1E starts each record of RFC 7464.
+_BLANK = re.compile("[ \t\n\ufeff\x1e]*")
+_parse = json.JSONDecoder().raw_decode
+
+
+class NotJson(BadFile):
+    """`torn` if the text is sound as far as it goes, and ends inside a line."""
+
+    def __init__(self, problem: str, line: int, *, torn: bool = False) -> None:
+        super().__init__(f"not valid JSON: {problem}", line)
+        self.torn = torn
+
+
+class Cursor:
+    def __init__(self, text: Text) -> None:
+        self.line = 1
+        self._text, self._buffer, self._at = text, "", 0
+
+    def peek(self) -> str:
+        """The next character that is not blank, or nothing at the end."""
+        while True:
+            blank = _BLANK.match(self._buffer, self._at)
+            assert blank
+            self._move(blank.end())
+            if self._at < len(self._buffer) or not self._fill():
+                return self._buffer[self._at : self._at + 1]
+
+    def value(self) -> Any:
+        """After `NotJson`, the cursor still stands before the value."""
+        self.peek()
+        while True:
+            try:
+                value, end = _parse(self._buffer, self._at)
+            except json.JSONDecodeError as error:
+                is_unfinished = _is_unfinished(error)
+                line = self.line + self._buffer.count("\n", self._at, error.pos)
+                if is_unfinished and self._fill():
+                    continue
+                if is_unfinished:
+                    torn = self._buffer.find("\n", self._at) < 0
+                    raise NotJson("the file ends in the middle of a value", line, torn=torn) from None
+                raise self._fault(error, line) from None
+            except RecursionError:
+                raise BadFile("the JSON is nested too deeply", self.line) from None
+            except ValueError:
+                raise BadFile("a number has too many digits", self.line) from None
+            # A number at the buffer's end may go on in the next chunk.
+            if not (isinstance(value, int | float) and len(self._buffer) - end <= len("e+") and self._fill()):
+                self._move(end)
+                return value
+
+    def elements(self) -> Iterator[None]:
+        """Stops before each element of the array that comes next, for the caller to read it."""
+        return self._between("[", "]")
+
+    def keys(self) -> Iterator[str]:
+        """Stops before each value of the object that comes next, for the caller to read it."""
+        for _ in self._between("{", "}"):
+            if self.peek() != '"':
+                raise self._expected("a name in double quotes")
+            key = self.value()
+            self._take(":")
+            yield key
+
+    def skip_line(self) -> None:
+        while (end := self._buffer.find("\n", self._at)) < 0:
+            self._at = len(self._buffer)
+            if not self._fill():
+                return
+        self._move(end + 1)
+
+    def _between(self, opening: str, closing: str) -> Iterator[None]:
+        self._take(opening)
+        while self.peek() != closing:  # Lets a comma stand before the end, as it does after a hand's edit.
+            yield
+            if self.peek() != closing:
+                self._take(",")
+        self._take(closing)
+
+    def _take(self, mark: str) -> None:
+        if self.peek() != mark:
+            raise self._expected(f"'{mark}'")
+        self._at += 1
+
+    def _expected(self, what: str) -> NotJson:
+        return NotJson(f"expecting {what}" if self.peek() else "the file ends too early", self.line)
+
+    def _fault(self, error: json.JSONDecodeError, line: int) -> NotJson:
+        start = self._buffer.rfind("\n", self._at, error.pos) + 1
+        if line > self.line and self._buffer[start] == "{" and self._buffer[self._at + 1] != "\n":
+            return NotJson("the record is cut short", self.line)  # The parser has run on into the next record.
+        problem = error.msg.removesuffix(" at")
+        return NotJson(problem[0].lower() + problem[1:], line)
+
+    def _move(self, to: int) -> None:
+        self.line += self._buffer.count("\n", self._at, to)
+        self._at = to
+
+    def _fill(self) -> bool:
+        """Doubles what is held, so that parsing a long value again and again stays linear."""
+        held = len(self._buffer) - self._at
+        if held > LARGEST_VALUE:
+            raise BadFile(f"one value is longer than {LARGEST_VALUE // 2**20} MiB", self.line)
+        more = self._text.read(max(_CHUNK, min(held, LARGEST_VALUE - held)))
+        self._buffer, self._at = self._buffer[self._at :] + more, 0
+        return bool(more)
+
+
+def _is_unfinished(error: json.JSONDecodeError) -> bool:
+    """Whether more text could mend it."""
+    if error.msg.startswith("Unterminated string"):
+        return True
+    if len(error.doc) - error.pos > _LONGEST_TOKEN:
+        return False
+    rest = error.doc[error.pos :]
+    is_word = error.msg == "Expecting value" and any(
+        word.startswith(rest) for word in ("true", "false", "null", "NaN", "Infinity", "-Infinity")
+    )
+    return not rest or is_word or bool(re.fullmatch(r"\.|[eE][-+]?|\\?u[0-9a-fA-F]{0,4}\\?u?", rest))

@@ -1,0 +1,50 @@
+"""The name and the model of a session, where the user gives none."""
+
+import re
+import unicodedata
+from pathlib import PurePath
+
+from sidecar.importers.conversation import Conversation
+from sidecar_protocol.common import Model
+
+_SUFFIXES = re.compile(r"(?:\.(?:jsonl?|ndjson|txt|log|gz|bz2|xz|zstd?)){1,4}$", re.IGNORECASE)
+_LONGEST_NAME = 120
+"""Leaves room for a number within the 128 characters of a session id."""
+
+# The first row whose pattern is found in the model's name. Each is the family's usual window, not its largest.
+_WINDOWS = (
+    (r"\[1m\]|gemini|gpt-4\.1", 1_000_000),
+    (r"gpt-5|codex", 400_000),
+    (r"claude|(?:^|/)o\d", 200_000),
+)
+_COMMON_WINDOW = 128_000
+_STEPS = (200_000, 400_000, 1_000_000)
+_MOST_OUTPUT = 16_000
+
+
+def session_name(file_name: str) -> str:
+    """A valid session id, whatever the file is called."""
+    stem = unicodedata.normalize("NFKD", _SUFFIXES.sub("", PurePath(file_name).name))
+    plain = "".join(character for character in stem if not unicodedata.combining(character))
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", plain).strip("._-")[:_LONGEST_NAME].rstrip(".") or "imported"
+
+
+def model_of(conversation: Conversation, name: str | None, window: int | None, max_output: int | None) -> Model:
+    """What is given wins over what the file tells, and that over a guess from the model's name."""
+    window = window or (_usual_window(name) if name else None) or _told_window(conversation)
+    told = conversation.max_output
+    if max_output is None:
+        is_sound = told is not None and (told <= window // 2 or window == conversation.window)
+        max_output = told if is_sound and told is not None else min(window // 8, _MOST_OUTPUT)
+    return Model(name or conversation.model or "unknown", window, max_output)
+
+
+def _told_window(conversation: Conversation) -> int:
+    if conversation.window:
+        return conversation.window
+    usual, proven = _usual_window(conversation.model or "") or _COMMON_WINDOW, conversation.largest_prompt
+    return usual if proven <= usual else next((step for step in _STEPS if proven <= step), proven)
+
+
+def _usual_window(model: str) -> int | None:
+    return next((window for pattern, window in _WINDOWS if re.search(pattern, model.lower())), None)

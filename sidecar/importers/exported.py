@@ -1,0 +1,60 @@
+"""The lines of `sidecar export --format session`: a header, then each message with its marks."""
+
+from typing import Any
+
+import msgspec
+
+from sidecar.dialects.interface import Json
+from sidecar.importers.conversation import Conversation, label
+from sidecar.importers.faults import BadRecord
+from sidecar_protocol.common import DialectName, MessageInfo, Model, Wire
+
+VERSION = 1
+_TAG = "sidecar_session"
+
+
+class Header(Wire, frozen=True, tag=_TAG):
+    version: int
+    dialect: DialectName
+    model: Model
+    title: str | None = None
+    workspace: str | None = None
+    system: Any = None
+
+
+class Line(Wire, frozen=True):
+    message: Json
+    info: MessageInfo | None = None
+
+
+class Exported:
+    name = "session export"
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        return record.get("type") == _TAG
+
+    def __init__(self, into: Conversation) -> None:
+        self._into = into
+        self._has_header = False
+
+    def read(self, record: Json) -> None:
+        try:
+            if self._has_header:
+                line = msgspec.convert(record, Line)
+                self._into.add(line.message, line.info)
+            else:
+                self._header(record)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            raise BadRecord(f"not a line of a session export: {error}") from None
+
+    def _header(self, record: Json) -> None:
+        if record.get("version") != VERSION:
+            raise BadRecord(f"this release reads only version {VERSION} of the session export")
+        into, header = self._into, msgspec.convert(record, Header)
+        self._has_header = True
+        into.require(header.dialect)
+        into.model, into.title, into.workspace = label(header.model.name), label(header.title), label(header.workspace)
+        into.window, into.max_output = header.model.context_window, header.model.max_output_tokens
+        if header.system is not None:
+            into.frame["system"] = header.system

@@ -1,0 +1,78 @@
+"""Plain messages in any dialect, and the other fields of a request body around them."""
+
+from typing import Any
+
+from sidecar.dialects.interface import BadMessage, Json
+from sidecar.dialects.registry import dialect_named
+from sidecar.importers.conversation import Conversation, fields, label, natural
+from sidecar.importers.faults import BadRecord
+from sidecar_protocol.common import DialectName
+
+_BODIES = frozenset({"content", "tool_calls", "function_call", "refusal", "audio"})
+_FOREIGN_BODIES = ("parts", "text", "message", "value", "Content")
+"""Where other programs keep the words. A dialect would pass these as unknown fields, and see an empty message."""
+_ITEMS = ("reasoning", "item_reference", "compaction", "mcp_list_tools", "mcp_approval_request")
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+class Messages:
+    name = "list of messages"
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        if "role" in record:
+            return not _BODIES.isdisjoint(record) or any(key in record for key in _FOREIGN_BODIES)
+        kind = record.get("type")
+        return isinstance(kind, str) and (kind in _ITEMS or kind.endswith(("_call", "_output")))
+
+    def __init__(self, into: Conversation) -> None:
+        self._into = into
+
+    def read(self, record: Json) -> None:
+        if "role" not in record and "type" not in record and not isinstance(record.get("id"), str):
+            raise BadRecord("not a message: it has no role")
+        if "role" in record and _BODIES.isdisjoint(record) and (key := next(_keys(record, _FOREIGN_BODIES), None)):
+            raise BadRecord(f"not a message of a known dialect: it has {key} and no content")
+        self._into.add(record)
+        if len(self._into.dialects) > 1 and (hint := _hint(record)):
+            self._into.prefer(hint)
+
+
+def read_body(into: Conversation, body: Json, key: str) -> None:
+    """`body` is all but the messages, which were under `key`."""
+    tools = body.get("tools") or None
+    if not isinstance(tools, list | None):
+        raise BadRecord("tools must be a list")
+    into.prefer(_body_hint(body, key, fields(tools[0]) if tools else {}) or into.dialect)
+    into.model = label(body.get("model"))
+    into.max_output = next((natural(body[name]) for name in _keys(body, _OUTPUT_LIMITS)), None)
+    if tools:
+        into.frame["tools"] = tools
+    if system := body.get("system") or body.get("instructions"):
+        try:
+            dialect_named(into.dialect).system_text(system)
+        except BadMessage as bad:
+            raise BadRecord(f"{bad.field} {bad}") from None
+        into.frame["system"] = system
+
+
+def _keys(record: Json, names: tuple[str, ...]) -> Any:
+    return (name for name in names if record.get(name) is not None)
+
+
+def _hint(message: Json) -> DialectName | None:
+    """What other dialects would let pass, but only one writes."""
+    content = message.get("content")
+    parts = content if isinstance(content, list) else []
+    if "stop_reason" in message or any(part["type"] == "document" or "citations" in part for part in parts):
+        return "anthropic"
+    return "openai-responses" if message.get("type") == "message" else None
+
+
+def _body_hint(body: Json, key: str, tool: Json) -> DialectName | None:
+    if key == "input":
+        return "openai-responses"
+    if "function" in tool:
+        return "openai-chat"
+    is_claude = (label(body.get("model")) or "").startswith("claude-") and "max_tokens" in body
+    return "anthropic" if is_claude or "input_schema" in tool or body.keys() & {"system", "anthropic_version"} else None

@@ -1,0 +1,146 @@
+"""Finds the records of a file, and hands them to the reader of its format."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sidecar.dialects.interface import Json
+from sidecar.importers.claude_code import ClaudeCode
+from sidecar.importers.codex import Codex
+from sidecar.importers.conversation import Conversation
+from sidecar.importers.cursor import Cursor, NotJson
+from sidecar.importers.exported import Exported
+from sidecar.importers.faults import BadFile, BadRecord
+from sidecar.importers.messages import Messages, read_body
+from sidecar.importers.pi import Pi
+from sidecar.importers.text import Bytes, Text
+
+_FORMATS = (Exported, Codex, Pi, Messages, ClaudeCode)
+_MOST_UNRECOGNISED = 100
+"""A log may open with bookkeeping of a type that is newer than this code."""
+_LISTS = ("messages", "input")
+_NOT_A_CONVERSATION = "not a conversation: expected messages with a role, or a Claude Code, Codex or pi log"
+_JSON_TYPES = {str: "a string", list: "an array", bool: "a boolean", type(None): "null"}
+
+
+def read(source: Bytes, into: Conversation, *, skip_damaged: bool = False) -> None:
+    """Raises `BadFile`. `skip_damaged` passes over the lines of a log that are not JSON."""
+    text = Text(source)
+    cursor, records = Cursor(text), _Records(into)
+    try:
+        if _read_opening(cursor, records, into):
+            if cursor.peek():
+                raise BadFile("more follows the conversation's end; a file can hold only one", cursor.line)
+        else:
+            _read_lines(cursor, records, into, skip_damaged)
+    except sqlite3.OperationalError as error:
+        raise BadFile(f"the temporary folder cannot hold the messages: {error}") from None
+    records.require_recognised()
+    if not into.spool.count() and into.format != Exported.name:
+        raise BadFile("the file holds no messages", cursor.line)
+    if text.legacy_bytes:
+        into.warnings.append(f"{text.legacy_bytes:,} bytes are not UTF-8, and were read as Windows-1252")
+
+
+class _Records:
+    """Holds the first records back until one of them shows the format."""
+
+    def __init__(self, into: Conversation) -> None:
+        self._into = into
+        self._read: Callable[[Json], None] | None = None
+        self._waiting: list[tuple[Json, int]] = []
+
+    def take(self, record: Any, line: int) -> None:
+        if not isinstance(record, dict):
+            raise BadFile(
+                f"expected a message, which is an object, not {_JSON_TYPES.get(type(record), 'a number')}", line
+            )
+        self._waiting.append((record, line))
+        if not self._read and (kind := next((each for each in _FORMATS if each.recognises(record)), None)):
+            self._into.format = kind.name
+            with _at(line):
+                self._read = kind(self._into).read
+        if self._read:
+            for each, self._into.line in self._waiting:
+                with _at(self._into.line):
+                    self._read(each)
+            self._waiting.clear()
+        elif len(self._waiting) > _MOST_UNRECOGNISED:
+            self.require_recognised()
+
+    def require_recognised(self) -> None:
+        if self._waiting:
+            raise BadFile(_NOT_A_CONVERSATION, self._waiting[0][1])
+
+
+@contextmanager
+def _at(line: int) -> Iterator[None]:
+    try:
+        yield
+    except BadRecord as bad:
+        raise BadFile(str(bad), line) from None
+    except RecursionError:
+        raise BadFile("the JSON is nested too deeply", line) from None
+
+
+def _read_opening(cursor: Cursor, records: _Records, into: Conversation) -> bool:
+    """True if the first value was the whole conversation, and not the first line of many."""
+    opening, line = cursor.peek(), cursor.line
+    if opening not in ("[", "{"):
+        raise BadFile("not JSON: a conversation starts with [ or {" if opening else "the file is empty", line)
+    into.is_whole = False
+    if opening == "[":
+        _read_array(cursor, records)
+        is_document = True
+    else:
+        is_document = _read_object(cursor, records, into)
+    into.is_whole = True
+    return is_document
+
+
+def _read_array(cursor: Cursor, records: _Records) -> None:
+    for _ in cursor.elements():
+        line = cursor.line
+        records.take(cursor.value(), line)
+
+
+def _read_object(cursor: Cursor, records: _Records, into: Conversation) -> bool:
+    """Goes field by field, since a request body may be of any size. False if the object is only a record."""
+    line, body, list_key = cursor.line, {}, None
+    for key in cursor.keys():
+        if key in _LISTS and cursor.peek() == "[":
+            if list_key:
+                raise BadFile(f"{key} is a second list of messages", cursor.line)
+            list_key = key
+            _read_array(cursor, records)
+        else:
+            body[key] = cursor.value()
+    if not list_key and isinstance(body.get("input"), str) and "model" in body:
+        list_key = "input"
+        records.take({"role": "user", "content": body["input"]}, line)
+    if not list_key:
+        records.take(body, line)
+        return False
+    into.format = "request body"
+    with _at(line):
+        read_body(into, body, list_key)
+    return True
+
+
+def _read_lines(cursor: Cursor, records: _Records, into: Conversation, skip_damaged: bool) -> None:
+    while opening := cursor.peek():
+        line = cursor.line
+        try:
+            record = cursor.value()
+        except NotJson as fault:
+            if fault.torn and opening == "{":
+                into.warnings.append(f"line {line} is only half written, and was left out")
+            elif skip_damaged:
+                into.skip("damaged line")
+            else:
+                records.require_recognised()
+                raise
+            cursor.skip_line()
+        else:
+            records.take(record, line)

@@ -1,0 +1,135 @@
+"""The messages of a file, between reading them and sending them. They wait in a nameless temporary database."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from sidecar.dialects.interface import Json
+from sidecar.dialects.markers import without_markers
+from sidecar_protocol.common import MessageInfo
+
+_SCHEMA = """
+PRAGMA journal_mode = OFF;
+CREATE TABLE messages (position INTEGER PRIMARY KEY AUTOINCREMENT, node INTEGER, line INTEGER, info BLOB, body BLOB);
+CREATE TABLE nodes (node INTEGER PRIMARY KEY, name BLOB, parent INTEGER);
+CREATE INDEX nodes_by_name ON nodes (name);
+CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID;
+"""
+_ON_BRANCH = """(node = 0 OR node IN (
+    WITH RECURSIVE branch(node) AS (SELECT :leaf UNION ALL SELECT parent FROM nodes JOIN branch USING (node))
+    SELECT node FROM branch))"""
+_decode_info = msgspec.json.Decoder(MessageInfo | None).decode
+
+
+class Spooled(NamedTuple):
+    """Positions grow, with gaps. `line` is where the message starts in the file."""
+
+    position: int
+    line: int
+    message: Raw
+    info: MessageInfo | None
+
+
+class Spool:
+    """A list of messages. A format whose records form a tree names each node, and the list is the last one's branch."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")
+        self._database.executescript(_SCHEMA)
+        self._leaf, self._has_forked = 0, False
+        self._changed_from: int | None = None
+
+    def close(self) -> None:
+        self._database.close()
+
+    def add(self, message: Json, info: MessageInfo | None, line: int) -> int:
+        """Returns its position."""
+        row = (self._leaf, line, encoded(info), self._remembered(message))
+        added = self._database.execute("INSERT INTO messages (node, line, info, body) VALUES (?, ?, ?, ?)", row)
+        assert added.lastrowid
+        self._changed(added.lastrowid)
+        return added.lastrowid
+
+    def replace(self, position: int, message: Json) -> None:
+        self._database.execute("UPDATE messages SET body = ? WHERE position = ?", (self._remembered(message), position))
+        self._changed(position)
+
+    def clear(self) -> int:
+        """Returns how many messages there were."""
+        self._changed(0)
+        return self._database.execute("DELETE FROM messages").rowcount
+
+    def enter_node(self, name: str, parent_name: str | None) -> None:
+        """Later messages belong to this node. A parent that the file lacks is taken to be the node before."""
+        query = "SELECT coalesce(max(node), ?) FROM nodes WHERE name = ?"
+        parent = self._scalar(query, (self._leaf, encoded(parent_name))) if parent_name else 0
+        if parent != self._leaf:
+            self._has_forked = True
+            self._changed(0)
+        self._leaf += 1
+        self._database.execute("INSERT INTO nodes VALUES (?, ?, ?)", (self._leaf, encoded(name), parent))
+
+    def is_repeat(self, record_id: str) -> bool:
+        """False the first time that it is asked about this id."""
+        return not self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (encoded(record_id),)).rowcount
+
+    def ever_held(self, message: Json) -> bool:
+        """Also true of the earlier forms of a reply that grew, and of messages on other branches."""
+        return bool(self._scalar("SELECT count(*) FROM seen WHERE digest = ?", (digest(message),)))
+
+    def take_change(self) -> int | None:
+        """The first position that has changed since the last call."""
+        changed_from, self._changed_from = self._changed_from, None
+        return changed_from
+
+    def after(self, position: int = 0) -> Iterator[Spooled]:
+        query = (
+            f"SELECT position, line, body, info FROM messages WHERE position > :after AND {self._current} ORDER BY 1"
+        )
+        for at, line, body, info in self._database.execute(query, {"after": position, "leaf": self._leaf}):
+            yield Spooled(at, line, Raw(body), _decode_info(info))
+
+    def count(self, after: int = 0) -> int:
+        query = f"SELECT count(*) FROM messages WHERE position > :after AND {self._current}"
+        return self._scalar(query, {"after": after, "leaf": self._leaf})
+
+    def count_off_branch(self) -> int:
+        return self._scalar(f"SELECT count(*) FROM messages WHERE NOT {self._current}", {"leaf": self._leaf})
+
+    @property
+    def _current(self) -> str:
+        return _ON_BRANCH if self._has_forked else "true"
+
+    def _scalar(self, query: str, values: Any) -> int:
+        return int(self._database.execute(query, values).fetchone()[0])
+
+    def _remembered(self, message: Json) -> bytes:
+        self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest(message),))
+        return encoded(message)
+
+    def _changed(self, position: int) -> None:
+        self._changed_from = position if self._changed_from is None else min(position, self._changed_from)
+
+
+def encoded(value: Any, *, sort_keys: bool = False) -> bytes:
+    """Half of a surrogate pair, which JavaScript leaves when it cuts a string, becomes U+FFFD as in the daemon."""
+    try:
+        return msgspec.json.encode(value, order="sorted" if sort_keys else None)
+    except UnicodeEncodeError:
+        text = json.dumps(value, ensure_ascii=False, default=msgspec.to_builtins)
+        mended = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return encoded(json.loads(mended), sort_keys=sort_keys)
+
+
+def canonical(message: Json) -> bytes:
+    """The same for two copies of a message that differ only in key order or cache markers."""
+    return encoded(without_markers(message), sort_keys=True)
+
+
+def digest(message: Json) -> bytes:
+    return blake2b(canonical(message), digest_size=16).digest()
