@@ -1,0 +1,90 @@
+--- A handle on one session. Each method is one request, with `sessionId` filled in.
+local async = require("sidecar._async")
+local text = require("sidecar._text")
+
+--- With a callback, a method returns a function that cancels it. Without, it returns its result or `nil, err`.
+---@class sidecar.Session: sidecar.SessionMethods
+---@field id string
+---@field dialect sidecar.DialectName
+---@field model sidecar.Model
+---@field title? string
+---@field usage? sidecar.UsageNotice The latest.
+---@field _connection sidecar.Connection
+---@field _complete? sidecar.Complete
+local Session = {}
+Session.__index = Session
+
+---@param id string
+---@param connection sidecar.Connection
+---@return sidecar.Session
+function Session.new(id, connection)
+  return setmetatable({ id = id, _connection = connection }, Session)
+end
+
+--- Any request about this session. It never prompts.
+---@param method string
+---@param params? table
+---@param callback? sidecar.Callback
+---@return any, sidecar.Error?
+function Session:request(method, params, callback)
+  return async.call(function(done)
+    return self._connection:request(method, vim.tbl_extend("force", params or {}, { sessionId = self.id }), done)
+  end, callback)
+end
+
+--- Sends a request that may end in `needsUserDecision`, and carries out what the user decides.
+---@param session sidecar.Session
+---@param method "context/prepare"|"context/compact"
+---@param params table
+---@param done sidecar.Callback
+---@return function cancel
+local function with_decision(session, method, params, done)
+  local cancel, is_cancelled
+  local function send(name, arguments)
+    cancel = session:request(name, arguments, function(err, result)
+      if not err and name ~= method and not is_cancelled then
+        return send(method, params)
+      elseif is_cancelled and name ~= method then
+        return done(async.error({ reason = "cancelled", message = "Cancelled." }))
+      elseif not err or err.reason ~= "needsUserDecision" then
+        return done(err, result)
+      end
+      vim.ui.select(err.data.choices, {
+        prompt = text.line(err.message, 300),
+        kind = "sidecar",
+        format_item = function(choice)
+          return choice.label
+        end,
+      }, function(choice)
+        if not choice or is_cancelled then
+          return done(err)
+        end
+        send("context/compact", { instructions = params.instructions, onFailure = choice.onFailure })
+      end)
+    end)
+  end
+  send(method, params)
+  return function()
+    is_cancelled = true
+    cancel()
+  end
+end
+
+for name, method in pairs(require("sidecar._protocol")) do
+  Session[name] = function(self, params, callback)
+    if type(params) == "function" then
+      params, callback = nil, params
+    end
+    -- While a call blocks, Neovim reads no keys, so nobody could answer a picker.
+    if (name == "prepare" or name == "compact") and (callback or async.in_task()) then
+      return async.call(function(done)
+        return with_decision(self, method, params or {}, done)
+      end, callback)
+    elseif name == "close" then
+      require("sidecar._sessions").forget(self.id)
+    end
+    return self:request(method, params, callback)
+  end
+end
+
+return Session

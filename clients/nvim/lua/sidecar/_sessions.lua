@@ -1,0 +1,167 @@
+--- The sessions that this editor follows, kept current from notifications, which become `User` events.
+local Connection = require("sidecar._connection")
+local Session = require("sidecar._session")
+local text = require("sidecar._text")
+
+local M = {}
+
+---@type table<string, sidecar.Session>
+M.followed = {}
+
+--- The one that commands and the status line are about.
+---@type sidecar.Session?
+M.current = nil
+
+---@param name string
+---@param data table
+local function emit(name, data)
+  vim.api.nvim_exec_autocmds("User", { pattern = "Sidecar" .. name, data = data, modeline = false })
+  vim.cmd.redrawstatus({ bang = true })
+end
+
+---@param session sidecar.Session?
+function M.focus(session)
+  if session ~= M.current then
+    M.current = session
+    require("sidecar._statusline").install()
+    emit("Session", { sessionId = session and session.id })
+  end
+end
+
+---@param id string
+function M.forget(id)
+  M.followed[id] = nil
+  if M.current and M.current.id == id then
+    M.focus(nil)
+  end
+end
+
+---@param notice sidecar.UsageNotice
+local function on_usage(notice)
+  local session = M.followed[notice.sessionId]
+  if session then
+    session.usage = notice
+    emit("Usage", notice)
+  end
+  if notice.warning then
+    text.notify(notice.warning, "WARN")
+  end
+end
+
+---@param notice sidecar.ChangedNotice|{ sessionId: string, revision: integer, kind: "reconnect", fromItem: 1 }
+local function on_changed(notice)
+  local session = M.followed[notice.sessionId]
+  if notice.kind == "delete" then
+    M.forget(notice.sessionId)
+  elseif notice.kind == "configure" and session then
+    M.read_status(session)
+  end
+  emit("Changed", notice)
+end
+
+--- Notifications tell only of changes, so whoever joins or comes back has to ask.
+---@param session sidecar.Session
+---@param done? function
+function M.read_status(session, done)
+  session:status(function(_, status)
+    if status then
+      session.title = status.title
+      on_usage(vim.tbl_extend("error", status.usage, {
+        sessionId = session.id,
+        revision = status.revision,
+        compacting = status.compacting and status.compacting.status,
+      }))
+    end
+    return done and done()
+  end)
+end
+
+---@param session sidecar.Session
+local function rejoin(session)
+  session:request("session/open", {}, function(err, opened)
+    if opened then
+      M.read_status(session)
+      on_changed({ sessionId = session.id, revision = opened.revision, kind = "reconnect", fromItem = 1 })
+    elseif err and err.data then
+      M.forget(session.id)
+      text.notify(err.message, "WARN")
+    end
+  end)
+end
+
+---@param name string
+---@param complete? function
+---@return sidecar.Connection
+local function connect(name, complete)
+  local connection
+  local function sessions()
+    return vim.tbl_filter(function(session)
+      return session._connection == connection
+    end, M.followed)
+  end
+  connection = Connection.new({
+    name = name,
+    complete = complete,
+    handlers = {
+      ["session/usage"] = on_usage,
+      ["session/changed"] = on_changed,
+      ["session/compaction"] = function(record)
+        emit("Compaction", record)
+      end,
+    },
+    has_sessions = function()
+      return #sessions() > 0
+    end,
+    on_state = function(state)
+      if state == "connected" then
+        vim.iter(sessions()):each(rejoin)
+      end
+      emit("Connection", { state = state })
+    end,
+  })
+  return connection
+end
+
+M.connection = connect("sidecar")
+
+-- A model is offered for a whole connection. Sessions that have one get a second connection, so that the daemon never
+-- asks this editor to summarize a session that it merely watches.
+local offering = connect("sidecar-model", function(params, reply)
+  M.followed[params.sessionId]._complete(params, reply)
+end)
+
+---@param id? string
+---@return sidecar.Connection
+function M.connection_for(id)
+  return M.followed[id] and M.followed[id]._connection or M.connection
+end
+
+---@param params sidecar.Open
+---@param done sidecar.Callback
+---@return function cancel
+function M.open(params, done)
+  local connection = params.complete and offering or M.connection_for(params.sessionId)
+  local sent = vim.tbl_extend("force", params, {})
+  sent.complete = nil
+  return connection:request("session/open", sent, function(err, opened)
+    if err then
+      return done(err)
+    end
+    local session = M.followed[opened.sessionId] or Session.new(opened.sessionId, connection)
+    if session._connection ~= connection then
+      session:request("session/close", {}, function() end)
+    end
+    session._connection, session._complete = connection, params.complete or session._complete
+    session.dialect, session.model = opened.dialect, opened.model
+    M.followed[session.id] = session
+    for _, warning in ipairs(opened.warnings or {}) do
+      text.notify(warning, "WARN")
+    end
+    M.read_status(session, function()
+      M.focus(session)
+      done(nil, session)
+    end)
+  end)
+end
+
+return M

@@ -1,0 +1,59 @@
+--- The Neovim client of context-sidecar; see `:help sidecar-api`. It holds no history logic.
+--- This module and `sidecar.json` are public. Those whose names start with `_` are not.
+local async = require("sidecar._async")
+local sessions = require("sidecar._sessions")
+
+local M = { json = require("sidecar.json") }
+
+---@alias sidecar.Complete fun(params: sidecar.CompleteParams, reply: fun(err: string?, result: sidecar.CompleteResult?))
+
+---@class sidecar.Open: sidecar.OpenParams
+---@field complete? sidecar.Complete Offers your model for this session's summaries.
+
+--- Optional. A new `cmd` counts from the next start of the program.
+---@param config? sidecar.Config
+function M.setup(config)
+  require("sidecar._config").set(config or {})
+end
+
+--- Creates or joins a session, follows it, and makes it the current one.
+---@param params sidecar.Open
+---@return sidecar.Session?, sidecar.Error?
+---@overload fun(params: sidecar.Open, callback: fun(err: sidecar.Error?, session: sidecar.Session?)): function
+function M.open(params, callback)
+  return async.call(function(done)
+    return sessions.open(params, done)
+  end, callback)
+end
+
+--- The session that commands and the status line are about.
+---@return sidecar.Session?
+function M.current()
+  return sessions.current
+end
+
+--- Any request of the protocol, such as `session/list`.
+---@param method string
+---@param params? table
+---@param callback? sidecar.Callback
+---@return any, sidecar.Error?
+function M.request(method, params, callback)
+  params = params or {}
+  return async.call(function(done)
+    return sessions.connection_for(params.sessionId):request(method, params, done)
+  end, callback)
+end
+
+--- Runs `body` so that its calls without a callback wait without blocking the editor.
+---@param body function
+function M.async(body, ...)
+  async.run(body, ...)
+end
+
+--- The current session's usage as a 'statusline' expression, or "" if there is none.
+---@return string
+function M.statusline()
+  return require("sidecar._statusline").render()
+end
+
+return M
