@@ -71,8 +71,8 @@ class Cursor:
         """Stops before each element of the array that comes next, for the caller to read it."""
         return self._between("[", "]")
 
-    def keys(self) -> Iterator[str]:
-        """Stops before each value of the object that comes next, for the caller to read it."""
+    def members(self) -> Iterator[str]:
+        """Gives each key of the object that comes next, and stops before its value, for the caller to read it."""
         for _ in self._between("{", "}"):
             if self.peek() != '"':
                 raise self._expected("a name in double quotes")

@@ -1,6 +1,6 @@
 """Plain messages in any dialect, and the other fields of a request body around them."""
 
-from typing import Any
+from collections.abc import Iterator
 
 from sidecar.dialects.interface import BadMessage, Json
 from sidecar.dialects.registry import dialect_named
@@ -56,7 +56,7 @@ def read_body(into: Conversation, body: Json, key: str) -> None:
         into.frame["system"] = system
 
 
-def _keys(record: Json, names: tuple[str, ...]) -> Any:
+def _keys(record: Json, names: tuple[str, ...]) -> Iterator[str]:
     return (name for name in names if record.get(name) is not None)
 
 

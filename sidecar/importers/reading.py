@@ -26,8 +26,7 @@ _JSON_TYPES = {str: "a string", list: "an array", bool: "a boolean", type(None):
 
 def read(source: Bytes, into: Conversation, *, skip_damaged: bool = False) -> None:
     """Raises `BadFile`. `skip_damaged` passes over the lines of a log that are not JSON."""
-    text = Text(source)
-    cursor, records = Cursor(text), _Records(into)
+    cursor, records = Cursor(Text(source, into.warnings)), _Records(into)
     try:
         if _read_opening(cursor, records, into):
             if cursor.peek():
@@ -39,8 +38,6 @@ def read(source: Bytes, into: Conversation, *, skip_damaged: bool = False) -> No
     records.require_recognised()
     if not into.spool.count() and into.format != Exported.name:
         raise BadFile("the file holds no messages", cursor.line)
-    if text.legacy_bytes:
-        into.warnings.append(f"{text.legacy_bytes:,} bytes are not UTF-8, and were read as Windows-1252")
 
 
 class _Records:
@@ -62,8 +59,9 @@ class _Records:
             with _at(line):
                 self._read = kind(self._into).read
         if self._read:
-            for each, self._into.line in self._waiting:
-                with _at(self._into.line):
+            for each, at in self._waiting:
+                self._into.line = at
+                with _at(at):
                     self._read(each)
             self._waiting.clear()
         elif len(self._waiting) > _MOST_UNRECOGNISED:
@@ -108,7 +106,7 @@ def _read_array(cursor: Cursor, records: _Records) -> None:
 def _read_object(cursor: Cursor, records: _Records, into: Conversation) -> bool:
     """Goes field by field, since a request body may be of any size. False if the object is only a record."""
     line, body, list_key = cursor.line, {}, None
-    for key in cursor.keys():
+    for key in cursor.members():
         if key in _LISTS and cursor.peek() == "[":
             if list_key:
                 raise BadFile(f"{key} is a second list of messages", cursor.line)

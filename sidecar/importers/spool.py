@@ -41,7 +41,9 @@ class Spool:
     def __init__(self) -> None:
         self._database = sqlite3.connect("")
         self._database.executescript(_SCHEMA)
-        self._leaf, self._has_forked = 0, False
+        self.has_forked = False
+        """Whether any message has been left behind."""
+        self._leaf = 0
         self._changed_from: int | None = None
 
     def close(self) -> None:
@@ -61,15 +63,17 @@ class Spool:
 
     def clear(self) -> int:
         """Returns how many messages there were."""
-        self._changed(0)
-        return self._database.execute("DELETE FROM messages").rowcount
+        if removed := self._database.execute("DELETE FROM messages").rowcount:
+            self.has_forked = True
+            self._changed(0)
+        return removed
 
     def enter_node(self, name: str, parent_name: str | None) -> None:
         """Later messages belong to this node. A parent that the file lacks is taken to be the node before."""
         query = "SELECT coalesce(max(node), ?) FROM nodes WHERE name = ?"
         parent = self._scalar(query, (self._leaf, encoded(parent_name))) if parent_name else 0
         if parent != self._leaf:
-            self._has_forked = True
+            self.has_forked = True
             self._changed(0)
         self._leaf += 1
         self._database.execute("INSERT INTO nodes VALUES (?, ?, ?)", (self._leaf, encoded(name), parent))
@@ -79,8 +83,12 @@ class Spool:
         return not self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (encoded(record_id),)).rowcount
 
     def ever_held(self, message: Json) -> bool:
-        """Also true of the earlier forms of a reply that grew, and of messages on other branches."""
+        """Also true of a message on another branch."""
         return bool(self._scalar("SELECT count(*) FROM seen WHERE digest = ?", (digest(message),)))
+
+    @property
+    def has_changed(self) -> bool:
+        return self._changed_from is not None
 
     def take_change(self) -> int | None:
         """The first position that has changed since the last call."""
@@ -103,7 +111,7 @@ class Spool:
 
     @property
     def _current(self) -> str:
-        return _ON_BRANCH if self._has_forked else "true"
+        return _ON_BRANCH if self.has_forked else "true"
 
     def _scalar(self, query: str, values: Any) -> int:
         return int(self._database.execute(query, values).fetchone()[0])

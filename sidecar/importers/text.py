@@ -40,6 +40,7 @@ _FOREIGN = {
 _MARK = 0xDC00
 """A byte that cannot be decoded becomes this plus its value: a lone surrogate, which no decoded text holds."""
 _MARKED = re.compile("[\udc00-\udcff]")
+_LEGACY = "some bytes are not UTF-8, and were read as Windows-1252"
 _CUT_SHORT = ("unexpected end of data", "truncated data")
 
 
@@ -61,9 +62,8 @@ class Bytes(Protocol):
 class Text:
     """Unlike a `TextIOWrapper`, it hands over what has arrived without waiting for more, which following needs."""
 
-    def __init__(self, source: Bytes) -> None:
-        self.legacy_bytes = 0
-        """How many bytes were not UTF-8, and were read as Windows-1252."""
+    def __init__(self, source: Bytes, warnings: list[str]) -> None:
+        self._warnings = warnings
         self._source = _Peeked(source)
         for _ in range(_MOST_LAYERS):
             if unpack := next((each for magic, each in _UNPACKERS.items() if self._source.starts(magic)), None):
@@ -82,7 +82,8 @@ class Text:
                 return text if text.isascii() else _MARKED.sub(self._as_legacy, text)
 
     def _as_legacy(self, marked: re.Match[str]) -> str:
-        self.legacy_bytes += 1
+        if _LEGACY not in self._warnings:
+            self._warnings.append(_LEGACY)
         return bytes([ord(marked[0]) - _MARK]).decode("cp1252", "replace")
 
 

@@ -1,0 +1,138 @@
+"""What `import` and `replay` share: reading the file, choosing the model, and appending its messages."""
+
+import os
+import re
+import signal
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import click
+
+from sidecar.cli.terminal import Failure, note, one_line, progress
+from sidecar.importers.conversation import DIALECTS, Conversation, label
+from sidecar.importers.defaults import model_of
+from sidecar.importers.faults import BadFile
+from sidecar.importers.reading import read
+from sidecar.importers.spool import Spooled
+from sidecar_client import InvalidParams, LimitExceeded, Session
+from sidecar_protocol import AppendResult, DialectName, Model
+
+STANDARD_INPUT = "-"
+_BATCH_BYTES, _BATCH_MESSAGES = 2**20, 500
+_SCALES = {"": 1, "k": 1000, "m": 1_000_000}
+
+
+class Choices(NamedTuple):
+    """The values of `source_options`."""
+
+    dialect: DialectName | None = None
+    model: str | None = None
+    window: int | None = None
+    max_output: int | None = None
+    skip_damaged: bool = False
+
+    def model_for(self, conversation: Conversation) -> Model:
+        model = model_of(conversation, label(self.model), self.window, self.max_output)
+        if model.max_output_tokens >= model.context_window:
+            raise Failure(f"--max-output must be less than the window, which is {model.context_window:,} tokens.")
+        return model
+
+
+def _tokens(text: str) -> int:
+    """`128000`, `128,000` or `128k`."""
+    found = re.fullmatch(r"(\d{1,9}(?:[,_]\d{3}){0,2})([km]?)", text.strip().lower())
+    if not found:
+        raise ValueError("It takes a number of tokens, such as 128000 or 128k.")
+    return int(found[1].replace(",", "")) * _SCALES[found[2]]
+
+
+def _window(text: str) -> int:
+    if not (tokens := _tokens(text)):
+        raise ValueError("A window cannot be empty.")
+    return tokens
+
+
+def source_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.argument("file", type=click.Path(allow_dash=True, dir_okay=False, readable=False)),
+        click.option("--window", type=_window, metavar="N", help="The context window, such as 128k."),
+        click.option("--max-output", type=_tokens, metavar="N", help="Tokens kept free for the reply."),
+        click.option("--model", metavar="NAME", help="The model, if not the one that the file names."),
+        click.option("--dialect", type=click.Choice(DIALECTS), help="For messages that would do in more than one."),
+        click.option("--skip-damaged", is_flag=True, help="Pass over the lines of a log that are not JSON."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@contextmanager
+def conversation_in(file: str, choices: Choices) -> Iterator[Conversation]:
+    """The whole file, checked. A `BadFile` from here or from the block becomes the command's one line."""
+    with blaming(file), closing(Conversation(choices.dialect)) as conversation:
+        with nullcontext(sys.stdin.buffer) if file == STANDARD_INPUT else Path(file).open("rb") as stream:
+            about = os.fstat(stream.fileno())
+            with progress("Reading", about.st_size if stat.S_ISREG(about.st_mode) else None) as done:
+                read(_Counted(stream, done), conversation, skip_damaged=choices.skip_damaged)
+        yield conversation
+
+
+@contextmanager
+def blaming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except BadFile as fault:
+        raise Failure(f"{_shown(file)}: {fault}.") from None
+
+
+def warn(file: str, conversation: Conversation) -> None:
+    for warning in conversation.warnings:
+        note(one_line(f"sidecar: {_shown(file)}: {warning}."))
+
+
+def batches(messages: Iterable[Spooled]) -> Iterator[list[Spooled]]:
+    batch: list[Spooled] = []
+    size = 0
+    for each in messages:
+        if batch and (size + len(each.message) > _BATCH_BYTES or len(batch) == _BATCH_MESSAGES):
+            yield batch
+            batch, size = [], 0
+        batch.append(each)
+        size += len(each.message)
+    if batch:
+        yield batch
+
+
+def append(session: Session, batch: list[Spooled]) -> AppendResult:
+    """A refusal names the line of the file."""
+    try:
+        return session.append([each.message for each in batch], info=[each.info for each in batch])
+    except (InvalidParams, LimitExceeded) as refused:
+        if refused.data.index is None and len(batch) > 1:  # Nothing has changed, so the culprit can be sought.
+            for each in batch:
+                append(session, [each])
+        raise BadFile(refused.message.removesuffix("."), batch[refused.data.index or 0].line) from None
+
+
+def unwind_on_sigterm() -> None:
+    """So that it cleans up as it does after Ctrl-C."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def _shown(file: str) -> str:
+    return "standard input" if file == STANDARD_INPUT else file
+
+
+class _Counted:
+    def __init__(self, stream: BinaryIO, done: Callable[[float], None]) -> None:
+        self._stream, self._done, self._bytes = stream, done, 0
+
+    def read(self, size: int) -> bytes:
+        data = self._stream.read(size)
+        self._bytes += len(data)
+        self._done(self._bytes)
+        return data
