@@ -1,9 +1,9 @@
 """A change in the making. Policies emit events into a draft; the daemon stores them, or throws the draft away."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
+from itertools import dropwhile
 
 import msgspec
 from msgspec import Raw, Struct
@@ -15,10 +15,12 @@ from sidecar.history import events as ev
 from sidecar.history import ranges
 from sidecar.history.apply import Sources, apply
 from sidecar.history.items import Entry, Form, Item
+from sidecar.history.ledger import Ledger
 from sidecar.history.state import History, Session
 from sidecar.tokens.calibration import estimate_within, predicted
 from sidecar.tokens.cost import items_tokens
 from sidecar.tokens.counter import Counter
+from sidecar_protocol.compactions import Summary
 from sidecar_protocol.options import Options
 
 BRIDGE_TOKENS = 10
@@ -60,7 +62,7 @@ class Draft:
 
     @property
     def used(self) -> int:
-        return self.session.tokens + self.closing_tokens
+        return self.session.tokens + self.closing_tokens + BRIDGE_TOKENS * self._opens_with_bridge()
 
     @property
     def predicted(self) -> int:
@@ -103,14 +105,17 @@ class Draft:
         self.session, self.events = trial.session, trial.events
 
     def entry(self, item_id: int) -> Entry | None:
-        newest_first = chain(reversed(self.history.entries), self.history.preamble)
-        return next((entry for entry in newest_first if entry.id == item_id), None)
+        if (index := self.history.index_of(item_id)) is not None:
+            return self.history.entries[index]
+        return next((entry for entry in self.history.preamble if entry.id == item_id), None)
 
     def cost(self, items: tuple[Item, ...]) -> int:
-        bridged = self.rules.facts.strict_roles and items[0].kind in ("user", "system")
-        return BRIDGE_TOKENS * bridged + items_tokens(
-            items, self.rules.count, partial(media_tokens, facts=self.rules.facts)
-        )
+        """With the bridges that may stand next to the message."""
+        facts, kind = self.rules.facts, items[0].kind
+        bridges = int(kind == "system" and self.dialect.roles_alternate)
+        if facts.strict_roles:
+            bridges = 2 if kind == "reasoning" and not self.spans else int(kind in ("user", "system"))
+        return BRIDGE_TOKENS * bridges + items_tokens(items, self.rules.count, partial(media_tokens, facts=facts))
 
     def read(self, raw: Raw, message: Json) -> tuple[Item, ...]:
         """Parses a message that is about to be emitted, so that applying its event need not parse it again."""
@@ -141,6 +146,7 @@ class Draft:
     def reducing(self, strategy: str, reason: str, *, unsent: bool = False) -> Iterator[None]:
         """Logs whatever the block replaces or removes and, unless that was never sent, marks the rewrite."""
         first, before = len(self.events), self.predicted
+        entries = () if unsent else list(self.history.entries)
         yield
         ids: list[int] = []
         for event in self.events[first:]:
@@ -149,13 +155,36 @@ class Draft:
         if sources := ranges.of(ids):
             self.emit(ev.Reduced(strategy, reason, before, self.predicted, sources))
         if ids and not unsent:
-            self.emit(ev.Rewritten(strategy, max(min(ids), 0)))
+            self.emit(ev.Rewritten(strategy, self.first_affected(set(ids), entries)))
+
+    def first_affected(self, ids: Collection[int], entries: Sequence[Entry]) -> int:
+        """The least item id at or behind the first of `ids` in `entries`; 0 if one of them stands before all these."""
+        behind = [entry.id for entry in dropwhile(lambda entry: entry.id not in ids, entries)]
+        if sum(each in ids for each in behind) < len(ids):
+            return 0
+        return min((each for each in behind if each > 0), default=self.session.next_item)
+
+    def keep_head(
+        self, ledger: Ledger, summaries: tuple[Summary, ...] | None = None, *, squeezed: bool | None = None
+    ) -> None:
+        """Changes what the head is written from, and leaves its messages as they are."""
+        messages = tuple(ev.OwnMessage(entry.id, entry.raw, entry.tokens) for entry in self.history.head)
+        squeezed = self.history.head_is_squeezed if squeezed is None else squeezed
+        self.emit(ev.Headed(ledger, messages, summaries, squeezed))
 
     def render(self, closing: str | None, cut: int | None = None) -> Request:
         history = self.history
         entries = history.entries if cut is None else history.entries[:cut]
         parts = Parts(self.session.frame, history.preamble, history.head, entries, closing, self.options.cache_markers)
         return self.dialect.render(parts, self.rules.facts)
+
+    def _opens_with_bridge(self) -> bool:
+        """Between project instructions and the head, or before a reply that no user message precedes."""
+        history = self.history
+        if history.head:
+            return bool(history.preamble) and history.preamble[-1].kind == "user"
+        alternates = self.dialect.roles_alternate or self.rules.facts.strict_roles
+        return alternates and bool(history.entries) and history.entries[0].is_reply
 
     def _items_of(self, raw: Raw) -> tuple[Item, ...]:
         return self._last_read[1] if raw is self._last_read[0] else self.read(raw, msgspec.json.decode(raw))

@@ -7,6 +7,7 @@ from sidecar.compaction import extractive, tiers
 from sidecar.compaction.cut import Cut
 from sidecar.compaction.gathering import gather
 from sidecar.compaction.head import write_head
+from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.history.events import Compacted, Rewritten, Segment
 from sidecar.history.state import Note
@@ -64,6 +65,10 @@ def compact(
 
     trial = draft.trial()
     trial.emit(event, Rewritten("compaction"))
+    with trial.reducing("compaction", "the results beside a steer are summarized, and the steer stays"):
+        for entry in cut.split:
+            results = (part for part, item in enumerate(entry.items) if item.kind == "tool_result")
+            trial.edit(entry, dict.fromkeys(results, Edit(remove=True)), "trimmed")
     drop_stale(trial)
     drop_superseded_standing(trial)
     write_head(trial, "compaction", ledger, most=most)

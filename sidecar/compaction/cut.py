@@ -1,9 +1,10 @@
 """Where to cut the history, and what stays behind the cut all the same."""
 
 from bisect import bisect_left, bisect_right
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.compaction.levels import task_of
 from sidecar.draft import Draft
@@ -15,12 +16,16 @@ _STEERS_PERCENT = 10  # Past this, the oldest steers of a turn live on in the le
 
 
 class Cut(Struct, frozen=True):
-    """A cut between rounds that removes something. `covered` is all before it: `leaving`, `held` and `hoisted`."""
+    """A cut between rounds that removes something. `covered` is all before it: `leaving`, `held` and `hoisted`.
+
+    A message that holds a steer beside its results is `split`: the steer is held, and the results are leaving.
+    """
 
     covered: tuple[Entry, ...]
     leaving: tuple[Entry, ...]
     held: tuple[int, ...]
     hoisted: tuple[int, ...]
+    split: tuple[Entry, ...]
 
     @property
     def index(self) -> int:
@@ -32,7 +37,7 @@ class Cut(Struct, frozen=True):
 
     @property
     def source_ids(self) -> IdRanges:
-        return ranges.of(entry.id for entry in self.leaving)
+        return ranges.of({entry.id for entry in self.leaving}.difference(self.held))
 
 
 def before_tail(draft: Draft, tail_tokens: int, keep_recent: int) -> Cut | None:
@@ -44,35 +49,44 @@ def before_tail(draft: Draft, tail_tokens: int, keep_recent: int) -> Cut | None:
     appended = [index for index, entry in enumerate(entries) if entry.id > 0]
     latest = appended[-min(keep_recent, len(appended))] if keep_recent and appended else len(entries)
     newest_round = next(rounds.newest_first(entries, draft.spans), None)
-    if newest_round and any(exchange.answerer is None for exchange in newest_round.exchanges):
-        latest = min(latest, newest_round.start)  # Its tools are still running.
-    return _at(draft, points[max(bisect_right(points, min(by_size, latest)) - 1, 0)])
+    if newest_round and _is_unfinished(entries, newest_round):
+        latest = min(latest, newest_round.start)
+    return _at(draft, points[max(bisect_right(points, min(by_size, latest)) - 1, 0)], points)
 
 
 def through(draft: Draft, entry_id: int) -> Cut | None:
     """At the end of the round that holds this entry."""
     entries = draft.history.entries
-    index = next((index for index, entry in enumerate(entries) if entry.id == entry_id), None)
-    if index is None:
+    if (index := draft.history.index_of(entry_id)) is None:
         return None
-    return _at(draft, next(point for point in rounds.cut_points(entries, draft.spans) if point > index))
+    points = rounds.cut_points(entries, draft.spans)
+    return _at(draft, points[bisect_right(points, index)], points)
 
 
-def _at(draft: Draft, index: int) -> Cut | None:
+def _is_unfinished(entries: list[Entry], each: rounds.Round) -> bool:
+    """The model is still writing, or its tools are still running."""
+    return entries[each.end - 1].is_only_reasoning or any(exchange.answerer is None for exchange in each.exchanges)
+
+
+def _at(draft: Draft, index: int, points: list[int]) -> Cut | None:
     covered = draft.history.entries[:index]
-    held = _held(draft)
-    standing = [entry.items for entry in draft.history.preamble]
-    hoisted = []
+    standing, hoisted = {entry.items for entry in draft.history.preamble}, set()
     for entry in covered:
         if injected.is_standing(entry) and entry.items not in standing:
-            standing.append(entry.items)
-            hoisted.append(entry.id)
-    leaving = tuple(entry for entry in covered if entry.id not in held and entry.id not in hoisted)
+            standing.add(entry.items)
+            hoisted.add(entry.id)
+    opening = _opening_round(draft, index, points)
+    held = (_held(draft) | opening) - hoisted
+    split = tuple(e for e in covered if e.id in held and e.kind == "tool_result" and e.id not in opening)
+    results = {entry.id: _results_of(entry) for entry in split}
+    leaving = tuple(results.get(e.id, e) for e in covered if e.id in results or not (e.id in held or e.id in hoisted))
     if not any(entry.id > 0 for entry in leaving):
         return None
-    return Cut(
-        tuple(covered), leaving, tuple(e.id for e in covered if e.id in held and e.id not in hoisted), tuple(hoisted)
-    )
+    return Cut(tuple(covered), leaving, tuple(e.id for e in covered if e.id in held), tuple(sorted(hoisted)), split)
+
+
+def _results_of(entry: Entry) -> Entry:
+    return replace(entry, items=tuple(item for item in entry.items if item.kind == "tool_result"), steer=False)
 
 
 def _held(draft: Draft) -> set[int]:
@@ -84,7 +98,22 @@ def _held(draft: Draft) -> set[int]:
     for entry in reversed(entries):
         if entry is task:
             break
-        if entry.steer and entry.kind == "user" and entry.tokens <= allowance:
+        typed = tuple(item for item in entry.items if item.kind == "user") if entry.steer else ()
+        if typed and (tokens := entry.tokens if entry.kind == "user" else draft.cost(typed)) <= allowance:
             held.add(entry.id)
-            allowance -= entry.tokens
+            allowance -= tokens
     return held
+
+
+def _opening_round(draft: Draft, index: int, points: list[int]) -> set[int]:
+    """Where the open turn must begin with thinking and the tail does not, the turn's newest round that does."""
+    entries = draft.history.entries
+    first_reply = next((entry for entry in entries[index:] if entry.is_reply), None)
+    if draft.rules.facts.reasoning != "turn" or first_reply is None or first_reply.kind == "reasoning":
+        return set()
+    for start, end in reversed(list(pairwise(points))):
+        if entries[start].starts_turn:
+            break
+        if end <= index and entries[start].kind == "reasoning":
+            return {entry.id for entry in entries[start:end]}
+    return set()

@@ -6,9 +6,10 @@ from functools import partial
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import before_tail
 from sidecar.compaction.head import write_head
-from sidecar.compaction.levels import levels_of, task_of
+from sidecar.compaction.levels import ledger_allowance, levels_of, task_of
 from sidecar.draft import Draft
 from sidecar.errors import Refusal
+from sidecar.history import ranges
 from sidecar.history.events import Reduced
 from sidecar.history.items import Entry
 from sidecar.pruning.images import body_limit, body_size
@@ -49,6 +50,18 @@ def fit(draft: Draft, cause: Cause) -> None:
             f"The request needs {body_size(draft):,} bytes, and its body may have {body_limit(draft):,}. "
             "Shorten the system text, the tools or the latest user message, or raise maxBodyBytes.",
         )
+
+
+def restore_head(draft: Draft) -> None:
+    """Gives the summaries and the ledger their room back, once what crowded them out has gone."""
+    history = draft.history
+    if history.head_is_squeezed:
+        levels = levels_of(draft)
+        whole = sum(summary.tokens for summary in history.summaries) + ledger_allowance(draft, levels)
+        if draft.used + whole < levels.trigger:
+            write_head(draft, "restore")
+            if history.head_is_squeezed:  # The same text fitted before.
+                draft.keep_head(history.ledger, squeezed=False)
 
 
 def overflows(draft: Draft) -> bool:
@@ -96,14 +109,17 @@ def _shrink_head(draft: Draft) -> None:
         if head and _excess(draft) > 0:
             write_head(draft, "trim", most=most)
     if draft.predicted < before:
-        sources = tuple(pair for summary in draft.history.summaries for pair in summary.source_ids)
+        sources = ranges.union(*(summary.source_ids for summary in draft.history.summaries))
+        draft.keep_head(draft.history.ledger, squeezed=True)
         draft.emit(Reduced("trim", "the summaries and the ledger do not fit", before, draft.predicted, sources))
 
 
 def _trim_protected(draft: Draft) -> None:
     entries = [*_open_to_trimming(draft), *(entry for entry in draft.history.preamble if entry.kind != "system")]
+    pinned = {pin.item_id for pin in draft.history.pins}
     with draft.reducing("trim", "the steers and the project instructions do not fit"):
-        shrink_together(draft, entries, draft.used - _excess(draft), ALL_TEXT, evict=True)
+        unpinned = [entry for entry in entries if entry.id not in pinned]
+        shrink_together(draft, unpinned, draft.used - _excess(draft), ALL_TEXT, evict=True)
 
 
 def _drop_the_rest(draft: Draft) -> None:
@@ -112,6 +128,7 @@ def _drop_the_rest(draft: Draft) -> None:
     with draft.reducing("trim", "only the system text, the pins and the task fit"):
         draft.remove(e for e in (*history.preamble, *history.entries) if e is not task and e.kind != "system")
         write_head(draft, "trim", most=0)
+        draft.keep_head(history.ledger, squeezed=True)
 
 
 def _too_small(draft: Draft, needed: int) -> Refusal:

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 
-from msgspec.structs import replace
-
 from sidecar.dialects import checks, markers
 from sidecar.dialects.anthropic_blocks import blocks_of, call_of, clean_block, edit_block, read_block
 from sidecar.dialects.anthropic_turns import render
 from sidecar.dialects.base import BaseDialect
-from sidecar.dialects.call_ids import ids_within_message, with_repeats_answered
+from sidecar.dialects.call_ids import ids_within_message
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
 from sidecar.history.items import Call, Item
@@ -27,6 +25,7 @@ _ROLE_OF_BLOCK = {
 class Anthropic(BaseDialect):
     name: DialectName = "anthropic"
     reply_spans_messages = True
+    roles_alternate = True
 
     def check(self, message: Json) -> None:
         checks.check_role(message, _ROLES)
@@ -60,7 +59,7 @@ class Anthropic(BaseDialect):
         return {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.id, "content": text}]}
 
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
-        return render(replace(parts, entries=with_repeats_answered(parts.entries, self)))
+        return render(parts)
 
     def tool_definition(self, name: str, description: str, schema: Json) -> Json:
         return {"name": name, "description": description, "input_schema": schema}

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from sidecar.dialects.attachments import media_of
 from sidecar.dialects.content import (
     as_object,
@@ -31,7 +33,8 @@ def blocks_of(message: Json) -> list[Json]:
 
 def read_block(role: Kind, block: Json) -> Item:
     if block["type"] == "tool_result":
-        return read_content("tool_result", block.get("content"), block["tool_use_id"], block.get("is_error") is True)
+        result = read_content("tool_result", block.get("content"), block["tool_use_id"], block.get("is_error") is True)
+        return replace(result, running=True) if block.get("status") == "running" else result
     if role != "assistant" or block["type"] == "text" or media_of(block):
         return read_content(role, [block])
     match block["type"]:
@@ -80,8 +83,9 @@ def clean_block(block: Json) -> Json | None:
 
 def edit_block(role: Kind, block: Json, edit: Edit) -> list[Json]:
     if edit.remove:
-        return []
+        return as_parts(edit.text)
     if block["type"] == "tool_result":
+        block = block | {"tool_use_id": edit.call_id} if edit.call_id else block
         is_changed = edit.text is not None or edit.evict
         return [block | {"content": edit_content(block.get("content"), edit)} if is_changed else block]
     if block["type"] == "tool_use":

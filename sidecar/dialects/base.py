@@ -32,6 +32,11 @@ def token_count(usage: Json, key: str) -> int | None:
 
 
 class BaseDialect:
+    roles_alternate = False
+
+    def detached(self, message: Json) -> Json | None:
+        return message
+
     def user_message(self, text: str) -> Json:
         return {"role": "user", "content": text}
 

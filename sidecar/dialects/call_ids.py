@@ -3,14 +3,8 @@
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 
-from msgspec import Raw
-from msgspec.json import encode
-
-from sidecar.dialects.interface import Dialect
-from sidecar.history import rounds
 from sidecar.history.items import Call, Entry
 
-_NO_OWN_RESULT = "[Outcome unknown: another call had the same id.]"
 _STEM = 56
 """Leaves room for a suffix within the providers' 64 characters."""
 
@@ -43,22 +37,10 @@ def ids_within_message(calls: Sequence[Call]) -> list[str | None]:
     return ids
 
 
-def with_repeats_answered(entries: Sequence[Entry], dialect: Dialect) -> Sequence[Entry]:
-    """Two messages of one reply may use the same id and get one result. Once renamed, each call needs its own."""
-    if not _has_repeats(entries):
-        return entries
-    answered = list(entries)
-    for each in rounds.newest_first(entries, spans=True):
-        members = entries[each.start : each.end]
-        results = Counter(item.call_id for entry in members for item in entry.items if item.kind == "tool_result")
-        fillers = []
-        for call in (call for entry in members for call in entry.calls if call.id in results):
-            results[call.id] -= 1
-            if results[call.id] < 0:
-                message = dialect.result_message(call, _NO_OWN_RESULT)
-                fillers.append(Entry(0, Raw(encode(message)), 0, items=dialect.parse(message)))
-        answered[each.end : each.end] = fillers
-    return answered
+def may_be_renamed(given: str, wanted: str) -> bool:
+    """Whether `given` has the form that `UniqueIds` gives a repeat of `wanted`."""
+    stem, _, number = given.rpartition("_")
+    return stem == wanted[:_STEM] and number.isdigit()
 
 
 def renamed_parts(entries: Sequence[Entry]) -> dict[int, dict[int, str]]:

@@ -30,7 +30,10 @@ class Edit(Struct, frozen=True):
     """New arguments for each of the part's calls, in the form of `Call.arguments`."""
     evict: Mapping[int, str] | None = None
     """A note to stand in for each of these media, by index in `Item.media`."""
+    call_id: str | None = None
+    """The call that a result answers, where `clean` gave that call a new id."""
     remove: bool = False
+    """With `text`, a result becomes that text in the user's role."""
 
 
 class Parts(Struct, frozen=True):
@@ -56,6 +59,8 @@ class Dialect(Protocol):
     name: DialectName
     reply_spans_messages: bool
     """Whether neighbouring assistant-side messages are one reply, whose results follow the last of them."""
+    roles_alternate: bool
+    """Whether they must for every model."""
 
     def check(self, message: Json) -> None:
         """Raises `BadMessage`. Unknown blocks and fields pass."""
@@ -68,6 +73,9 @@ class Dialect(Protocol):
 
     def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:
         """`edits` is by index in `parse(message)`. None if nothing that may be sent is left."""
+
+    def detached(self, message: Json) -> Json | None:
+        """A part of a reply as it may be sent once the reasoning before it has left: often `message` itself."""
 
     def user_message(self, text: str) -> Json: ...
 

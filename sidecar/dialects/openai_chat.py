@@ -75,8 +75,8 @@ class OpenAIChat(BaseDialect):
         has_reasoning = message["role"] == "assistant" and _reasoning(message) is not None
         edit = edits.get(int(has_reasoning), Edit())
         if edit.remove:
-            return None
-        edited = dict(message)
+            return self.user_message(edit.text) if edit.text else None
+        edited = message | ({"tool_call_id": edit.call_id} if edit.call_id else {})
         if has_reasoning and 0 in edits and edits[0].remove:
             edited = without(message, "reasoning", *_REASONING_BLOCKS)
             if "reasoning_content" in edited:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sidecar.dialects import checks
 from sidecar.dialects import responses_tools as tools
 from sidecar.dialects.base import BaseDialect
-from sidecar.dialects.call_ids import renamed_parts, with_repeats_answered
+from sidecar.dialects.call_ids import renamed_parts
 from sidecar.dialects.content import as_text, edit_content, read_content, without, without_blank_text
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
@@ -82,7 +82,7 @@ class OpenAIResponses(BaseDialect):
     def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:
         edit = edits.get(0, Edit())
         if edit.remove:
-            return None
+            return self.user_message(edit.text) if edit.text else None
         if _type(message) == "message":
             text_type = "output_text" if message["role"] == "assistant" else "input_text"
             message = message | {"content": edit_content(message.get("content"), edit, text_type)}
@@ -92,11 +92,17 @@ class OpenAIResponses(BaseDialect):
             message = tools.edit_call(message, edit.arguments[0])
         return self.clean(message)
 
+    def detached(self, message: Json) -> Json | None:
+        """The provider knows by an item's `id` which reasoning led to it. Its own items cannot do without one."""
+        if "id" not in message:
+            return message
+        return without(message, "id") if self.parse(message)[0].kind == "assistant" else None
+
     def result_message(self, call: Call, text: str) -> Json:
         return tools.output_for(call, text)
 
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
-        entries = _without_dangling_reasoning(_with_unique_item_ids(with_repeats_answered(parts.entries, self)))
+        entries = _without_dangling_reasoning(_with_unique_item_ids(parts.entries))
         for at, ids in renamed_parts(entries).items():
             item = decode(entries[at].raw)
             entries[at] = _holding(entries[at], item | {tools.id_key(item): ids[0]})

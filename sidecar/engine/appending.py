@@ -1,6 +1,7 @@
 """`session/append`: every message enters the transcript as it is, and the history as far as it can be sent."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import msgspec
 from msgspec import Raw
@@ -9,14 +10,16 @@ from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import before_tail
 from sidecar.compaction.gathering import gather_names
 from sidecar.compaction.head import write_head
-from sidecar.dialects.interface import Edit, Json
+from sidecar.dialects.interface import Json
 from sidecar.dialects.registry import checked
 from sidecar.draft import Draft
-from sidecar.engine import reasoning, results
-from sidecar.engine.repair import drop_dangling_reasoning, repair
+from sidecar.engine import reasoning
+from sidecar.engine.repair import drop_dangling_reasoning, remove_parts, repair
+from sidecar.engine.results import Pairing
+from sidecar.engine.turns import Role, continuation, role_of
 from sidecar.errors import Refusal
-from sidecar.history import injected
-from sidecar.history.events import Appended, Keyed
+from sidecar.history import injected, rounds
+from sidecar.history.events import Appended, Keyed, Rewritten
 from sidecar.history.items import Entry, Item
 from sidecar.history.state import Session
 from sidecar.pruning import classic, stable
@@ -25,6 +28,7 @@ from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.sessions import AppendParams, AppendResult
 
 _BACKLOG_BUDGETS = 4
+_EMPTY = "[The user sent an empty message.]"
 
 
 def append(draft: Draft, params: AppendParams) -> AppendResult:
@@ -55,79 +59,93 @@ def append_all(
     draft: Draft, messages: Sequence[Raw], infos: Sequence[MessageInfo | None], first_index: int = 0
 ) -> None:
     """`first_index` is where these messages start in the host's array, for errors."""
-    for index, given in enumerate(messages):
-        raw = Raw(msgspec.json.format(given, indent=-1))
-        _append(draft, raw, _decoded(draft, raw, first_index + index), infos[index] if infos else None)
-        if draft.history.tokens > _BACKLOG_BUDGETS * draft.capacity:
-            _compact_backlog(draft)
+    pairing, turns, backlog = Pairing(draft), draft.history.turns, _BACKLOG_BUDGETS * draft.capacity
     reasoning.unbind(draft)
+    for index, given in enumerate(messages):
+        since = len(draft.events)
+        _append(draft, *accepted(draft, given, first_index + index), infos[index] if infos else None, pairing)
+        if draft.history.tokens > backlog:
+            _compact_backlog(draft)
+            pairing.forget()
+            # What could not be cut, such as one huge round, is not tried again with every message.
+            backlog = max(_BACKLOG_BUDGETS * draft.capacity, draft.history.tokens + draft.capacity)
+        before = len(draft.events)
+        reasoning.unbind(draft, since)  # At once, since a rewind can stop between two messages of one append.
+        if len(draft.events) > before:
+            pairing.forget()
+    if draft.history.turns > turns and draft.options.pruning == "classic" and (cleared := classic.clear_old(draft)):
+        write_head(draft, "hard_clear", gather_names(draft, cleared))
+        reasoning.unbind(draft)
 
 
-def _decoded(draft: Draft, raw: Raw, index: int) -> Json:
+def accepted(draft: Draft, given: Raw, index: int) -> tuple[Raw, Json]:
+    """The message as it is stored, and decoded. Refuses one that is not of the session's dialect."""
     try:
-        return checked(draft.dialect, msgspec.json.decode(raw), index)
+        raw = Raw(msgspec.json.format(given, indent=-1))
+        return raw, checked(draft.dialect, msgspec.json.decode(raw), index)
     except msgspec.DecodeError as error:
         raise Refusal("invalidParams", f"Message {index} cannot be read: {error}.", index=index) from None
 
 
-def _append(draft: Draft, raw: Raw, message: Json, info: MessageInfo | None) -> None:
+def _append(draft: Draft, raw: Raw, message: Json, info: MessageInfo | None, pairing: Pairing) -> None:
     items = draft.read(raw, message)
     sendable = draft.dialect.clean(message)
     sent_items = items if sendable is message else draft.dialect.parse(sendable) if sendable else ()
-    synthetic, steer, starts_turn = _role_in_turn(draft, sent_items, info or MessageInfo())
-    has_results = any(item.kind == "tool_result" for item in sent_items)
-    if sent_items and sent_items[0].kind in ("user", "system", "tool_result"):
-        drop_dangling_reasoning(draft)
-    if starts_turn and not has_results:
+    placement = pairing.place(sent_items) if sent_items and sent_items[0].kind == "tool_result" else None
+    role = role_of(draft.history, sent_items, info or MessageInfo(), answers=bool(placement and placement.answers))
+    if role.starts_turn:
         repair(draft)
-    placement = results.place(draft, sent_items) if has_results else None
-    history = draft.history
-    is_standing = injected.is_standing(Entry(0, raw, 0, synthetic=synthetic, items=items))
-    event = Appended(
-        draft.session.next_item,
-        raw,
-        draft.cost(items),
-        turn=history.turns + starts_turn,
-        starts_turn=starts_turn,
-        synthetic=synthetic,
-        steer=steer,
-        info=info,
-        at=placement.at if placement and placement.at != len(history.entries) else None,
-        leading=is_standing and not history.entries and not history.summaries,
-        estimated=draft.rules.count.estimated,
-    )
+    elif role.synthetic == injected.INTERRUPTION:
+        drop_dangling_reasoning(draft)
+    if placement is None or role.starts_turn or role.synthetic == injected.INTERRUPTION:
+        pairing.forget(sent_items)
+    if sendable is None and items[0].kind == "user" and not (info and info.synthetic) and _ends_in_reply(draft):
+        sendable = draft.dialect.user_message(_EMPTY)
+    at = placement.at if placement else continuation(draft, sent_items)
+    event = _appended(draft, raw, items, role, info, at)
     draft.emit(event)
+    if event.leading and draft.session.sent:
+        draft.emit(Rewritten("system"))
     if sendable is not message:
         with draft.reducing("repair", "the message held empty or unsigned parts", unsent=True):
             draft.replace(event.id, sendable, "cleaned")
     if placement and (entry := draft.entry(event.id)):
-        results.settle(draft, entry, placement)
-    _on_arrival(draft, event.id)
-    if starts_turn and draft.options.pruning == "classic" and (cleared := classic.clear_old(draft)):
-        write_head(draft, "hard_clear", gather_names(draft, cleared))
+        pairing.settle(entry, placement)
+    if sendable and (placement is None or placement.answers) and (entry := draft.entry(event.id)):
+        _on_arrival(draft, entry)
 
 
-def _role_in_turn(draft: Draft, items: tuple[Item, ...], info: MessageInfo) -> tuple[str | None, bool, bool]:
-    """The synthetic reason, whether it is a steer, and whether it starts a real turn."""
-    typed = [item for item in items if item.kind == "user"]
-    if info.synthetic or not typed:
-        return info.synthetic or None, False, False
-    beside_results = len(typed) < len(items)
-    words, reason = injected.separate("\n".join(item.text for item in typed))
-    if reason and not words and not any(item.media for item in typed):
-        return None if beside_results else reason, False, False
-    steer = beside_results or (info.steer and draft.history.turns > 0)
-    return None, steer, not steer
+def _ends_in_reply(draft: Draft) -> bool:
+    """Then a request without the user's empty message would ask the model to go on with its own last words."""
+    entries = draft.history.entries
+    return not entries or (entries[-1].is_reply and not entries[-1].calls)
 
 
-def _on_arrival(draft: Draft, item_id: int) -> None:
+def _appended(
+    draft: Draft, raw: Raw, items: tuple[Item, ...], role: Role, info: MessageInfo | None, at: int | None
+) -> Appended:
+    history = draft.history
+    is_standing = injected.is_standing(Entry(0, raw, 0, synthetic=role.synthetic, items=items))
+    return Appended(
+        draft.session.next_item,
+        raw,
+        draft.cost(items),
+        turn=history.turns + role.starts_turn,
+        starts_turn=role.starts_turn,
+        synthetic=role.synthetic,
+        steer=role.steer,
+        info=info,
+        at=None if at == len(history.entries) else at,
+        leading=is_standing and not history.entries and not history.summaries,
+        estimated=draft.rules.count.estimated,
+    )
+
+
+def _on_arrival(draft: Draft, entry: Entry) -> None:
     """Reductions that cost no cache, since no request has held the message yet."""
-    entry = draft.entry(item_id)
-    if entry is None:
-        return
     if entry.is_reply:
         _drop_stray_server_results(draft, entry)
-        reasoning.strip_if_outdated(draft, item_id)
+        reasoning.strip_if_outdated(draft, entry.id)
     elif entry.kind == "tool_result" and draft.options.pruning == "stable":
         stable.cap_on_arrival(draft, entry)
     else:
@@ -135,14 +153,13 @@ def _on_arrival(draft: Draft, item_id: int) -> None:
 
 
 def _drop_stray_server_results(draft: Draft, entry: Entry) -> None:
-    answers = {
-        part: item.call_id for part, item in enumerate(entry.items) if item.kind == "backend_tool_call" and item.call_id
-    }
-    if answers:
-        called = {call.id for each in draft.history.entries for item in each.items for call in item.calls}
-        if stray := {part: Edit(remove=True) for part, call_id in answers.items() if call_id not in called}:
-            with draft.reducing("repair", "a server tool's result has no call", unsent=True):
-                draft.edit(entry, stray, "cleaned")
+    if any(item.kind == "backend_tool_call" and item.call_id is not None for item in entry.items):
+        *_, earliest = islice(rounds.newest_first(draft.history.entries, draft.spans), 2)
+        recent = draft.history.entries[earliest.start :]
+        unpaired = rounds.unpaired_server_parts(recent)
+        stray = [(index, part) for index, part in unpaired if recent[index] is entry and not entry.items[part].calls]
+        with draft.reducing("repair", "a server tool's result has no call", unsent=True):
+            remove_parts(draft, recent, stray)
 
 
 def _compact_backlog(draft: Draft) -> None:

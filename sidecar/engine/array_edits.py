@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-import msgspec
 from msgspec import Raw
 
-from sidecar.dialects.registry import checked
 from sidecar.draft import Draft
+from sidecar.engine.appending import accepted
 from sidecar.engine.array_matching import Print, print_of
-from sidecar.errors import Refusal
 from sidecar.history import ranges
 from sidecar.history.events import Appended, Retracted, Rewritten
 
@@ -38,11 +36,8 @@ def replace_leading(draft: Draft, messages: Sequence[Raw], prints: Sequence[Prin
     with draft.reducing("replace", "the host replaced the system text", unsent=True):
         draft.remove(opening)
     for at, (index, _) in enumerate(wanted):
-        raw = Raw(msgspec.json.format(messages[index], indent=-1))
-        try:
-            items = draft.read(raw, checked(draft.dialect, msgspec.json.decode(raw), index))
-        except msgspec.DecodeError as error:
-            raise Refusal("invalidParams", f"Message {index} cannot be read: {error}.", index=index) from None
+        raw, message = accepted(draft, messages[index], index)
+        items = draft.read(raw, message)
         item_id, estimated = draft.session.next_item, draft.rules.count.estimated
         draft.emit(
             Appended(item_id, raw, draft.cost(items), draft.history.turns, at=at, leading=True, estimated=estimated)

@@ -1,7 +1,9 @@
 """What the host says must stay, and what must go: pins and drops."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
+import msgspec
 from msgspec.structs import replace
 
 from sidecar.compaction import extractive
@@ -10,9 +12,10 @@ from sidecar.compaction.head import shown_pins, write_head
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
+from sidecar.engine.repair import mend
 from sidecar.errors import Refusal
 from sidecar.history import ranges, rounds
-from sidecar.history.events import Headed, Inserted, OwnMessage, Pinned, Reduced, Removed, Rewritten
+from sidecar.history.events import Inserted, Pinned, Reduced, Removed, Rewritten
 from sidecar.history.items import Entry
 from sidecar.history.state import Session
 from sidecar_protocol.compactions import Fact, Summary
@@ -67,18 +70,20 @@ def drop(draft: Draft, originals: Sequence[Entry]) -> None:
     ids = {entry.id for entry in originals if not ranges.holds(history.dropped, entry.id)}
     if not ids:
         return
-    present = [entry.id for entry in history.messages if entry.id in ids]
-    for each in list(rounds.newest_first(history.entries, draft.spans)):
-        _unpair(draft, each, ids)
+    present = {entry.id for entry in history.messages if entry.id in ids}
+    if present:
+        draft.emit(Rewritten("drop", draft.first_affected(present, history.entries)))
+    for each in rounds.newest_first(list(history.entries), draft.spans):
+        if any(entry.id in ids for entry in history.entries[each.start : each.end]):
+            _unpair(draft, each, ids)
     draft.emit(Removed(tuple(sorted(ids)), by_host=True))
     draft.emit(Pinned(tuple(each for each in history.pins if each.item_id not in ids)))
-    if present:
-        draft.emit(Rewritten("drop", min(present)))
-    if history.head:
-        head = tuple(OwnMessage(each.id, each.raw, each.tokens) for each in history.head)
-        summaries = tuple(_without(draft, summary, ids) for summary in history.summaries)
-        draft.emit(Headed(forget(history.ledger, originals), head, summaries))
-        write_head(draft, "drop")
+    mend(draft)
+    summaries = tuple(_without(draft, summary, ids) for summary in history.summaries)
+    ledger = forget(history.ledger, originals)
+    if (ledger, summaries) != (history.ledger, history.summaries):
+        draft.keep_head(ledger, summaries)
+    write_head(draft, "drop")
     reasoning.unbind(draft)
     draft.emit(Reduced("drop", "the host dropped them", before, draft.predicted, ranges.of(ids)))
 
@@ -92,21 +97,35 @@ def _set_pins(draft: Draft, pins: tuple[Pin, ...]) -> None:
 
 
 def _unpair(draft: Draft, each: rounds.Round, ids: set[int]) -> None:
-    replies = [entry for entry in draft.history.entries[each.start : each.end] if entry.is_reply]
-    stubs = [ex.call for ex in each.exchanges if ex.answerer and ex.answerer.id in ids and ex.asker.id not in ids]
-    for offset, call in enumerate(stubs):
-        draft.emit(Inserted(draft.own(draft.dialect.result_message(call, _DROPPED)), "cleared", each.end + offset))
+    """Leaves the round whole once `ids` are gone."""
+    members = draft.history.entries[each.start : each.end]
     orphaned: dict[int, dict[int, Edit]] = {}
     for exchange in each.exchanges:
-        if exchange.asker.id in ids and exchange.answerer and exchange.answerer.id not in ids:
-            orphaned.setdefault(exchange.answerer.id, {})[exchange.part] = Edit(remove=True)
+        answerer = exchange.answerer
+        if answerer and answerer.id in ids and exchange.asker.id not in ids:
+            stub = draft.own(draft.dialect.result_message(exchange.call, _DROPPED))
+            draft.emit(Inserted(stub, "cleared", draft.history.index_of(answerer.id) or 0))
+        elif answerer and answerer.id not in ids and exchange.asker.id in ids:
+            orphaned.setdefault(answerer.id, {})[exchange.part] = Edit(remove=True)
     with draft.reducing("drop", "the host dropped the reply that they belong to"):
-        for entry_id, edits in orphaned.items():
-            if entry := draft.entry(entry_id):
-                draft.edit(entry, edits, "cleaned")
-        if any(entry.id in ids for entry in replies):
-            kept = [entry for entry in replies if entry.id not in ids]
-            draft.remove(entry for entry in kept if all(item.kind == "reasoning" for item in entry.items))
+        for entry in members:
+            if entry.id in orphaned:
+                draft.edit(entry, orphaned[entry.id], "cleaned")
+                _keep_results_together(draft, entry.id)
+        led_to_dropped = {a.id for a, b in pairwise(members) if a.is_only_reasoning and b.id in ids}
+        reasoning.detach(draft, members, ids | led_to_dropped)
+        draft.remove(entry for entry in members if entry.id in led_to_dropped - ids)
+
+
+def _keep_results_together(draft: Draft, entry_id: int) -> None:
+    """A steer that has lost the result beside it may not stand between the round's other results."""
+    entries, index = draft.history.entries, draft.history.index_of(entry_id)
+    if index is None or entries[index].kind == "tool_result":
+        return
+    end = next((at for at in range(index + 1, len(entries)) if entries[at].kind != "tool_result"), len(entries))
+    if end > index + 1:
+        draft.emit(Inserted(draft.own(msgspec.json.decode(entries[index].raw)), "notice", end))
+        draft.remove([entries[index]])
 
 
 def _without(draft: Draft, summary: Summary, ids: set[int]) -> Summary:

@@ -15,10 +15,11 @@ class Handed(Struct, frozen=True):
     size: int
     images: int
     model: str
+    reminder: str | None
 
     @classmethod
-    def of(cls, draft: Draft) -> "Handed":
-        return cls(draft.used, body_size(draft), draft.history.images, draft.session.profile.model.name)
+    def of(cls, draft: Draft, reminder: str | None = None) -> "Handed":
+        return cls(draft.used, body_size(draft), draft.history.images, draft.session.profile.model.name, reminder)
 
 
 class HandedOut:

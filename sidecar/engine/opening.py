@@ -6,6 +6,7 @@ from sidecar.compaction.head import write_head
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
 from sidecar.engine.framing import recount
+from sidecar.engine.repair import clean_again, mend
 from sidecar.errors import Refusal
 from sidecar.history.events import Calibrated, Configured, Created, Limited, Noted, Rewound, Rewritten
 from sidecar.history.state import Calibration, Limits, Profile, Session
@@ -60,7 +61,7 @@ def configure(draft: Draft, profile: Profile) -> None:
         reasoning.unbind(draft)
     elif profile.model != old.model:
         draft.emit(Limited(Limits(binds_reasoning=draft.session.limits.binds_reasoning)))
-    if draft.session.budget < draft.base.budget and draft.history.head:
+    if draft.session.budget != draft.base.budget and draft.history.head:
         write_head(draft, "model_switch")
         reasoning.unbind(draft)
 
@@ -76,14 +77,14 @@ def rewind(draft: Draft, point: Rewound, then: Session) -> None:
         draft.emit(Noted(before.note))  # Its fingerprint decides whether it still holds.
     if then.profile.model.name != draft.session.profile.model.name:
         recount(draft)
-    old, new = then.frame, draft.session.frame
-    if reasoning.is_bound(draft) and (old.system, old.tools, then.profile.model.name) != (
-        new.system,
-        new.tools,
-        draft.session.profile.model.name,
-    ):
+    if reasoning.is_bound(draft) and _binding(then) != _binding(draft.session):
         draft.emit(Rewritten("rewind"))
         reasoning.strip(draft, list(after.entries), "the model, the system text or the tools have changed since")
+
+
+def _binding(session: Session) -> tuple[object, ...]:
+    """What thinking depends on outside the history."""
+    return session.frame.system, session.frame.tools, session.profile.model.name, session.limits.binds_reasoning
 
 
 def settle_fork(draft: Draft) -> None:
@@ -96,4 +97,6 @@ def settle_fork(draft: Draft) -> None:
 def settle_redaction(draft: Draft) -> None:
     recount(draft)
     draft.emit(Rewritten("redact"))
+    clean_again(draft)
+    mend(draft)
     reasoning.unbind(draft)

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import Cut, before_tail
-from sidecar.compaction.fitting import fit, overflows, require_room
+from sidecar.compaction.fitting import fit, overflows, require_room, restore_head
 from sidecar.compaction.gathering import gather_names
 from sidecar.compaction.head import write_head
 from sidecar.compaction.levels import Levels, levels_of, prefire_percent, tail_allowance
@@ -65,11 +65,11 @@ def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> P
     reasoning.unbind(draft)
     reasoning.keep_reminder(draft)
     rewrite = draft.session.rewrite if draft.session.sent else None
-    if draft.session.rewrite or not draft.session.sent:
+    if draft.session.rewrite or not draft.session.sent or (draft.session.interjected and reasoning.is_bound(draft)):
         draft.emit(Sent())
     request = draft.render(draft.closing)
     result = PrepareResult(request.messages, usage_of(draft), draft.result().revision, request.system, rewrite)
-    return Prepared(result, Handed.of(draft), wanted, _crowding(draft))
+    return Prepared(result, Handed.of(draft, params.reminder), wanted, _crowding(draft))
 
 
 def preview(draft: Draft) -> PrepareResult:
@@ -98,6 +98,7 @@ def _make_room(draft: Draft, expected: int, fallback: Fallback | None) -> Wanted
     images.evict(draft)
     if draft.used > draft.capacity:
         require_room(draft)
+    restore_head(draft)
     _prune(draft)
     if draft.used + expected >= draft.level(draft.options.trigger_percent) or overflows(draft):
         cause = _cause(draft, expected)

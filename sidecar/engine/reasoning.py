@@ -1,6 +1,9 @@
-"""Models that bind each thinking block to all that precedes it: a rewrite invalidates every later block."""
+"""Reasoning that has to leave. Some models bind each thinking block to all that precedes it, so that a rewrite
+invalidates every later block."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+
+import msgspec
 
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
@@ -12,13 +15,13 @@ def is_bound(draft: Draft) -> bool:
     return draft.rules.facts.reasoning == "bound" or draft.session.limits.binds_reasoning
 
 
-def unbind(draft: Draft) -> None:
-    """After this draft's rewrites, strips for good the thinking from the first of them on, and the kept reminders."""
-    rewritten = [event.from_item for event in draft.events if isinstance(event, Rewritten)]
+def unbind(draft: Draft, since: int = 0) -> None:
+    """Strips for good the thinking and the kept reminders behind the rewrites in `draft.events[since:]`."""
+    rewritten = [event.from_item for event in draft.events[since:] if isinstance(event, Rewritten)]
     if not rewritten:
         return
     entries, from_item = draft.history.entries, min(rewritten)
-    start = next((at for at, entry in enumerate(entries) if entry.id >= from_item), len(entries)) if from_item else 0
+    start = next((at + 1 for at in reversed(range(len(entries))) if 0 < entries[at].id < from_item), 0)
     later = entries[start:]
     draft.remove(entry for entry in later if entry.form == "reminder")
     if is_bound(draft):
@@ -26,16 +29,31 @@ def unbind(draft: Draft) -> None:
 
 
 def strip_if_outdated(draft: Draft, item_id: int) -> None:
-    """A reply that arrives between a rewrite and the next request answers the request from before it."""
-    if draft.session.rewrite and is_bound(draft) and (entry := draft.entry(item_id)):
-        strip(draft, [entry], "it answers a request from before a rewrite")
+    """A reply answers the last request, which held neither a rewrite nor a steer that came while it was written."""
+    session = draft.session
+    is_outdated = session.rewrite is not None or (session.sent and session.interjected)
+    if is_outdated and is_bound(draft) and (entry := draft.entry(item_id)):
+        strip(draft, [entry], "it answers a request that has changed since")
 
 
-def strip(draft: Draft, entries: Iterable[Entry], reason: str) -> None:
+def strip(draft: Draft, entries: Sequence[Entry], reason: str) -> None:
     with draft.reducing("strip_reasoning", reason, unsent=True):
+        detach(draft, entries, {entry.id for entry in entries if entry.is_only_reasoning})
         for entry in entries:
             if edits := {part: Edit(remove=True) for part, item in enumerate(entry.items) if item.kind == "reasoning"}:
                 draft.edit(entry, edits, "cleaned")
+
+
+def detach(draft: Draft, entries: Sequence[Entry], leaving: set[int]) -> None:
+    """Frees the messages that a reasoning message led to, if that is `leaving` and they are not."""
+    is_loose = False
+    for entry in entries:
+        if entry.is_only_reasoning or not entry.is_reply:
+            is_loose = entry.is_reply and entry.id in leaving
+        elif is_loose and entry.id not in leaving:
+            message = msgspec.json.decode(entry.raw)
+            if (detached := draft.dialect.detached(message)) is not message:
+                draft.replace(entry.id, detached, "cleaned" if entry.is_intact else entry.form)
 
 
 def keep_reminder(draft: Draft) -> None:

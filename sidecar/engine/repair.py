@@ -1,59 +1,122 @@
 """Repair: making every round complete. It runs where the history is written, never in a read."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
+from sidecar.engine import reasoning
+from sidecar.engine.results import as_notice
 from sidecar.history import rounds
-from sidecar.history.events import Inserted
+from sidecar.history.events import Inserted, Rewritten
+from sidecar.history.items import Entry
 
 FILLER = "[No result was recorded for this call. Its outcome is unknown: it may or may not have taken effect.]"
 
 
 def repair(draft: Draft) -> None:
+    """For what appends leave open. Its work does not grow with the history."""
     drop_dangling_reasoning(draft)
-    if draft.history.open_calls:
-        _fill_open_calls(draft)
-    if draft.history.open_server_calls > 0:
-        _drop_abandoned_server_calls(draft)
+    for each in rounds.newest_first(draft.history.entries, draft.spans) if draft.history.open_calls else ():
+        _fill(draft, each)
+        if not draft.history.open_calls:
+            break
+    if draft.history.open_server_calls:
+        _pair_server_tools(draft)
+
+
+def mend(draft: Draft) -> None:
+    """For a history that has lost messages anywhere. Calls that are still open stay so."""
+    _pair_server_tools(draft)
+    _drop_buried_reasoning(draft)
 
 
 def repair_after_damage(draft: Draft) -> None:
-    """A lost line of the log can leave results whose calls are gone."""
-    entries = draft.history.entries
-    paired = {(each.answerer.id, each.part) for each in rounds.exchanges(entries, draft.spans) if each.answerer}
+    """A lost line of the log can leave results whose calls are gone, or that stand away from them."""
+    draft.emit(Rewritten("recovery"))
+    clean_again(draft)
+    entries = list(draft.history.entries)
+    exchanges = rounds.exchanges(entries, draft.spans)
+    paired = {(each.answerer.id, each.part) for each in exchanges if each.answerer}
+    open_calls = {each.call.id: each for each in exchanges if each.answerer is None}
     with draft.reducing("repair", "results lost their calls"):
-        for entry in list(entries):
-            results = (part for part, item in enumerate(entry.items) if item.kind == "tool_result")
-            if orphans := {part: Edit(remove=True) for part in results if (entry.id, part) not in paired}:
-                draft.edit(entry, orphans, "cleaned")
-    _fill_open_calls(draft)
+        for entry in entries:
+            edits = {}
+            for part, item in enumerate(entry.items):
+                if item.kind == "tool_result" and (entry.id, part) not in paired:
+                    asked = open_calls.get(item.call_id or "")
+                    edits[part] = Edit(asked and as_notice(item, asked.asker.id, asked.call.name), remove=True)
+            if edits:
+                draft.edit(entry, edits, "notice")
+    for each in rounds.newest_first(draft.history.entries, draft.spans):
+        _fill(draft, each)
+    mend(draft)
+    reasoning.unbind(draft)
+
+
+def clean_again(draft: Draft) -> None:
+    """For messages that were changed in the log, such as thinking that a redaction left without its signature."""
+    with draft.reducing("repair", "the message holds empty or unsigned parts"):
+        for entry in (*draft.history.preamble, *draft.history.entries):
+            message = msgspec.json.decode(entry.raw)
+            if (cleaned := draft.dialect.clean(message)) is not message:
+                draft.replace(entry.id, cleaned, "cleaned" if entry.is_intact else entry.form)
+
+
+def newest_reply_end(entries: Sequence[Entry]) -> int:
+    """The index after the last reply message of the open turn; 0 if it has none."""
+    for index in reversed(range(len(entries))):
+        if entries[index].is_reply:
+            return index + 1
+        if entries[index].starts_turn:
+            break
+    return 0
 
 
 def drop_dangling_reasoning(draft: Draft) -> None:
     """Providers reject reasoning that led to nothing, which is what an interrupted reply leaves."""
     entries = draft.history.entries
-    while entries and all(item.kind == "reasoning" for item in entries[-1].items):
+    while (end := newest_reply_end(entries)) and entries[end - 1].is_only_reasoning:
         with draft.reducing("repair", "the reply ended in its reasoning", unsent=True):
-            draft.remove(entries[-1:])
+            draft.remove([entries[end - 1]])
 
 
-def _fill_open_calls(draft: Draft) -> None:
-    for each in list(rounds.newest_first(draft.history.entries, draft.spans)):
-        unanswered = [exchange.call for exchange in each.exchanges if exchange.answerer is None]
-        for offset, call in enumerate(unanswered):
-            draft.emit(Inserted(draft.own(draft.dialect.result_message(call, FILLER)), "filler", each.end + offset))
+def remove_parts(draft: Draft, entries: Sequence[Entry], places: Iterable[tuple[int, int]]) -> None:
+    """`places` are indexes of entry and of item."""
+    edits: defaultdict[int, dict[int, Edit]] = defaultdict(dict)
+    for index, part in places:
+        edits[index][part] = Edit(remove=True)
+    for index, each in edits.items():
+        draft.edit(entries[index], each, "cleaned")
 
 
-def _drop_abandoned_server_calls(draft: Draft) -> None:
+def _fill(draft: Draft, each: rounds.Round) -> None:
+    unanswered = [exchange.call for exchange in each.exchanges if exchange.answerer is None]
+    for offset, call in enumerate(unanswered):
+        draft.emit(Inserted(draft.own(draft.dialect.result_message(call, FILLER)), "filler", each.end + offset))
+
+
+def _pair_server_tools(draft: Draft) -> None:
     """The provider answers its own call in the same reply or the next; after that, or in a new turn, it never will."""
     entries = list(draft.history.entries)
     newest = next(rounds.newest_first(entries, draft.spans), None)
-    waiting = newest.start if newest and not any(e.starts_turn for e in entries[newest.end :]) else len(entries)
-    answered = {item.call_id for entry in entries for item in entry.items if item.kind == "backend_tool_call"}
-    for entry in entries[:waiting]:
-        if edits := {
-            part: Edit(remove=True)
-            for part, item in enumerate(entry.items)
-            if item.kind == "backend_tool_call" and any(call.id not in answered for call in item.calls)
-        }:
-            with draft.reducing("repair", "a server tool's call was never answered"):
-                draft.edit(entry, edits, "cleaned")
+    waiting = newest.start if newest and newest_reply_end(entries) else len(entries)
+    unpaired = rounds.unpaired_server_parts(entries)
+    if lost := [(index, part) for index, part in unpaired if index < waiting or not entries[index].items[part].calls]:
+        with draft.reducing("repair", "a server tool's call or result is missing"):
+            remove_parts(draft, entries, lost)
+        _drop_buried_reasoning(draft)
+
+
+def _drop_buried_reasoning(draft: Draft) -> None:
+    """Reasoning whose reply has since lost all that followed it."""
+    dangling, leads_to_reply = [], False
+    for entry in reversed(draft.history.entries):
+        if entry.is_only_reasoning and not leads_to_reply:
+            dangling.append(entry)
+        else:
+            leads_to_reply = entry.is_reply and draft.spans
+    with draft.reducing("repair", "the reasoning has lost its reply"):
+        draft.remove(dangling)

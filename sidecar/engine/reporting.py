@@ -12,7 +12,7 @@ from sidecar.engine.handed import Handed
 from sidecar.engine.preparing import Fallback, prepare
 from sidecar.errors import Refusal
 from sidecar.history.events import Calibrated, Limited, Rewritten
-from sidecar.history.state import Calibration
+from sidecar.history.state import Calibration, Limits
 from sidecar.pruning.images import body_limit
 from sidecar.tokens.calibration import calibrated, looks_cut
 from sidecar_protocol.context import PrepareParams, ProviderError, ReportResult
@@ -57,9 +57,15 @@ def report_error(draft: Draft, error: ProviderError, handed: Handed | None) -> R
         case _:
             return ReportResult(retry=False, cause=diagnosis.cause)
     if not _next_is_smaller(trial.trial(), handed):
+        if diagnosis.limit is None and draft.session.limits != (unlearnt := _without_sizes(draft.session.limits)):
+            draft.emit(Limited(unlearnt))  # Shrinking did not help, so the sizes guessed on the way were not the cause.
         return ReportResult(retry=False, cause=diagnosis.cause, warning="Nothing more can leave the request.")
     draft.adopt(trial)
     return ReportResult(retry=True, cause=diagnosis.cause)
+
+
+def _without_sizes(limits: Limits) -> Limits:
+    return Limits(binds_reasoning=limits.binds_reasoning)
 
 
 def _learn_budget(draft: Draft, diagnosis: Diagnosis, handed: Handed) -> None:
@@ -77,7 +83,7 @@ def _learn_budget(draft: Draft, diagnosis: Diagnosis, handed: Handed) -> None:
 
 def _next_is_smaller(trial: Draft, handed: Handed) -> bool:
     with suppress(Refusal):
-        prepare(trial, PrepareParams(trial.session.id), Fallback("a trial"))
+        prepare(trial, PrepareParams(trial.session.id, reminder=handed.reminder), Fallback("a trial"))
         after = Handed.of(trial)
         return after.estimate < handed.estimate or after.size < handed.size or after.images < handed.images
     return False

@@ -1,78 +1,140 @@
 """Where an arriving tool result belongs. Ids can repeat across turns, so it answers the nearest call with its id."""
 
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
+from sidecar.dialects.call_ids import may_be_renamed
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.history import rounds
-from sidecar.history.events import Headed, OwnMessage, Rewritten
+from sidecar.history.events import Rewritten
+from sidecar.history.injected import LATE_RESULT_TAG
 from sidecar.history.items import Entry, Item
 from sidecar.history.rounds import Exchange
 from sidecar.history.tools import failure_of
 
 
-class Placement(NamedTuple):
-    """`at` is None if no part answers a call in the history. `answers` is by part."""
+class _Round:
+    """A new result goes behind the entry `last`: before the fillers, and before reasoning that leads nowhere yet."""
 
-    at: int | None
-    answers: dict[int, Exchange]
-
-
-def place(draft: Draft, items: tuple[Item, ...]) -> Placement:
-    """A message stands in one round: the newest in which it answers anything."""
-    parts: dict[str | None, int] = {}
-    for part, item in enumerate(items):
-        if item.kind == "tool_result":
-            parts.setdefault(item.call_id, part)
-    for each in rounds.newest_first(draft.history.entries, draft.spans):
-        answers = {parts[ex.call.id]: ex for ex in each.exchanges if ex.call.id in parts and ex.result is None}
-        if answers:
-            return Placement(each.end, answers)
+    def __init__(self, members: list[Entry], each: rounds.Round) -> None:
+        self.start = each.start
+        self.last = next((e.id for e in reversed(members) if e.form != "filler" and not e.is_only_reasoning), 0)
+        self.is_rewritten = False
+        self.running: dict[str, Exchange] = {}
+        self._waiting: defaultdict[str, deque[Exchange]] = defaultdict(deque)
+        self._edited = [exchange for exchange in each.exchanges if exchange.asker.form != "original"]
         for exchange in each.exchanges:
-            parts.pop(exchange.call.id, None)  # A duplicate; it must not answer an older call with the same id.
-        if not parts:
-            break
-    return Placement(None, {})
+            if exchange.answerer is None or exchange.answerer.form == "filler":
+                self._waiting[exchange.call.id].append(exchange)
+            elif exchange.result is None:
+                self.running[exchange.call.id] = exchange
+
+    def take(self, call_id: str) -> Exchange | None:
+        """Where two calls of one message shared an id, the second has a new one that the host does not know."""
+        if not self._waiting[call_id]:
+            renamed = (each.call.id for each in self._edited if may_be_renamed(each.call.id, call_id))
+            call_id = next((each for each in renamed if self._waiting[each]), call_id)
+        return self._waiting[call_id].popleft() if self._waiting[call_id] else None
 
 
-def settle(draft: Draft, entry: Entry, placement: Placement) -> None:
-    """Removes the fillers that `entry` replaces, and its parts that answer nothing."""
-    for exchange in placement.answers.values():
-        if exchange.answerer:
-            draft.remove([exchange.answerer])
-            draft.emit(Rewritten("late_result", exchange.asker.id + 1))
-    stray = {
-        at: item for at, item in enumerate(entry.items) if item.kind == "tool_result" and at not in placement.answers
-    }
-    if not stray:
-        return
-    notices = [notice for item in stray.values() if (notice := _late_notice(draft, entry, item))]
-    with draft.reducing("repair", "a result answers no open call", unsent=True):
-        if notices and not placement.answers:
-            draft.replace(
-                entry.id, draft.dialect.user_message("\n\n".join([*notices, entry.text_of("user")]).strip()), "notice"
+class Placement(NamedTuple):
+    """`answers` is by part. `round` and `at` are None if it is empty."""
+
+    answers: dict[int, Exchange]
+    round: _Round | None = None
+    at: int | None = None
+
+
+class Pairing:
+    """Serves one append. It reads each round once, however many results in a row arrive."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._called: set[str] | None = None  # Once an orphan has had the whole history read, the next need not.
+        self._nearest: dict[str, _Round] = {}
+        self._unread: Iterator[rounds.Round] | None = None
+
+    def forget(self, arrived: tuple[Item, ...] = ()) -> None:
+        """After any change to the entries other than a result's arrival."""
+        self._nearest, self._unread = {}, None
+        if self._called is not None:
+            self._called.update(call.id for item in arrived for call in item.calls)
+
+    def place(self, items: tuple[Item, ...]) -> Placement:
+        """A message stands in one round: the newest in which it answers anything."""
+        parts: defaultdict[_Round, dict[int, str]] = defaultdict(dict)
+        for part, item in enumerate(items):
+            if item.kind == "tool_result" and (each := self._round_of(item.call_id or "")):
+                parts[each][part] = item.call_id or ""
+        for each in sorted(parts, key=lambda each: -each.start):
+            if answers := {part: taken for part, call_id in parts[each].items() if (taken := each.take(call_id))}:
+                return Placement(answers, each, (self._draft.history.index_of(each.last) or 0) + 1)
+        return Placement({})
+
+    def settle(self, entry: Entry, placement: Placement) -> None:
+        """Removes the fillers that `entry` replaces, and its parts that answer nothing."""
+        draft, edits = self._draft, {}
+        if placement.round:
+            placement.round.last = entry.id
+            self._replace_fillers(placement.round, [each.answerer for each in placement.answers.values()])
+        for part, item in enumerate(entry.items):
+            if exchange := placement.answers.get(part):
+                if exchange.call.id != item.call_id:
+                    edits[part] = Edit(call_id=exchange.call.id)
+                if item.running and placement.round:
+                    placement.round.running[exchange.call.id] = exchange
+            elif item.kind == "tool_result":
+                edits[part] = Edit(self._notice(entry, item), remove=True)
+        if edits:
+            with draft.reducing("repair", "a result answers no open call of its id", unsent=True):
+                draft.edit(entry, edits, "notice" if any(edit.text for edit in edits.values()) else "cleaned")
+
+    def _round_of(self, call_id: str) -> _Round | None:
+        if self._called is not None and call_id not in self._called:
+            return None
+        entries = self._draft.history.entries
+        self._unread = self._unread or rounds.newest_first(entries, self._draft.spans)
+        while call_id not in self._nearest and (each := next(self._unread, None)):
+            read = _Round(entries[each.start : each.end], each)
+            for exchange in each.exchanges:
+                self._nearest.setdefault(exchange.call.id, read)
+        if call_id not in self._nearest:
+            self._called = set(self._nearest)
+        return self._nearest.get(call_id)
+
+    def _replace_fillers(self, each: _Round, answerers: list[Entry | None]) -> None:
+        draft, fillers = self._draft, [entry for entry in answerers if entry]
+        if fillers and not each.is_rewritten:
+            each.is_rewritten = True
+            draft.emit(Rewritten("late_result", draft.first_affected({each.last}, draft.history.entries)))
+        draft.remove(fillers)
+
+    def _notice(self, entry: Entry, result: Item) -> str | None:
+        """For the result of a call that was last seen running, or that was compacted with its outcome unknown."""
+        if each := self._round_of(result.call_id or ""):
+            asked = each.running.get(result.call_id or "")
+            return as_notice(result, asked.asker.id, asked.call.name) if asked else None
+        ledger = self._draft.history.ledger
+        command = next((each for each in reversed(ledger.commands) if each.call_id == (result.call_id or None)), None)
+        if command is None:
+            return None
+        if not result.running:
+            failure = failure_of(result)
+            outcome = "ok" if failure is None else "failed"
+            known = replace(command, outcome=outcome, result_id=entry.id, detail=failure or "", call_id="")
+            self._draft.keep_head(
+                replace(ledger, commands=tuple(known if c is command else c for c in ledger.commands))
             )
-        else:
-            edits = {part: Edit(remove=True) for part in stray}
-            draft.replace(entry.id, draft.dialect.edit(msgspec.json.decode(entry.raw), edits), "cleaned")
+        return as_notice(result, command.item_id, command.text)
 
 
-def _late_notice(draft: Draft, entry: Entry, result: Item) -> str | None:
-    """For the result of a call that was compacted while its outcome was unknown. The ledger learns the outcome."""
-    ledger = draft.history.ledger
-    command = next(
-        (each for each in reversed(ledger.commands) if each.call_id and each.call_id == result.call_id), None
+def as_notice(result: Item, asker_id: int, call: str) -> str:
+    """The wrapper keeps a tool's output from being taken for the user's words, so the output may not close it."""
+    text = f"Late result of the call in item {asker_id}: {call}\n{result.text}"
+    return (
+        f"<{LATE_RESULT_TAG}>\n{text.replace(f'</{LATE_RESULT_TAG}', f'&lt;/{LATE_RESULT_TAG}')}\n</{LATE_RESULT_TAG}>"
     )
-    if command is None:
-        return None
-    failure = failure_of(result)
-    known = replace(
-        command, outcome="ok" if failure is None else "failed", result_id=entry.id, detail=failure or "", call_id=""
-    )
-    commands = tuple(known if each is command else each for each in ledger.commands)
-    head = tuple(OwnMessage(each.id, each.raw, each.tokens) for each in draft.history.head)
-    draft.emit(Headed(replace(ledger, commands=commands), head))
-    return f"[Late result of an earlier call, item {command.item_id}: {command.text}]\n{result.text}"

@@ -56,7 +56,9 @@ def apply(session: Session, event: ev.Event, sources: Sources) -> None:
             if earlier is None or event.from_item < earlier.from_item:
                 session.rewrite = Rewrite(event.reason, event.from_item)
         case ev.Sent():
-            session.sent, session.rewrite = True, None
+            session.sent, session.rewrite, session.interjected = True, None, False
+        case ev.Appended():
+            session.interjected |= event.steer or event.synthetic is not None
         case ev.Calibrated():
             session.calibration = event.calibration
         case ev.Limited():
@@ -111,7 +113,7 @@ def _apply_to_history(history: History, event: ev.Event, parse: Parse) -> None:
         case ev.Headed():
             old, history.head = history.head, [_own_entry(own, "head", parse) for own in event.messages]
             _account(history, came=history.head, went=old)
-            history.ledger = event.ledger
+            history.ledger, history.head_is_squeezed = event.ledger, event.squeezed
             history.summaries = history.summaries if event.summaries is None else event.summaries
         case ev.Pinned():
             history.pins = event.pins
@@ -166,17 +168,19 @@ def _append(history: History, event: ev.Appended, parse: Parse) -> None:
 
 
 def _replace(history: History, event: ev.Replaced, parse: Parse) -> None:
-    for part in (history.entries, history.preamble):
-        for index in reversed(range(len(part))):
-            old = part[index]
-            if old.id == event.id:
-                items = parse(event.message)
-                part[index] = replace(old, raw=event.message, tokens=event.tokens, form=event.form, items=items)
-                _account(history, came=[part[index]], went=[old])
-                return
+    part, index = history.entries, history.index_of(event.id)
+    if index is None:
+        part, index = history.preamble, next((at for at, e in enumerate(history.preamble) if e.id == event.id), None)
+    if index is not None:
+        old = part[index]
+        part[index] = replace(old, raw=event.message, tokens=event.tokens, form=event.form, items=parse(event.message))
+        _account(history, came=[part[index]], went=[old])
 
 
 def _remove(history: History, ids: Collection[int]) -> None:
+    if len(ids) == 1 and (index := history.index_of(*ids)) is not None:
+        _account(history, went=[history.entries.pop(index)])
+        return
     for part in (history.entries, history.preamble):
         _account(history, went=[entry for entry in part if entry.id in ids])
         part[:] = [entry for entry in part if entry.id not in ids]

@@ -142,11 +142,15 @@ class Noted(_Event, frozen=True):
 
 
 class Headed(_Event, frozen=True):
-    """The ledger, and the messages that show it and the summaries. `summaries` is set if their text changed."""
+    """The ledger, and the messages that show it and the summaries. `summaries` is set if their text changed.
+
+    `squeezed` says that the messages were cut short to make one request fit.
+    """
 
     ledger: Ledger
     messages: tuple[OwnMessage, ...]
     summaries: tuple[Summary, ...] | None = None
+    squeezed: bool = False
 
 
 class Pinned(_Event, frozen=True):

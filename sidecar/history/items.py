@@ -35,6 +35,7 @@ class Item(Struct, frozen=True):
     """One numbered part of a message.
 
     `call_id` names the call that a `tool_result`, or the result half of a `backend_tool_call`, answers.
+    A `running` result leaves its call open for a later one.
     `opaque_size` is the length of content that costs tokens but cannot be read, such as encrypted reasoning.
     """
 
@@ -45,6 +46,7 @@ class Item(Struct, frozen=True):
     failed: bool = False
     media: tuple[Media, ...] = ()
     opaque_size: int = 0
+    running: bool = False
 
     @property
     def words(self) -> str:
@@ -78,6 +80,10 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     @property
     def is_reply(self) -> bool:
         return self.items[0].kind in REPLY_KINDS
+
+    @property
+    def is_only_reasoning(self) -> bool:
+        return all(item.kind == "reasoning" for item in self.items)
 
     @property
     def is_intact(self) -> bool:

@@ -1,5 +1,6 @@
 """Rounds: one reply with its results. `spans` says whether neighbouring assistant-side messages are one reply."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,7 +18,9 @@ class Exchange(NamedTuple):
     @property
     def result(self) -> Item | None:
         """None while the outcome is unknown."""
-        return self.answerer.items[self.part] if self.answerer and self.answerer.form != "filler" else None
+        if self.answerer is None or self.answerer.form == "filler" or self.answerer.items[self.part].running:
+            return None
+        return self.answerer.items[self.part]
 
 
 class Round(NamedTuple):
@@ -65,11 +68,35 @@ def cut_points(entries: Sequence[Entry], spans: bool) -> list[int]:
     return [*points, len(entries)]
 
 
+def unpaired_server_parts(entries: Sequence[Entry]) -> list[tuple[int, int]]:
+    """The calls and results of server tools that lack their other half, as indexes of entry and of item."""
+    unpaired: list[tuple[int, int]] = []
+    awaited: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
+    for index, entry in enumerate(entries):
+        if entry.starts_turn:
+            unpaired += (place for places in awaited.values() for place in places)
+            awaited.clear()
+        for part, item in enumerate(entry.items):
+            if item.kind != "backend_tool_call":
+                continue
+            if item.calls:
+                awaited[item.calls[0].id].append((index, part))
+            elif item.call_id is not None and awaited[item.call_id]:
+                awaited[item.call_id].pop()
+            elif item.call_id is not None:
+                unpaired.append((index, part))
+    return unpaired + [place for places in awaited.values() for place in places]
+
+
 def _exchanges(entries: Sequence[Entry]) -> list[Exchange]:
-    results = {
-        item.call_id: (entry, part)
+    """Calls that share an id take its results in order."""
+    results: defaultdict[str | None, deque[tuple[Entry, int]]] = defaultdict(deque)
+    for entry in entries:
+        for part, item in enumerate(entry.items):
+            if item.kind == "tool_result":
+                results[item.call_id].append((entry, part))
+    return [
+        Exchange(entry, call, *(results[call.id].popleft() if results[call.id] else (None, 0)))
         for entry in entries
-        for part, item in enumerate(entry.items)
-        if item.kind == "tool_result"
-    }
-    return [Exchange(entry, call, *results.get(call.id, (None, 0))) for entry in entries for call in entry.calls]
+        for call in entry.calls
+    ]

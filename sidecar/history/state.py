@@ -1,5 +1,7 @@
 """A session at one revision. Only `apply` changes these values, and only in a copy that nobody else holds yet."""
 
+from bisect import bisect_left
+from operator import attrgetter, indexOf
 from typing import Any, Self
 
 from msgspec import Raw, Struct, field
@@ -15,6 +17,7 @@ from sidecar_protocol.sessions import Pin
 
 NULL = Raw(b"null")
 KEPT_KEYS = 1000
+_ID = attrgetter("id")
 
 
 class Profile(Struct, frozen=True, omit_defaults=True):
@@ -84,6 +87,7 @@ class History(Struct, omit_defaults=True):
     turns: int = 0
     compactions: int = 0
     estimated: bool = False
+    head_is_squeezed: bool = False
     # Running totals over the three lists, so that a routine step need not walk them.
     tokens: int = 0
     size: int = 0
@@ -97,6 +101,17 @@ class History(Struct, omit_defaults=True):
     @property
     def messages(self) -> list[Entry]:
         return [*self.preamble, *self.head, *self.entries]
+
+    def index_of(self, entry_id: int) -> int | None:
+        """In `entries`, which are in the order of their ids but for our own and those that came late."""
+        entries = self.entries
+        index = bisect_left(entries, entry_id, key=_ID) if entry_id > 0 else len(entries)
+        if index < len(entries) and entries[index].id == entry_id:
+            return index
+        try:
+            return len(entries) - 1 - indexOf(map(_ID, reversed(entries)), entry_id)
+        except ValueError:
+            return None
 
     def first_difference(self, other: "History") -> int | None:
         """The first item that is on only one of the two branches."""
@@ -115,7 +130,7 @@ class Receipt(Struct, frozen=True, array_like=True):
 class Session(Struct, omit_defaults=True):
     """`rewrite` is set from a change of the prefix until a request that holds the change is handed out.
 
-    `sent` is whether any request ever was.
+    `sent` is whether any request ever was. `interjected` is whether a steer or an injected message came after `Sent`.
     """
 
     id: str
@@ -134,6 +149,7 @@ class Session(Struct, omit_defaults=True):
     calibration: Calibration = field(default_factory=Calibration)
     limits: Limits = field(default_factory=Limits)
     sent: bool = False
+    interjected: bool = False
     rewrite: Rewrite | None = None
     receipts: dict[str, Receipt] = field(default_factory=dict)
     history: History = field(default_factory=History)

@@ -25,9 +25,8 @@ def excerpt(text: str, keep: int, item_id: int, *, names: int = 0) -> str:
         index = (
             f" Names in it: {listed[:names].rpartition(' ')[0] if len(listed) > names else listed}" if listed else ""
         )
-    return (
-        f"{head}\n[… {len(middle):,} characters trimmed; {READ_TOOL} item {item_id} has them.{index}]\n{tail}".strip()
-    )
+    pointer = f"[… {len(middle):,} characters trimmed; {READ_TOOL} item {item_id} has them.{index}]"
+    return f"{head}\n{pointer}\n{tail}" if keep else pointer
 
 
 def short_arguments(call: Call, keep: int, item_id: int) -> str:

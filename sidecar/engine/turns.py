@@ -1,0 +1,49 @@
+"""What an arriving message is to its turn."""
+
+from typing import NamedTuple
+
+from sidecar.draft import Draft
+from sidecar.history import injected
+from sidecar.history.items import REPLY_KINDS, Item
+from sidecar.history.state import History
+from sidecar_protocol.common import MessageInfo
+
+
+class Role(NamedTuple):
+    synthetic: str | None = None
+    steer: bool = False
+    starts_turn: bool = False
+
+
+def role_of(history: History, items: tuple[Item, ...], info: MessageInfo, *, answers: bool) -> Role:
+    """`answers` is whether the message holds the result of an open call."""
+    typed = [item for item in items if item.kind == "user"]
+    if info.synthetic or not typed:
+        return Role(info.synthetic or None)
+    beside_results = len(typed) < len(items)
+    words, reason = injected.separate("\n".join(item.text for item in typed))
+    if not words and not any(item.media for item in typed):
+        return Role(None if beside_results else reason)
+    if not words and not info.steer and (beside_results or _follows_result(history)):
+        # A chat result cannot hold an image, so hosts send it in a user message of its own.
+        return Role(None if beside_results else injected.TOOL_MEDIA)
+    steer = answers or ((beside_results or info.steer) and history.turns > 0)
+    return Role(None, steer, not steer)
+
+
+def continuation(draft: Draft, items: tuple[Item, ...]) -> int | None:
+    """Where the next message of a reply goes, if steers or notices have landed in the middle of that reply."""
+    if not (draft.spans and items and items[0].kind in REPLY_KINDS):
+        return None
+    entries = draft.history.entries
+    for index in reversed(range(len(entries))):
+        entry = entries[index]
+        if entry.is_reply:
+            return index + 1 if entry.is_only_reasoning or entry.calls else None
+        if entry.id < 0 or entry.starts_turn or entry.kind == "tool_result" or entry.synthetic == injected.INTERRUPTION:
+            break
+    return None
+
+
+def _follows_result(history: History) -> bool:
+    return any(entry.kind == "tool_result" or entry.synthetic == injected.TOOL_MEDIA for entry in history.entries[-1:])
