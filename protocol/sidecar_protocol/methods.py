@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sidecar_protocol import context, reading, sessions
+from sidecar_protocol import context, inspection, reading, sessions
 from sidecar_protocol.common import Empty, RevisionResult, SessionParams, Wire
 from sidecar_protocol.compactions import Compaction
 from sidecar_protocol.notifications import ChangedNotice, UsageNotice
@@ -24,6 +24,9 @@ REQUESTS: dict[str, Signature] = {
     "session/fork": Signature(sessions.ForkParams, sessions.ForkResult),
     "session/list": Signature(sessions.ListParams, sessions.ListResult),
     "session/status": Signature(SessionParams, sessions.StatusResult),
+    "session/watch": Signature(SessionParams, RevisionResult),
+    "session/explain": Signature(inspection.ExplainParams, inspection.ExplainResult),
+    "session/timeline": Signature(inspection.TimelineParams, inspection.TimelineResult),
     "session/close": Signature(SessionParams, Empty),
     "session/delete": Signature(SessionParams, Empty),
     "turn/begin": Signature(sessions.TurnParams, RevisionResult),

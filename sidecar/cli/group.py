@@ -7,21 +7,39 @@ import click
 
 from sidecar.version import VERSION
 
+_EPILOG = """\b
+Examples:
+  sidecar demo
+  sidecar import conversation.jsonl --session old
+  sidecar status old
+  sidecar explain old 42
 
-def command_group(table: Mapping[str, tuple[str, str]]) -> click.Group:
-    """`table` gives each command's `module:attribute` and its line of help."""
+`sidecar COMMAND --help` says more about each.
+"""
+
+
+def command_group(sections: Mapping[str, Mapping[str, tuple[str, str]]]) -> click.Group:
+    """Under each heading, `sections` gives a command's `module:attribute` in this package and its line of help."""
+    table = {name: row for section in sections.values() for name, row in section.items()}
 
     class LazyGroup(click.Group):
         def resolve_command(
             self, ctx: click.Context, args: list[str]
         ) -> tuple[str | None, click.Command | None, list[str]]:
             if args[0] in table:
-                self.add_command(resolve_name(table[args[0]][0]), args[0])
+                self.add_command(resolve_name(f"{__package__}.{table[args[0]][0]}"), args[0])
             return super().resolve_command(ctx, args)
 
-    listed = [click.Command(name, short_help=summary) for name, (_, summary) in table.items()]
+        def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+            width = max(map(len, table))
+            for heading, section in sections.items():
+                with formatter.section(heading):
+                    formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in section.items()])
 
-    @click.group(cls=LazyGroup, commands=listed, context_settings={"help_option_names": ["-h", "--help"]})
+    listed = [click.Command(name, short_help=summary) for name, (_, summary) in table.items()]
+    settings = {"help_option_names": ["-h", "--help"]}
+
+    @click.group(cls=LazyGroup, commands=listed, context_settings=settings, epilog=_EPILOG)
     @click.version_option(VERSION, message="%(prog)s %(version)s")
     def sidecar() -> None:
         """Keeps a coding agent's conversation valid, within the window and on task."""

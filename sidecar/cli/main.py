@@ -2,34 +2,42 @@
 
 import sys
 
-COMMANDS: dict[str, tuple[str, str]] = {
-    "compact": ("sidecar.cli.changing:compact", "Replace the older history with a summary now."),
-    "config": ("sidecar.cli.config:config", "Show each setting, and where it came from."),
-    "connect": ("sidecar.cli.connect:connect", "Join an editor to the shared daemon, starting it if needed."),
-    "delete": ("sidecar.cli.removing:delete", "Delete sessions."),
-    "demo": ("sidecar.cli.demo:demo", "Watch a scripted agent outgrow its window. Needs no key."),
-    "doctor": ("sidecar.cli.doctor:doctor", "Check the install, the daemon and the stored sessions."),
-    "explain": ("sidecar.cli.explain:explain", "Say where an item is now, and which step put it there."),
-    "export": ("sidecar.cli.exporting:export", "Write a session's messages as JSON or Markdown."),
-    "fork": ("sidecar.cli.changing:fork", "Copy a session, whole or up to a point."),
-    "import": ("sidecar.cli.importing:import_", "Bring in a conversation from another agent's log."),
-    "list": ("sidecar.cli.listing:list_sessions", "List the stored sessions, newest first."),
-    "mcp": ("sidecar.cli.mcp:mcp", "Let an MCP agent search and read sessions."),
-    "pin": ("sidecar.cli.changing:pin", "Keep a text or an item in every request."),
-    "redact": ("sidecar.cli.removing:redact", "Remove a secret from a session's files, for good."),
-    "replay": ("sidecar.cli.replaying:replay", "Try settings on a transcript, and store nothing."),
-    "report": ("sidecar.cli.report:report", "Write a page that shows a session's context over time."),
-    "rewind": ("sidecar.cli.changing:rewind", "Go back to an earlier point."),
-    "search": ("sidecar.cli.reading:search", "Search one session, or all."),
-    "segments": ("sidecar.cli.reading:segments", "List what each compaction set aside, or print one segment."),
-    "serve": ("sidecar.cli.serve:serve", "Run the daemon in the foreground."),
-    "show": ("sidecar.cli.reading:show", "Print the request as it stands, or a range of items."),
-    "status": ("sidecar.cli.status:status", "Show what fills a session's window."),
-    "stop": ("sidecar.cli.stop:stop", "Stop the shared daemon."),
-    "unpin": ("sidecar.cli.changing:unpin", "Remove a pin."),
-    "watch": ("sidecar.cli.watch:watch", "Follow a session as it changes."),
+COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
+    "Look inside a session": {
+        "list": ("listing:list_sessions", "List the stored sessions, newest first."),
+        "status": ("status:status", "Show what fills a session's window."),
+        "show": ("show:show", "Print the request as it stands, or a range of items."),
+        "search": ("search:search", "Search one session, or all."),
+        "segments": ("segments:segments", "List what each compaction set aside, or print it."),
+        "explain": ("explain:explain", "Say where an item is now, and which step put it there."),
+        "watch": ("watch:watch", "Follow a session as it changes."),
+        "report": ("report:report", "Write a page that shows a session's context over time."),
+    },
+    "Change a session": {
+        "compact": ("changing:compact", "Replace the older history with a summary now."),
+        "pin": ("changing:pin", "Keep a text or an item in every request."),
+        "unpin": ("changing:unpin", "Remove a pin."),
+        "rewind": ("changing:rewind", "Go back to an earlier point."),
+        "fork": ("changing:fork", "Copy a session, whole or up to a point."),
+        "redact": ("removing:redact", "Remove a secret from a session's files, for good."),
+        "delete": ("removing:delete", "Delete sessions."),
+    },
+    "Work with other agents": {
+        "import": ("importing:import_", "Bring in a conversation from another agent's log."),
+        "export": ("exporting:export", "Write a session's messages as JSON or Markdown."),
+        "replay": ("replaying:replay", "Try settings on a transcript, and store nothing."),
+        "mcp": ("mcp:mcp", "Let an MCP agent search and read sessions."),
+    },
+    "Set up and run": {
+        "demo": ("demo:demo", "Watch a scripted agent outgrow its window. Needs no key."),
+        "config": ("config:config", "Show each setting, and where it came from."),
+        "doctor": ("doctor:doctor", "Check the install, the daemon and the stored sessions."),
+        "connect": ("connect:connect", "Join an editor to the shared daemon, starting it if needed."),
+        "serve": ("serve:serve", "Run the daemon in the foreground."),
+        "stop": ("stop:stop", "Stop the shared daemon."),
+    },
 }
-"""By name: where the click command is, and its line in `sidecar --help`."""
+"""By heading and name: where in this package the click command is, and its line in `sidecar --help`."""
 
 
 def main() -> None:

@@ -4,9 +4,9 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
-from typing import IO, Any
+from typing import IO, Any, TypeVar, cast
 
 import click
 import msgspec
@@ -14,14 +14,18 @@ from click.shell_completion import CompletionItem
 
 from sidecar.config.places import home
 from sidecar.errors import Refusal
-from sidecar_client import Client, SidecarError, UnknownSession
-from sidecar_protocol import SESSION_ID_PATTERN
+from sidecar_client import Client, Session, SidecarError, UnknownSession
+from sidecar_protocol import SESSION_ID_PATTERN, Wire
+
+Result = TypeVar("Result", bound=Wire)
 
 # What a terminal obeys or a reader cannot see: control codes, line separators, marks that reorder, lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNSAFE_IN_JSON = re.compile(_UNSAFE.pattern.replace("\x00-\x08\x0b-\x1f", ""))
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # As a shell reports SIGINT and SIGPIPE.
+_SEE_LIST = "`sidecar list` shows those that are stored."
 
+POSITIVE = click.IntRange(1, 2**53)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 
@@ -29,7 +33,7 @@ class Failure(click.ClickException):
     """Ends the command with one line on standard error, and status 1."""
 
     def show(self, file: IO[Any] | None = None) -> None:
-        note(f"sidecar: {one_line(self.message)}")
+        warn(self.message)
 
 
 class Command(click.Command):
@@ -45,7 +49,7 @@ class Command(click.Command):
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
         except UnknownSession as error:
-            raise Failure(f"{error} `sidecar list` shows those that are stored.") from error
+            raise Failure(f"{error} {_SEE_LIST}") from error
         except (SidecarError, Refusal) as error:
             raise Failure(str(error)) from error
         except OSError as error:
@@ -76,8 +80,31 @@ session_argument = click.argument("session_id", metavar="SESSION", type=SESSION)
 def connected() -> Client:
     """A client of the shared daemon, which is started if need be. Use it in `with`."""
     client = Client(command=[sys.executable, "-P", "-m", "sidecar", "connect"])
-    client.on("warning", lambda warning: note(f"sidecar: {one_line(warning)}"))
+    client.on("warning", warn)
     return client
+
+
+@contextmanager
+def visiting(client: Client, session_id: str) -> Iterator[Session]:
+    """Lets go of the session afterwards, or the daemon would keep a private one out of it for minutes."""
+    session = client.session(session_id)
+    try:
+        yield session
+    finally:
+        with suppress(SidecarError):
+            session.close()
+
+
+def ask(client: Client, method: str, params: Wire, _result: type[Result]) -> Result:
+    return cast(Result, client.request(method, params))
+
+
+def require_stored(session_id: str) -> None:
+    """For what comes before a daemon is needed. It does not open the session, which may be damaged."""
+    from sidecar.storage.folder import SessionFolder
+
+    if not SessionFolder(home(), session_id).exists():
+        raise Failure(f"There is no session {session_id!r}. {_SEE_LIST}")
 
 
 def examples(*lines: str) -> str:
@@ -101,6 +128,10 @@ def say(text: str = "") -> None:
 def note(text: str) -> None:
     """Anything that is not a result, so that it stays out of a pipe."""
     _write(sys.stderr, safe(text))
+
+
+def warn(text: str) -> None:
+    note(f"sidecar: {one_line(text)}")
 
 
 def json_text(value: Any, *, indent: int = 0) -> str:
@@ -138,7 +169,11 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
 
 def require_extra(extra: str, module: str) -> None:
     if find_spec(module) is None:
-        raise Failure(f"This needs {module}, which is not installed. Run: pip install 'context-sidecar[{extra}]'")
+        raise Failure(f"This needs {module}, which is not installed. Run: {install_command(extra)}")
+
+
+def install_command(extra: str) -> str:
+    return f"pip install 'context-sidecar[{extra}]'"
 
 
 def _write(stream: IO[str], line: str) -> None:

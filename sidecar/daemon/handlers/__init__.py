@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from sidecar.daemon.handlers import branches, context, lifetime, reading, writing
+from sidecar.daemon.handlers import branches, context, inspection, lifetime, reading, writing
 from sidecar.daemon.registry import Registry
 from sidecar.daemon.transport.interface import Peer
 from sidecar_protocol.common import Wire
@@ -27,6 +27,9 @@ HANDLERS: dict[str, Callable[[Registry, Peer, Any], Awaitable[Wire]]] = {
     "context/compact": context.compact,
     "context/preview": reading.preview,
     "session/status": reading.status,
+    "session/watch": inspection.watch,
+    "session/explain": inspection.explain,
+    "session/timeline": inspection.read_timeline,
     "transcript/read": reading.read_transcript,
     "transcript/search": reading.search,
     "segment/list": reading.list_segments,

@@ -1,0 +1,111 @@
+"""`sidecar compact`, `pin`, `unpin`, `rewind` and `fork`: the changes that lose nothing."""
+
+from typing import get_args
+
+import click
+
+from sidecar.cli import phrases, terminal
+from sidecar.cli.terminal import POSITIVE, Command, examples, json_option, session_argument
+from sidecar_protocol import ForkResult, OnFailure, RevisionResult
+
+_text = click.argument("text", required=False)
+_item = click.option("--item", type=POSITIVE, metavar="ID", help="An item, in place of TEXT.")
+_to_turn = click.option("--to-turn", type=POSITIVE, metavar="N", help="Just before the user's Nth turn.")
+_before_item = click.option("--before-item", type=POSITIVE, metavar="ID", help="Just before this item.")
+
+
+@click.command(cls=Command, epilog=examples("sidecar compact api", "sidecar compact api -i 'Keep the test names.'"))
+@session_argument
+@click.option("-i", "--instructions", help="Passed to the model that writes the summary.")
+@click.option(
+    "--on-failure",
+    type=click.Choice(get_args(OnFailure)),
+    help="With degrade, a failed summary is made without a model.",
+)
+@json_option
+def compact(session_id: str, instructions: str | None, on_failure: OnFailure | None, as_json: bool) -> None:
+    """Replace the older history with a summary now. The originals can still be searched and read."""
+    with (
+        terminal.connected() as client,
+        terminal.visiting(client, session_id) as session,
+        terminal.progress("Compacting"),
+    ):
+        record = session.compact(instructions, on_failure=on_failure)
+    if as_json:
+        terminal.print_json(record)
+    elif record.status == "completed":
+        gain = phrases.shrinkage(record.before, record.after)
+        terminal.say(f"Compacted {phrases.items(record.source_ids)} ({record.strategy}): {gain}.")
+    else:
+        terminal.say(f"Nothing was compacted: {terminal.one_line(record.reason)}.")
+
+
+@click.command(cls=Command, epilog=examples("sidecar pin api 'Never push to main.'", "sidecar pin api --item 42"))
+@session_argument
+@_text
+@_item
+@json_option
+def pin(session_id: str, text: str | None, item: int | None, as_json: bool) -> None:
+    """Keep a text or an item in every request, word for word."""
+    _require_one("TEXT or --item", text, item)
+    with terminal.connected() as client, terminal.visiting(client, session_id) as session:
+        _tell(session.pin(text or None, item_id=item), "Pinned.", as_json)
+
+
+@click.command(cls=Command, epilog=examples("sidecar unpin api 'Never push to main.'", "sidecar unpin api --item 42"))
+@session_argument
+@_text
+@_item
+@json_option
+def unpin(session_id: str, text: str | None, item: int | None, as_json: bool) -> None:
+    """Remove a pin. `sidecar status` lists them."""
+    _require_one("TEXT or --item", text, item)
+    with terminal.connected() as client, terminal.visiting(client, session_id) as session:
+        _tell(session.unpin(text or None, item_id=item), "Unpinned.", as_json)
+
+
+@click.command(cls=Command, epilog=examples("sidecar rewind api --to-turn 3", "sidecar rewind api --to-revision 120"))
+@session_argument
+@_to_turn
+@_before_item
+@click.option("--to-revision", type=POSITIVE, metavar="N", help="As it was at this revision. This undoes a rewind too.")
+@json_option
+def rewind(
+    session_id: str, to_turn: int | None, before_item: int | None, to_revision: int | None, as_json: bool
+) -> None:
+    """Take the conversation back to an earlier point, across any compactions. The workspace stays as it is."""
+    _require_one("--to-turn, --before-item or --to-revision", to_turn, before_item, to_revision)
+    with terminal.connected() as client, terminal.visiting(client, session_id) as session:
+        revision = session.rewind(to_turn=to_turn, before_item=before_item, to_revision=to_revision)
+    _tell(revision, f"Rewound. To undo it: sidecar rewind {session_id} --to-revision {revision - 1}", as_json)
+
+
+@click.command(cls=Command, epilog=examples("sidecar fork api", "sidecar fork api second-try --to-turn 3"))
+@session_argument
+@click.argument("name", type=terminal.SESSION, required=False)
+@_to_turn
+@_before_item
+@json_option
+def fork(session_id: str, name: str | None, to_turn: int | None, before_item: int | None, as_json: bool) -> None:
+    """Copy a session, whole or up to a point, and print the copy's name."""
+    if to_turn and before_item:
+        raise click.UsageError("Give --to-turn or --before-item, not both.")
+    with terminal.connected() as client, terminal.visiting(client, session_id) as session, terminal.progress("Copying"):
+        copy = session.fork(to_turn=to_turn, before_item=before_item, new_session_id=name)
+        client.session(copy).close()
+    if as_json:
+        terminal.print_json(ForkResult(copy))
+    else:
+        terminal.say(copy)
+
+
+def _require_one(choices: str, *given: object) -> None:
+    if sum(map(bool, given)) != 1:
+        raise click.UsageError(f"Give exactly one of {choices}.")
+
+
+def _tell(revision: int, sentence: str, as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(RevisionResult(revision))
+    else:
+        terminal.say(sentence)

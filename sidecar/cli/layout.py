@@ -1,0 +1,102 @@
+"""Headings and tables. A terminal gets aligned columns; a pipe gets whole values between tabs, and no header."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from sidecar.cli.terminal import one_line, say
+
+_BAR_CELLS = 24
+
+
+class Column(NamedTuple):
+    """`gives_way`: the column is cut or wrapped when the terminal is too narrow for all of them."""
+
+    title: str
+    numeric: bool = False
+    gives_way: bool = False
+    wraps: bool = False
+
+
+class Cell(NamedTuple):
+    """A value with what only a terminal shows of it."""
+
+    text: str
+    style: str = ""
+    prefix: str = ""
+    marked: Sequence[str] = ()
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+def is_for_people() -> bool:
+    return sys.stdout.isatty()
+
+
+def heading(text: str, style: str = "bold") -> None:
+    if is_for_people():
+        _console().print(Text(one_line(text), style), soft_wrap=True)
+    else:
+        say(one_line(text))
+
+
+def table(columns: Sequence[Column], rows: Iterable[Sequence[str | Cell]]) -> None:
+    cells = [[Cell(value) if isinstance(value, str) else value for value in row] for row in rows]
+    if not is_for_people():
+        for row in cells:
+            say("\t".join(one_line(cell.text) for cell in row))
+    elif cells:
+        _console().print(_aligned(columns, [[_text(cell) for cell in row] for row in cells]))
+
+
+def section(columns: Sequence[Column], rows: Sequence[Sequence[str | Cell]]) -> None:
+    """One table among several, which therefore keeps its header in a pipe."""
+    if rows:
+        say()
+        table(columns, rows if is_for_people() else [[each.title for each in columns], *rows])
+
+
+def bar(share: float) -> Cell:
+    return Cell("", "cyan", prefix=("█" if _console().encoding.startswith("utf") else "#") * round(share * _BAR_CELLS))
+
+
+def _aligned(columns: Sequence[Column], rows: list[list[Text]]) -> Table:
+    grid = Table(box=None, pad_edge=False, header_style="bold", show_header=any(each.title for each in columns))
+    widths = [max(len(each.title), *(row[at].cell_len for row in rows)) for at, each in enumerate(columns)]
+    yielding = [width for each, width in zip(columns, widths, strict=True) if each.gives_way]
+    room = _console().width - 2 * (len(columns) - 1) - (sum(widths) - sum(yielding))
+    for each in columns:
+        grid.add_column(
+            each.title,
+            justify="right" if each.numeric else "left",
+            no_wrap=not each.wraps,
+            overflow="fold" if each.wraps else "ellipsis",
+            max_width=max(room // len(yielding), 8) if each.gives_way else None,
+        )
+    for row in rows:
+        grid.add_row(*row)
+    return grid
+
+
+def _text(cell: Cell) -> Text:
+    """Rich reads markup in a string, and never in a `Text`."""
+    encoding = _console().encoding
+    shown = one_line(cell.text).encode(encoding, errors="backslashreplace").decode(encoding)
+    text = Text(cell.prefix + shown, cell.style)
+    if cell.marked:
+        text.highlight_words(cell.marked, "bold yellow", case_sensitive=False)
+    return text
+
+
+@cache
+def _console() -> Console:
+    return _Console(color_system=None if os.environ.get("NO_COLOR") else "auto")

@@ -1,0 +1,83 @@
+"""`sidecar list`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from sidecar.cli import layout, phrases, terminal
+from sidecar.cli.layout import Cell, Column
+from sidecar_client import Client
+from sidecar_protocol import ListParams, ListResult, SessionRow
+
+_COLUMNS = (
+    Column("SESSION"),
+    Column("UPDATED"),
+    Column("TURNS", numeric=True),
+    Column("ITEMS", numeric=True),
+    Column("FULL", numeric=True),
+    Column("TITLE", gives_way=True),
+)
+_DEEPEST_INDENT = 4
+
+
+@click.command(
+    "list", cls=terminal.Command, epilog=terminal.examples("sidecar list --workspace .", "sidecar list | cut -f1")
+)
+@click.option("--workspace", type=click.Path(path_type=Path), help="Only the sessions of this folder.")
+@terminal.json_option
+def list_sessions(workspace: Path | None, as_json: bool) -> None:
+    """List the stored sessions, newest first, with sub-agents under their parent."""
+    with terminal.connected() as client:
+        rows = stored_sessions(client)
+    if workspace:
+        names = {str(workspace), str(workspace.absolute()), str(workspace.resolve())}
+        rows = [row for row in rows if row.workspace in names]
+    if as_json:
+        terminal.print_json([row for _, row in _as_tree(rows)])
+    elif rows:
+        layout.table(_COLUMNS, (_cells(depth, row) for depth, row in _as_tree(rows)))
+    else:
+        terminal.note("No sessions. `sidecar import FILE` brings one in.")
+
+
+def stored_sessions(client: Client) -> list[SessionRow]:
+    """Tells the user of those that cannot be read, which `Client.sessions` passes over."""
+    rows: list[SessionRow] = []
+    params = ListParams()
+    while True:
+        page = terminal.ask(client, "session/list", params, ListResult)
+        rows += page.sessions
+        for each in page.unreadable:
+            terminal.warn(f"Session {each.session_id} cannot be read: {each.problem}")
+        if page.next_cursor is None:
+            return rows
+        params = ListParams(cursor=page.next_cursor)
+
+
+def _as_tree(rows: Sequence[SessionRow]) -> Iterator[tuple[int, SessionRow]]:
+    """Each row once, with its depth. A host may name a parent that is gone, or parents that form a circle."""
+    children = defaultdict(list)
+    for row in rows:
+        children[row.parent_id].append(row)
+    waiting = {row.session_id for row in rows}
+    roots = [row for row in rows if row.parent_id not in waiting]
+    stack = [(0, row) for row in reversed([*roots, *rows])]
+    while stack:
+        depth, row = stack.pop()
+        if row.session_id in waiting:
+            waiting.remove(row.session_id)
+            yield depth, row
+            stack += ((depth + 1, child) for child in reversed(children[row.session_id]))
+
+
+def _cells(depth: int, row: SessionRow) -> tuple[str | Cell, ...]:
+    return (
+        Cell(row.session_id, "cyan", prefix="  " * min(depth, _DEEPEST_INDENT)),
+        phrases.moment(row.updated_at),
+        str(row.turns),
+        str(row.items),
+        phrases.percent(row.usage.used, row.usage.size),
+        row.title or "",
+    )

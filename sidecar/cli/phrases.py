@@ -1,0 +1,41 @@
+"""The wire's values in words, the same in the terminal and in the report."""
+
+import time
+
+from sidecar.history import ranges
+from sidecar.recall.markdown import listed
+from sidecar_protocol import IdRanges
+
+KINDS = {
+    "system": "system text",
+    "tools": "tool definitions",
+    "instructions": "project instructions",
+    "summary": "summaries",
+    "ledger": "ledger",
+    "user": "user messages",
+    "assistant": "replies and calls",
+    "reasoning": "reasoning",
+    "backend_tool_call": "provider's tools",
+    "tool_result": "tool results",
+}
+"""What fills a window, from what stays longest to what goes first."""
+
+
+def moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+def percent(part: float, whole: float) -> str:
+    return f"{part / max(whole, 1):.0%}"
+
+
+def fullness(used: int, size: int, estimated: bool) -> str:
+    return f"{'about ' * estimated}{used:,} of {size:,} tokens ({percent(used, size)})"
+
+
+def shrinkage(before: int, after: int) -> str:
+    return f"{before:,} to {after:,} tokens"
+
+
+def items(ids: IdRanges) -> str:
+    return f"item{'s' * (ranges.size(ids) != 1)} {listed(ids)}"

@@ -1,0 +1,50 @@
+"""`sidecar report`: one page that loads nothing and runs nothing, whatever the session holds."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from sidecar.cli import terminal
+from sidecar.storage.files import FILE_MODE
+from sidecar_client import Client
+
+
+@click.command(
+    cls=terminal.Command, epilog=terminal.examples("sidecar report api", "sidecar report api -o /tmp/context.html")
+)
+@terminal.session_argument
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, allow_dash=True, readable=False),
+    help="Where to write it; - is standard output.  [default: SESSION.html]",
+)
+def report(session_id: str, output: str | None) -> None:
+    """Write one HTML page that shows the context over time, and each compaction with its summary and sources.
+
+    It prints the page's path. The page quotes the conversation, so read it before you share it.
+    """
+    terminal.require_extra("report", "matplotlib")
+    with terminal.connected() as client, terminal.visiting(client, session_id):
+        if output == "-":
+            sys.stdout.buffer.write(_page(client, session_id))
+        else:
+            path = Path(output or f"{session_id}.html")
+            write_report(client, session_id, path)
+            terminal.say(str(path))
+
+
+def write_report(client: Client, session_id: str, path: Path) -> None:
+    """A new file is as private as the session."""
+    page = _page(client, session_id)
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, FILE_MODE)) as file:
+        file.write(page)
+
+
+def _page(client: Client, session_id: str) -> bytes:
+    with terminal.progress("Writing the report"):
+        from sidecar.cli.report.page import render  # Late: matplotlib is an extra, and slow to import.
+
+        return render(client, session_id).encode()

@@ -1,0 +1,60 @@
+"""`sidecar status`."""
+
+from collections.abc import Iterator, Mapping
+
+import click
+
+from sidecar.cli import layout, phrases, terminal
+from sidecar.cli.layout import Cell, Column
+from sidecar.cli.terminal import counted
+from sidecar.history import ranges
+from sidecar_protocol import StatusResult
+
+_TOKENS = Column("TOKENS", numeric=True)
+
+
+@click.command(cls=terminal.Command, epilog=terminal.examples("sidecar status api", "sidecar status api --json"))
+@terminal.session_argument
+@terminal.json_option
+def status(session_id: str, as_json: bool) -> None:
+    """Show what fills a session's window, by kind and by tool, with its summaries and pins."""
+    with terminal.connected() as client, terminal.visiting(client, session_id) as session:
+        now = session.status()
+    if as_json:
+        terminal.print_json(now)
+        return
+    facts = ((Cell(name, "bold"), value) for name, value in _facts(now) if value)
+    layout.table((Column(""), Column("", gives_way=True, wraps=True)), facts)
+    _shares("KIND", {phrases.KINDS.get(kind, kind): tokens for kind, tokens in now.by_kind.items()}, now.usage.used)
+    _shares("RESULTS OF", now.by_tool, now.usage.used)
+    summaries = [
+        (str(each.id), str(each.tokens), str(each.level), ranges.span(each.source_ids), each.summarizer)
+        for each in now.summaries
+    ]
+    layout.section((Column("SUMMARY"), _TOKENS, Column("LEVEL"), Column("ITEMS"), Column("WRITTEN BY")), summaries)
+    pins = [(f"item {pin.item_id}" if pin.item_id else "text", str(pin.tokens), pin.text) for pin in now.pins]
+    layout.section((Column("PIN"), _TOKENS, Column("TEXT", gives_way=True)), pins)
+
+
+def _facts(now: StatusResult) -> Iterator[tuple[str, str | None]]:
+    usage, history = now.usage, (counted(now.turns, "turn"), counted(now.items, "item"))
+    yield "Session", now.session_id
+    yield "Title", now.title
+    yield "Workspace", now.workspace
+    yield "Parent", now.parent_id
+    yield "Fork of", now.forked_from
+    yield "Model", f"{now.model.name} ({now.dialect})"
+    yield "History", ", ".join([*history, counted(now.compactions, "compaction")])
+    yield "Updated", f"{phrases.moment(now.updated_at)}, revision {now.revision}"
+    trigger = now.options["triggerPercent"]
+    yield "Window", f"{phrases.fullness(usage.used, usage.size, usage.estimated)}; compacts at {trigger:g}%"
+    yield "Under way", f"a summary ({job.strategy}): {job.reason}" if (job := now.compacting) else None
+    yield "Turn", "held by a window" if now.turn_held else None
+
+
+def _shares(title: str, tokens: Mapping[str, int], whole: int) -> None:
+    rows = [
+        (name, str(count), phrases.percent(count, whole), layout.bar(count / max(whole, 1)))
+        for name, count in tokens.items()
+    ]
+    layout.section((Column(title, gives_way=True), _TOKENS, Column("SHARE", numeric=True), Column("")), rows)
