@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo lint test test-model test-editors vsix schema bench fuzz
+.PHONY: setup demo lint test test-model test-editors test-install vsix schema bench fuzz
 
 setup: .venv/installed .tools/vocabulary/ready
 
@@ -31,6 +31,9 @@ test-model: setup
 
 test-editors: setup
 	$(BIN)/pytest -m '$(if $(SIDECAR_TEST_CODECOMPANION),editor,editor and not codecompanion)'
+
+test-install: setup
+	$(BIN)/pytest -m install
 
 vsix:
 	cd clients/vscode && npm ci && npm run package
