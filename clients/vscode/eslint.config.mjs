@@ -1,0 +1,15 @@
+import js from "@eslint/js";
+import typescript from "typescript-eslint";
+
+export default [
+  { ignores: ["src/protocol.ts"] },
+  js.configs.recommended,
+  ...typescript.configs.strictTypeChecked,
+  {
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
+      "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
+    },
+  },
+];

@@ -1,0 +1,155 @@
+import { EventEmitter } from "node:events";
+import * as vscode from "vscode";
+import { ShowMessageNotification } from "vscode-languageclient/node";
+import type { Client, ClientOptions, ClientState, Method, Notifications, Params, Result, SessionParams } from "../api";
+import { askHowToGoOn, showWarning } from "../ui/messages";
+import { Failure, hasReason, messageOf } from "./errors";
+import { Link } from "./link";
+import { startForwarder } from "./program";
+import { identified, isRepeatable } from "./repeating";
+
+// A request that kills the daemon every time must not do so for ever.
+const MOST_ATTEMPTS = 3;
+const RECONNECT_DELAY_MS = { first: 250, longest: 30_000 };
+
+/** Outlives the daemon: on each new link it opens its sessions and takes its turn leases again. */
+export class ReconnectingClient implements Client {
+  state: ClientState = "idle";
+  private readonly stateChanges = new vscode.EventEmitter<ClientState>();
+  readonly onDidChangeState = this.stateChanges.event;
+
+  private readonly notifications = new EventEmitter().setMaxListeners(0);
+  private readonly sessions = new Set<string>();
+  private readonly turns = new Set<string>();
+  private readonly watchingPath = vscode.workspace.onDidChangeConfiguration((change) => {
+    if (change.affectsConfiguration("sidecar.path") && this.state !== "idle") void this.restart();
+  });
+  private link: Promise<Link> | undefined;
+  private retry: NodeJS.Timeout | undefined;
+  private retryDelay = RECONNECT_DELAY_MS.first;
+  private disposed = false;
+
+  constructor(
+    private readonly log: vscode.LogOutputChannel,
+    private readonly options: ClientOptions = {},
+  ) {}
+
+  async request<M extends Method>(method: M, params: Params<M>, token?: vscode.CancellationToken): Promise<Result<M>> {
+    try {
+      return await this.send(method, identified(method, params), token);
+    } catch (error) {
+      if (!hasReason(error, "needsUserDecision") || this.options.askUser === false) throw error;
+      const choice = await askHowToGoOn(error);
+      if (!choice) throw error;
+      if (method === "context/compact") return this.request(method, { ...params, onFailure: choice.onFailure }, token);
+      const { sessionId } = params as SessionParams;
+      await this.request("context/compact", { sessionId, onFailure: choice.onFailure }, token);
+      return this.request(method, params, token);
+    }
+  }
+
+  onNotification<N extends keyof Notifications>(
+    method: N,
+    listener: (params: Notifications[N]) => void,
+  ): vscode.Disposable {
+    this.notifications.on(method, listener);
+    return new vscode.Disposable(() => this.notifications.off(method, listener));
+  }
+
+  dispose(): void {
+    this.disposed = true;
+    clearTimeout(this.retry);
+    this.watchingPath.dispose();
+    this.stateChanges.dispose();
+    void this.hangUp();
+  }
+
+  private async send<M extends Method>(method: M, params: Params<M>, token?: vscode.CancellationToken) {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        const result = await (await this.connected()).call(method, params, token);
+        this.remember(method, params as SessionParams);
+        return result;
+      } catch (error) {
+        if (!hasReason(error, "connectionLost") || !isRepeatable(method) || attempt === MOST_ATTEMPTS) throw error;
+      }
+    }
+  }
+
+  private remember(method: Method, { sessionId }: SessionParams): void {
+    const isLeaving = method === "session/close" || method === "session/delete";
+    if (method === "session/open") this.sessions.add(sessionId);
+    if (method === "turn/begin") this.turns.add(sessionId);
+    if (isLeaving) this.sessions.delete(sessionId);
+    if (isLeaving || method === "turn/end") this.turns.delete(sessionId);
+  }
+
+  private connected(): Promise<Link> {
+    if (this.disposed) return Promise.reject(new Failure("unavailable", "This client was disposed."));
+    return (this.link ??= this.connect());
+  }
+
+  private async connect(): Promise<Link> {
+    clearTimeout(this.retry);
+    this.setState("connecting");
+    try {
+      const link = new Link(await startForwarder(), this.log, this.options.complete);
+      link.onNotification(ShowMessageNotification.type, ({ message }) => showWarning(message));
+      for (const method of ["session/usage", "session/compaction", "session/changed"] as const) {
+        link.onNotification(method, (params: unknown) => void this.notifications.emit(method, params));
+      }
+      await link.open();
+      await this.resume(link);
+      void link.ended.then(() => this.lost("connecting"));
+      this.retryDelay = RECONNECT_DELAY_MS.first;
+      this.setState("connected");
+      return link;
+    } catch (error) {
+      this.log.error(messageOf(error));
+      this.lost("unavailable");
+      throw error;
+    }
+  }
+
+  /** A session may have been deleted meanwhile, or its lease taken. The next request to it says so. */
+  private async resume(link: Link): Promise<void> {
+    for (const [method, sessionIds] of [
+      ["session/open", this.sessions],
+      ["turn/begin", this.turns],
+    ] as const) {
+      for (const sessionId of sessionIds) {
+        try {
+          await link.call(method, { sessionId });
+        } catch (error) {
+          if (hasReason(error, "connectionLost")) throw error;
+          this.log.warn(`Could not resume ${sessionId}: ${messageOf(error)}`);
+          sessionIds.delete(sessionId);
+        }
+      }
+    }
+  }
+
+  private lost(state: ClientState): void {
+    this.link = undefined;
+    if (this.disposed) return;
+    this.setState(state);
+    this.retry = setTimeout(() => void this.connected().catch(() => undefined), this.retryDelay);
+    this.retryDelay = Math.min(this.retryDelay * 2, RECONNECT_DELAY_MS.longest);
+  }
+
+  private async restart(): Promise<void> {
+    await this.hangUp();
+    await this.connected().catch(() => undefined);
+  }
+
+  private async hangUp(): Promise<void> {
+    const link = await this.link?.catch(() => undefined);
+    await link?.close();
+  }
+
+  private setState(state: ClientState): void {
+    if (state === this.state) return;
+    this.state = state;
+    this.stateChanges.fire(state);
+  }
+}

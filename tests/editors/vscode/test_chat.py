@@ -1,0 +1,128 @@
+"""`@sidecar`, typed into the real chat view, with the probe's scripted model."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.editors.vscode.agent import OPTIONS, SUMMARY, Session, turns
+from tests.support.vscode import eventually
+
+pytestmark = pytest.mark.editor
+
+
+class Chat:
+    def __init__(self, window, wire):
+        self.window, self.wire = window, wire
+        self.answer = window.page.locator(".interactive-item-container.interactive-response").last
+
+    def script(self, *replies):
+        self.window.run("state.replies = args.replies; state.requests = []", replies=replies)
+
+    def say(self, text, *replies, shows=None):
+        """Waits until the view shows `shows`, or the last reply. Returns the requests that the model got."""
+        self.script(*replies)
+        self.window.command("workbench.action.chat.open", {"query": f"@sidecar {text}", "isPartialQuery": True})
+        self.window.page.keyboard.press("Enter")
+        return self.finished(shows or replies[-1]["text"])
+
+    def finished(self, shows):
+        expect(self.answer).to_contain_text(shows)
+        expect(self.answer).not_to_contain_class("chat-response-loading")
+        return self.window.run("return state.requests")
+
+    @property
+    def session(self):
+        return Session(self.wire, self.window.run("return sidecar.followed"))
+
+
+@pytest.fixture
+def chat(window, wire):
+    window.configure("chatOptions", OPTIONS)
+    window.command("workbench.action.chat.open", {"mode": "ask"})
+    window.command("workbench.action.chat.newChat")
+    yield Chat(window, wire)
+    window.page.screenshot(path="/tmp/vs-chat.png")
+    window.command("workbench.action.closeAuxiliaryBar")
+
+
+def texts(request):
+    return [part.get("text") for message in request["messages"] for part in message["parts"]]
+
+
+def test_a_chat_is_one_session_that_the_window_follows(chat):
+    chat.say("Name a colour", {"text": "Teal."})
+    (request,) = chat.say("And another", {"text": "Ochre."})
+    assert texts(request) == ["Name a colour", "Teal.", "And another"]
+    assert [message["role"] for message in request["messages"]] == ["User", "Assistant", "User"]
+    assert chat.session.contents() == ["Name a colour", "Teal.", "And another", "Ochre."]
+    assert not chat.session("session/status")["turnHeld"]
+    expect(chat.window.status).to_contain_text("Name a colour")
+
+
+def test_the_chats_model_summarizes_and_reads_back_what_left(chat):
+    chat.say("Explain the retry logic", {"text": "It backs off."})
+    chat.session("session/append", messages=[{"role": "assistant", "content": "It waits a fortnight."}, *turns(12)])
+    requests = chat.say("/compact Keep the waits", {"text": SUMMARY}, shows="Compacted from")
+    assert "Keep the waits" in json.dumps(requests)
+
+    call = {"id": "c1", "name": "recall_search", "input": {"query": "fortnight"}}
+    first, second = chat.say("How long does it wait?", {"call": call}, {"text": "Two weeks."})
+    assert SUMMARY in json.dumps(first) and "It waits a fortnight" not in json.dumps(first)
+    assert first["tools"] == ["recall_search", "recall_read", "recall_segment"]
+    assert second["messages"][-2]["parts"] == [{"call": "c1", "name": "recall_search"}]
+    (result,) = second["messages"][-1]["parts"]
+    assert result["result"] == "c1" and "It waits a fortnight" in result["text"]
+
+
+def test_an_overflow_is_recovered_from_and_another_error_is_shown(chat):
+    chat.window.configure("chatOptions", OPTIONS | {"summarizer": "extractive"})
+    chat.say("Explain the retry logic", {"text": "It backs off."})
+    chat.session("session/append", messages=turns(20, words=600))
+    overflow = {"error": "prompt is too long: 21000 tokens > 20000 maximum"}
+    refused, retried = chat.say("Go on", overflow, {"text": "Recovered."})
+    assert len(json.dumps(retried)) < len(json.dumps(refused))
+
+    assert len(chat.say("Once more", {"error": "Quota exhausted"}, shows="Quota exhausted")) == 1
+    assert not chat.session("session/status")["turnHeld"]
+
+
+def test_only_a_tool_that_the_user_attached_is_run(chat):
+    call = {"id": "c1", "name": "probe_weather", "input": {"city": "Oslo"}}
+    _, second = chat.say("Is it wet?", {"call": call}, {"text": "No idea."})
+    assert "Rain" not in texts(second)[-1]
+    first, second = chat.say("Ask #weather now", {"call": call | {"id": "c2"}}, {"text": "It rains."})
+    assert "probe_weather" in first["tools"]
+    assert texts(second)[-1] == "Rain in Oslo."
+
+
+def test_retrying_a_request_replaces_its_turn(chat):
+    chat.say("Name a colour", {"text": "Teal."})
+    chat.say("And another", {"text": "Teal again."})
+    chat.script({"text": "Ochre."})
+    chat.answer.hover()
+    chat.answer.get_by_role("button", name="Retry").click()
+    chat.finished("Ochre.")
+    assert chat.session.contents() == ["Name a colour", "Teal.", "And another", "Ochre."]
+
+
+def test_stopping_a_reply_ends_the_turn(chat):
+    chat.script({"text": "Thinking it over.\n\n", "hangs": True})
+    chat.window.command("workbench.action.chat.open", {"query": "@sidecar Take your time"}, wait=False)
+    eventually(lambda: chat.window.run("return state.requests.length"))
+    assert chat.session("session/status")["turnHeld"]
+    chat.window.command("workbench.action.chat.cancel")
+    eventually(lambda: not chat.session("session/status")["turnHeld"])
+    (request,) = chat.say("Never mind", {"text": "Fine."})
+    assert texts(request)[0] == "Take your time"
+
+
+def test_join_continues_the_followed_session(chat, session):
+    (request,) = chat.say("/join Sum it up", {"text": "It backs off."})
+    assert texts(request) == session.contents()[:-1]
+    assert session.contents()[-2:] == ["Sum it up", "It backs off."]
+
+
+def test_a_models_command_link_is_not_a_link(chat):
+    chat.say("Link", {"text": "[press me](command:workbench.action.files.newUntitledFile)"}, shows="press me")
+    assert chat.answer.locator("a[data-href^='command:']").count() == 0

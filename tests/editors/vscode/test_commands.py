@@ -1,0 +1,144 @@
+"""The commands that change a session."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.editors.vscode.agent import SUMMARY, Session, turn, turns
+from tests.support.vscode import eventually
+
+pytestmark = pytest.mark.editor
+
+
+def compact(window, instructions=""):
+    window.command("sidecar.compact", wait=False)
+    window.type("Compact", instructions)
+
+
+def press(within, label):
+    within.get_by_role("button", name=label).click()
+
+
+def pins(session):
+    return [pin.get("itemId") or pin["text"] for pin in session("session/status")["pins"]]
+
+
+def test_compact_passes_instructions_and_offers_the_segment(window, session, model):
+    with model.held():
+        compact(window, "Keep the back-off figures")
+        expect(window.status).to_contain_text("compacting")
+    press(window.notification("Compacted from"), "Open Segment")
+    window.document(SUMMARY)
+    assert "Keep the back-off figures" in json.dumps(model.calls[0])
+    expect(window.status).to_have_text(f"{session.title} · {session.percent()}")
+
+
+def test_a_compaction_can_be_cancelled(window, session, model):
+    with model.held():
+        compact(window)
+        expect(window.status).to_contain_text("compacting")
+        press(window.notification("Compacting"), "Cancel")
+        session.wire.notification("session/compaction", lambda step: step["status"] == "cancelled")
+    expect(window.status).not_to_contain_text("compacting")
+    assert session("segment/list")["segments"] == []
+
+
+def test_a_failed_summary_is_put_to_the_user(window, session, model):
+    session("session/open", options={"onFailure": "ask"})
+    model.text = ""
+    compact(window)
+    expect(window.dialog).to_contain_text("Nothing is lost")
+    asked = len(model.calls)
+    press(window.dialog, "Ask the model again")
+    eventually(lambda: len(model.calls) > asked)
+    assert session("segment/list")["segments"] == []
+
+    press(window.dialog, "Summarize without a model")
+    window.notification("Compacted from")
+    assert [summary["summarizer"] for summary in session("session/status")["summaries"]] == ["extractive"]
+
+
+def test_text_and_items_are_pinned_and_unpinned(window, session):
+    window.command("sidecar.pin", wait=False)
+    window.type("Pin text", "Never touch migrations/")
+    window.notification("Pinned.")
+    window.command("sidecar.openTranscript")
+    window.document("Answer 8")
+    window.palette("Sidecar: Pin Item at Cursor")
+    window.notification("Pinned item 16.")
+    assert pins(session) == ["Never touch migrations/", 16]
+
+    window.command("sidecar.unpin", wait=False)
+    window.choose("item 16")
+    eventually(lambda: pins(session) == ["Never touch migrations/"])
+    window.command("sidecar.sessions.focus")
+    expect(window.row("item 16")).to_be_hidden()
+    window.row("Never touch migrations/").hover()
+    press(window.row("Never touch migrations/"), "Unpin")
+    eventually(lambda: pins(session) == [])
+
+
+def test_a_refusal_is_shown_in_the_daemons_words(window, session):
+    window.command("sidecar.pin", wait=False)
+    window.type("Pin text", "far too long " * 3000)
+    window.notification("Pins would take")
+
+
+def test_rewind_goes_back_and_can_be_undone(window, session):
+    whole = session.contents()
+    window.command("sidecar.rewind", wait=False)
+    window.choose("Question 6 on")
+    done = window.notification("Rewound to just before turn 6")
+    assert session.contents() == whole[:10]
+    press(done, "Undo")
+    eventually(lambda: session.contents() == whole)
+
+
+def test_rewind_spares_messages_that_came_while_the_user_chose(window, session):
+    window.command("sidecar.rewind", wait=False)
+    expect(window.choices.first).to_contain_text("Turn 8")
+    session("session/append", messages=turn(9))
+    window.choose("Turn 8")
+    expect(window.notifications.locator(".codicon-error")).to_be_visible()
+    assert len(session.contents()) == 18
+
+
+def test_early_turns_of_a_long_session_are_offered(window, wire):
+    session = Session.create(wire, turns(520, words=6), window=1_000_000)
+    window.follow(session.id)
+    window.command("sidecar.rewind", wait=False)
+    window.type("Rewind", "Earlier turns", enter=False)
+    window.choose("Earlier turns")
+    window.choose("Question 19 on")
+    eventually(lambda: len(session.contents()) == 36)
+
+
+@pytest.mark.parametrize(("choice", "kept"), [("The whole conversation", 16), ("Question 7 on", 12)])
+def test_fork_copies_the_session_and_follows_the_copy(window, session, choice, kept):
+    window.command("sidecar.fork", wait=False)
+    window.choose(choice)
+    window.notification("Now following the fork")
+    fork = Session(session.wire, window.run("return sidecar.followed"))
+    assert fork("session/status")["forkedFrom"] == session.id
+    assert fork.contents() == session.contents()[:kept]
+
+
+def test_redact_asks_first_clears_open_documents_and_names_forks(window, session):
+    secret = "hunter2-not-a-real-key"
+    session("session/append", messages=[{"role": "user", "content": f"The key is {secret}"}, *turns(8)])
+    session("context/compact")
+    fork = session("session/fork")["sessionId"]
+    window.command("sidecar.openSegment", wait=False)
+    window.choose("Segment 1")
+    window.document(secret)
+
+    for button in ("Cancel", "Redact"):
+        assert f"The key is {secret}" in session.contents()
+        window.command("sidecar.redact", wait=False)
+        window.type("Redact", secret)
+        press(window.dialog, button)
+        expect(window.dialog).to_be_hidden()
+    window.notification("Redacted 1 occurrence.")
+    window.notification(fork)
+    assert secret not in window.document("The key is [redacted]")["text"]

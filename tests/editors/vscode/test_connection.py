@@ -1,0 +1,117 @@
+"""Finding the program, and coming back when the daemon dies."""
+
+import json
+import os
+import shlex
+import signal
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.editors.vscode.agent import Session, connect, turn, turns
+from tests.support.places import SIDECAR
+from tests.support.vscode import eventually
+from tests.support.wire import Refused
+
+pytestmark = pytest.mark.editor
+
+
+def kill_daemon(vscode):
+    os.kill(json.loads((vscode.home / "run/daemon.json").read_text())["pid"], signal.SIGKILL)
+
+
+def script(path, line):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{line}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+@contextmanager
+def program(window, path):
+    window.configure("path", path)
+    try:
+        yield
+    finally:
+        window.configure("path", None)
+        expect(window.status.locator(".codicon-layers")).to_be_visible()
+
+
+def test_the_window_comes_back_and_follows_on_after_the_daemon_is_killed(vscode, window, session):
+    window.command("sidecar.openTranscript")
+    kill_daemon(vscode)
+    eventually(lambda: session.wire.ended)
+    with connect(vscode.home) as wire:
+        again = Session(wire, session.id)
+        for number in (9, 10):
+            again("session/append", messages=turn(number, words=600))
+            window.document(f"Answer {number}")
+            expect(window.status).to_have_text(f"{session.title} · {again.percent()}")
+    expect(window.notifications).to_have_count(0)
+
+
+def test_a_message_whose_reply_died_with_the_daemon_is_stored_once(vscode, window, session, tmp_path):
+    marker = tmp_path / "lose-a-reply"
+    relay = shlex.join([sys.executable, str(Path(__file__).with_name("relay.py")), SIDECAR, str(marker)])
+    with program(window, script(tmp_path / "relay", f"exec {relay}")):
+        window.run("await (state.client = sidecar.connect()).request('turn/begin', args)", sessionId=session.id)
+        marker.touch()
+        append = "state.append = state.client.request('session/append', args)"
+        window.run(append, sessionId=session.id, messages=[{"role": "user", "content": "Only once"}])
+        eventually(lambda: not marker.exists())
+        assert session.contents()[-1] == "Only once"
+        kill_daemon(vscode)
+
+        assert window.run("return (await state.append).itemIds") == [17]
+        with connect(vscode.home) as wire:
+            again = Session(wire, session.id)
+            assert again.contents().count("Only once") == 1
+            with pytest.raises(Refused, match="middle of a turn"):
+                again("session/append", messages=turn(9))
+        window.run("state.client.dispose()")
+
+
+def test_a_request_that_is_not_safe_to_repeat_says_that_it_was_lost(vscode, window, session, model):
+    with model.held():
+        window.command("sidecar.compact", wait=False)
+        window.type("Compact", "")
+        eventually(lambda: model.calls)
+        kill_daemon(vscode)
+        window.notification("The daemon went away during context/compact")
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [(None, "Install it with"), ("echo 'No module named sidecar' >&2; exit 1", "No module named sidecar")],
+    ids=["missing", "broken"],
+)
+def test_a_program_that_does_not_run_is_explained(window, tmp_path, line, advice):
+    path = tmp_path / "sidecar"
+    with program(window, script(path, line) if line else str(path)):
+        expect(window.status).to_have_text("Sidecar offline")
+        window.command("sidecar.follow")
+        window.notification(advice)
+        expect(window.notifications).to_have_count(1)
+
+
+def test_a_workspace_cannot_choose_the_program(window, wire):
+    ran = window.folder / "ran"
+    theirs = script(window.folder / "bin-of-the-workspace/sidecar", f"touch {ran}")
+    settings = window.folder / ".vscode/settings.json"
+    settings.parent.mkdir(exist_ok=True)
+    settings.write_text(json.dumps({"sidecar.path": theirs, "sidecar.followOnStartup": False}))
+    try:
+        window.load()
+        eventually(lambda: window.run("return !vscode.workspace.getConfiguration('sidecar').followOnStartup"))
+        session = Session.create(wire, turns(1))
+        window.follow(session.id)
+        expect(window.status).to_contain_text(session.title)
+        with program(window, "./bin-of-the-workspace/sidecar"):
+            expect(window.status).to_have_text("Sidecar offline")
+        assert not ran.exists()
+    finally:
+        settings.unlink()
+        eventually(lambda: window.run("return vscode.workspace.getConfiguration('sidecar').followOnStartup"))

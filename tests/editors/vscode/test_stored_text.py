@@ -1,0 +1,89 @@
+"""Whatever a conversation holds, and however much, it is only shown."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.editors.vscode.agent import Session, turns
+from tests.support.vscode import eventually
+
+pytestmark = pytest.mark.editor
+
+ACTIVE = "$(bug) [x](command:workbench.action.files.newUntitledFile) <img src=x> **b**"
+
+
+def assert_is_text(element, shown=ACTIVE):
+    eventually(element.text_content, lambda text: shown in text.replace("\u200b", ""))
+    assert element.locator(".codicon-bug, img, strong, a[href*='command:'], a[data-href*='command:']").count() == 0
+
+
+def links_in(window, uri):
+    body = """const links = await vscode.commands.executeCommand("vscode.executeLinkProvider", vscode.Uri.parse(args.uri));
+    return links.map((link) => link.target.toString())"""
+    return window.run(body, uri=uri)
+
+
+@pytest.fixture
+def lively(window, wire):
+    session = Session.create(wire, [{"role": "user", "content": f"```\n{ACTIVE}"}, *turns(6)], title=ACTIVE)
+    session("session/pin", text=ACTIVE)
+    window.follow(session.id)
+    yield session
+    session("session/delete")
+
+
+def test_it_is_text_in_the_status_bar_and_the_tree(window, lively):
+    assert_is_text(window.status, "$(bug) [x](command:")
+    window.status.hover()
+    assert_is_text(window.page.locator(".monaco-hover:visible"))
+    window.command("sidecar.sessions.focus")
+    expect(window.tree.filter(has_text="<img")).to_have_count(2)
+    for row in window.tree.filter(has_text="<img").all():
+        assert_is_text(row)
+
+
+@pytest.mark.parametrize("command", ["follow", "unpin", "rewind", "search"])
+def test_it_is_text_in_a_picker(window, lively, command):
+    window.command(f"sidecar.{command}", wait=False)
+    window.type("", "newUntitledFile", enter=False)
+    assert_is_text(window.choices.filter(has_text="newUntitledFile").first, "$(bug) [x](command:")
+
+
+def test_it_is_text_in_a_notification(window, session, model):
+    def failing(_):
+        raise RuntimeError(ACTIVE)
+
+    session.wire.complete = failing
+    session("session/open", options={"onFailure": "fail"})
+    window.command("sidecar.compact", wait=False)
+    window.type("Compact", "")
+    assert_is_text(window.notification("not compacted"))
+
+
+def test_it_is_no_link_in_a_document(window, lively):
+    lively("context/compact")
+    uri = f"sidecar://session/{lively.id}/segment/1.md"
+    window.run("await vscode.commands.executeCommand('vscode.open', vscode.Uri.parse(args.uri))", uri=uri)
+    eventually(lambda: window.document(ACTIVE)["language"] == "sidecar")
+    assert links_in(window, uri) == []
+
+
+def test_a_full_segment_opens_and_the_window_still_answers(window, wire):
+    line = "\n".join(f"{n}: [link]({'[' * 40} `` {ACTIVE}" for n in range(100))
+    messages = [*turns(1), {"role": "user", "content": "[" * 100_000}]
+    messages += [{"role": role, "content": line} for role in ("assistant", "user") * 30]
+    session = Session.create(wire, messages, window=1_000_000)
+    session("context/compact")
+    (segment,) = session("segment/list")["segments"]
+    assert 490_000 < segment["bytes"] <= 512 * 1024
+
+    window.follow(session.id)
+    window.command("sidecar.openSegment", wait=False)
+    window.choose("Segment 1")
+    assert len(window.document("## Item 3 ")["text"]) > 490_000
+    window.page.keyboard.press("Control+End")
+    expect(window.editor).to_contain_text(window.document()["text"].splitlines()[-1][:20])
+
+    window.command("sidecar.openRange", wait=False)
+    window.type("range", "1-63")
+    (next_part,) = links_in(window, window.document("This document stops")["uri"])
+    assert next_part.startswith(f"sidecar://session/{session.id}/items/")
