@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from sidecar.compaction.compacting import Cause
+from sidecar.daemon.jobs import Job
 from sidecar.draft import Draft
+from sidecar.engine.status import usage_of
 from sidecar.history import events as ev
-from sidecar_protocol.compactions import Compaction
-from sidecar_protocol.notifications import ChangedNotice, ChangeKind
+from sidecar_protocol.compactions import Compaction, CompactionStatus
+from sidecar_protocol.notifications import ChangedNotice, ChangeKind, UsageNotice
 
 # Where one change has several of these, the first names it.
 _KINDS: dict[type[ev.Event], ChangeKind] = {
@@ -19,6 +21,13 @@ _KINDS: dict[type[ev.Event], ChangeKind] = {
     ev.Configured: "configure",
     ev.Rewritten: "rewrite",
 }
+
+
+def usage(draft: Draft, running: Job | None, warning: str | None) -> UsageNotice:
+    now, compacting = usage_of(draft), running.status if running else None
+    return UsageNotice(
+        draft.session.id, now.used, now.size, now.estimated, draft.result().revision, compacting, warning
+    )
 
 
 def changed(draft: Draft) -> ChangedNotice | None:
@@ -41,11 +50,22 @@ def compactions(draft: Draft, announced: str | None) -> Iterator[Compaction]:
         if isinstance(event, ev.Compacted):
             record = event.record
             if record.compaction_id != announced:
-                yield replace(record, status="in_progress", after=record.before, summary=None, segment=None)
+                yield _unfinished(record, "in_progress")
             yield record
         elif isinstance(event, ev.Attempted):
             yield event.record
         elif isinstance(event, ev.Reduced) and event.strategy == "trim":
             cause = Cause("overflow", event.reason, f"r{draft.session.revision}.{index}")
             record = cause.record(draft, "completed", event.strategy, event.source_ids)
-            yield replace(record, before=event.before, after=event.after, revision=draft.session.revision)
+            record = replace(record, before=event.before, after=event.after, revision=draft.session.revision)
+            yield from (_unfinished(record, "in_progress"), record)
+
+
+def lost_compactions(draft: Draft, reason: str) -> list[Compaction]:
+    """Those of a draft that could not be stored."""
+    records = (event.record for event in draft.events if isinstance(event, ev.Compacted))
+    return [replace(_unfinished(record, "failed"), reason=reason) for record in records]
+
+
+def _unfinished(record: Compaction, status: CompactionStatus) -> Compaction:
+    return replace(record, status=status, after=record.before, summary=None, segment=None, revision=None)

@@ -2,57 +2,85 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
-from sidecar.compaction.compacting import Cause
-from sidecar.config.settings import Settings
 from sidecar.daemon import announcing
 from sidecar.daemon.actor import Actor
 from sidecar.daemon.arrays import ArrayHosts
+from sidecar.daemon.drafting import Drafting, without_segments
+from sidecar.daemon.jobs import Job
 from sidecar.daemon.scheduler import Scheduler
-from sidecar.daemon.stored import Stored
+from sidecar.daemon.stored import SegmentFailed, Stored
 from sidecar.daemon.surroundings import Surroundings
 from sidecar.daemon.transport.interface import Peer
 from sidecar.daemon.upkeep import Upkeep
 from sidecar.daemon.windows import Windows
-from sidecar.dialects.models import facts_for
-from sidecar.dialects.registry import dialect_named
-from sidecar.draft import Draft, Rules
+from sidecar.draft import Draft
 from sidecar.engine.framing import recount
 from sidecar.engine.handed import HandedOut
+from sidecar.engine.preparing import Wanted, may_prefire
 from sidecar.engine.repair import repair_after_damage
-from sidecar.engine.status import usage_of
 from sidecar.errors import Refusal
-from sidecar.history.events import Compacted
+from sidecar.history.events import Attempted, Event
 from sidecar.history.state import Profile, Session
 from sidecar.recall.archive import Archive
 from sidecar.storage.store import Store
-from sidecar_protocol.notifications import ChangedNotice, ChangeKind, UsageNotice
+from sidecar_protocol.notifications import ChangedNotice, ChangeKind
 
 T = TypeVar("T")
 
 
 class LiveSession:
-    """Outside callers use `run`, `change` and `read`. The other coroutines are for commands that the actor runs."""
+    """Outside callers use `ask`, `run`, `change` and `read`. The rest is for commands that the actor runs."""
 
     def __init__(self, session_id: str, surroundings: Surroundings) -> None:
         self.id, self.surroundings = session_id, surroundings
-        self.actor, self.windows, self.handed_out = Actor(), Windows(), HandedOut()
-        self.scheduler, self.arrays = Scheduler(self), ArrayHosts()
+        self.actor, self.windows = Actor(), Windows()
+        self.drafting = Drafting(surroundings, self.windows)
+        self.draft = self.drafting.draft
         self.stored: Stored | None = None
-        self.environment: Mapping[str, str] | None = None
-        self.warnings: tuple[str, ...] = ()
         self.last_used = time.monotonic()
         self._upkeep = Upkeep(surroundings, self.actor, lambda: self.stored)
-        self._settings: tuple[object, Settings] | None = None
-        self._crowded = False
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """After a deletion too: a new session of the same name has no windows and no past."""
+        self.windows.clear()
+        self.handed_out, self.scheduler, self.arrays = HandedOut(), Scheduler(self), ArrayHosts()
+        self.warnings: tuple[str, ...] = ()
+        self._crowded, self._last_revision = False, 0
+
+    @property
+    def session(self) -> Session:
+        assert self.stored
+        return self.stored.session
 
     @property
     def is_quiet(self) -> bool:
         return not (self.actor.busy or self.scheduler.running or (self.stored and self.stored.is_being_read))
 
-    def run(self, peer: Peer, command: Callable[[Stored], Awaitable[T]]) -> asyncio.Future[T]:
+    async def ask(self, command: Callable[[], Awaitable[T]]) -> T:
+        """A command that has begun gets its own answer, so that a call refused as cancelled has changed nothing."""
+        outcome: asyncio.Future[T] | None = None
+
+        async def begin() -> None:
+            nonlocal outcome
+            outcome = asyncio.Future()
+            try:
+                outcome.set_result(await command())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        try:
+            await self.actor.ask(begin)
+        except asyncio.CancelledError:
+            if outcome is None:
+                raise
+        assert outcome
+        return await outcome
+
+    def run(self, peer: Peer, command: Callable[[Stored], Awaitable[T]]) -> Awaitable[T]:
         """Loads the session first if need be."""
 
         async def loaded() -> T:
@@ -63,9 +91,9 @@ class LiveSession:
                 self.arrays.credit(peer, before, after)
             return result
 
-        return self.actor.ask(loaded)
+        return self.ask(loaded)
 
-    def change(self, peer: Peer, decide: Callable[[Draft], T], *, in_turn: bool = False) -> asyncio.Future[T]:
+    def change(self, peer: Peer, decide: Callable[[Draft], T], *, in_turn: bool = False) -> Awaitable[T]:
         async def command(stored: Stored) -> T:
             if in_turn:
                 self.windows.require_turn(peer)
@@ -83,8 +111,7 @@ class LiveSession:
 
     async def load(self, peer: Peer) -> Stored:
         self.last_used = time.monotonic()
-        if self.environment is None:
-            self.environment = peer.environment
+        self.windows.called_by(peer)
         if self.stored and self.stored.store.warnings:
             await self.unload()  # A read met damage, which opening sets aside.
         if self.stored:
@@ -97,31 +124,66 @@ class LiveSession:
             self.windows.warn(warning)
         if opened.warnings:
             await self.commit(stored, repair_after_damage)
-        await self.refresh_segments(stored)
+        await stored.refresh_segments()
         self._upkeep.after_change(stored)
         return stored
 
     async def unload(self) -> None:
-        self.scheduler.void("the session was closed")
         self._upkeep.stop()
         if stored := self.stored:
+            self.scheduler.close()
             await stored.reads_ended()
-            self.stored = None
+            self.stored, self._last_revision = None, stored.session.revision
             await self.surroundings.in_thread(stored.close)
-
-    def forget(self) -> None:
-        """After a deletion: a new session of the same name starts with no windows and no past."""
-        self.windows, self.handed_out, self.scheduler = Windows(), HandedOut(), Scheduler(self)
-        self.environment, self.warnings, self.arrays = None, (), ArrayHosts()
-
-    async def refresh_segments(self, stored: Stored) -> None:
-        if stored.session.next_segment > 1:
-            await self.surroundings.in_thread(lambda: stored.archive.refresh(stored.session))
 
     async def commit(self, stored: Stored, decide: Callable[[Draft], T], profile: Profile | None = None) -> T:
         """Decides and stores in one worker thread, then tells the windows. `profile` is one about to be stored."""
         draft = self.draft(stored, profile)
+        try:
+            return await self._commit(stored, draft, decide)
+        except SegmentFailed as failure:
+            cause = str(failure)
+        # A segment is only a view of the log, so the session need not stop for it.
+        again = without_segments(draft)
+        again.emit(*map(Attempted, announcing.lost_compactions(draft, cause)))
+        result = await self._commit(stored, again, decide)
+        self.windows.warn(f"{cause} The conversation was compacted without a segment, and nothing is lost.")
+        return result
 
+    async def log(self, event: Event) -> None:
+        assert self.stored
+        await self.commit(self.stored, lambda draft: draft.emit(event))
+
+    def consider_prefire(self, stored: Stored) -> None:
+        profile = stored.session.profile
+        if self.scheduler.may_prefire and not self.drafting.without_model(profile):
+            draft = self.draft(stored)
+            if may_prefire(draft):
+                self.scheduler.prefire(draft, self.drafting.summarizer(profile))
+
+    def demand(self, wanted: Wanted) -> Job:
+        return self.scheduler.demand(wanted, self.drafting.summarizer(self.session.profile))
+
+    def announce(self, kind: ChangeKind, *, from_item: int | None = None) -> None:
+        """For what no draft shows."""
+        held = self.windows.holder is not None if kind == "turn" else None
+        revision = self.stored.session.revision if self.stored else self._last_revision
+        self.windows.notify("session/changed", ChangedNotice(self.id, revision, kind, from_item, held))
+
+    def announce_usage(self, draft: Draft | None = None, warning: str | None = None) -> None:
+        if self.stored and self.windows.following:
+            notice = announcing.usage(draft or self.draft(self.stored), self.scheduler.running, warning)
+            self.windows.notify("session/usage", notice)
+        if warning:
+            self.windows.warn(warning)
+
+    def announce_crowding(self, warning: str | None) -> None:
+        """Once, for as long as it lasts."""
+        if warning and not self._crowded:
+            self.announce_usage(warning=warning)
+        self._crowded = warning is not None
+
+    async def _commit(self, stored: Stored, draft: Draft, decide: Callable[[Draft], T]) -> T:
         def work() -> T:
             if draft.history.estimated and not draft.rules.count.estimated:
                 recount(draft)
@@ -134,64 +196,14 @@ class LiveSession:
             result = await self.surroundings.in_thread(work)
         except Refusal as refusal:
             if refusal.data.reason == "storageFailed":
-                self._announce_lost_compactions(stored, draft, refusal)
+                for record in announcing.lost_compactions(draft, str(refusal)):
+                    self.windows.notify("session/compaction", record)
             raise
         if draft.events:
             stored.session = draft.session
             self._announce(draft)
             self._upkeep.after_change(stored)
         return result
-
-    def draft(self, stored: Stored, profile: Profile | None = None) -> Draft:
-        session, folder = stored.session, stored.store.folder
-        profile = profile or session.profile
-        settings = self.settings(profile)
-        rules = Rules(
-            dialect_named(session.dialect),
-            settings.options,
-            facts_for(profile.model.name, session.dialect, settings.facts),
-            self.surroundings.vocabulary.counter,
-            stored.store.restore,
-            str(folder.log),
-            str(folder.segment_index),
-        )
-        return Draft(session, rules, time.time())
-
-    def settings(self, profile: Profile) -> Settings:
-        configuration, environment = self.surroundings.configuration, self.environment or {}
-        key: Any = configuration.generation, profile, environment
-        if self._settings is None or self._settings[0] != key:
-            self._settings = key, configuration.resolve(profile.model.name, profile.options, environment)
-        return self._settings[1]
-
-    def announce(self, kind: ChangeKind, *, from_item: int | None = None) -> None:
-        """For what no draft shows."""
-        revision = self.stored.session.revision if self.stored else 0
-        held = self.windows.holder is not None if kind == "turn" else None
-        self.windows.notify("session/changed", ChangedNotice(self.id, revision, kind, from_item, held))
-
-    def announce_usage(self, draft: Draft | None = None, warning: str | None = None) -> None:
-        if self.stored:
-            draft = draft or self.draft(self.stored)
-            usage, job = usage_of(draft), self.scheduler.running
-            notice = UsageNotice(
-                self.id,
-                usage.used,
-                usage.size,
-                usage.estimated,
-                draft.result().revision,
-                job.status if job else None,
-                warning,
-            )
-            self.windows.notify("session/usage", notice)
-        if warning:
-            self.windows.warn(warning)
-
-    def announce_crowding(self, warning: str | None) -> None:
-        """Once, for as long as it lasts."""
-        if warning and not self._crowded:
-            self.announce_usage(warning=warning)
-        self._crowded = warning is not None
 
     def _announce(self, draft: Draft) -> None:
         announced = self.scheduler.announced
@@ -201,10 +213,3 @@ class LiveSession:
         if changed := announcing.changed(draft):
             self.windows.notify("session/changed", changed)
         self.announce_usage(draft)
-
-    def _announce_lost_compactions(self, stored: Stored, draft: Draft, refusal: Refusal) -> None:
-        for record in (event.record for event in draft.events if isinstance(event, Compacted)):
-            cause = Cause(record.trigger, str(refusal), record.compaction_id)
-            self.windows.notify(
-                "session/compaction", cause.record(self.draft(stored), "failed", record.strategy, record.source_ids)
-            )

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 import anyio
 
@@ -31,6 +32,7 @@ class Registry:
     def leave(self, peer: Peer) -> None:
         for live in self.all():
             self.close(live, peer)
+        self.sweep()
 
     def close(self, live: LiveSession, peer: Peer) -> None:
         """A lease ends with its window."""
@@ -38,12 +40,15 @@ class Registry:
             live.announce("turn")
 
     def sweep(self) -> None:
-        """Unloads what is idle or too much, and forgets what is unloaded and followed by nobody."""
+        """Unloads what is deserted, idle or too much, and forgets what is unloaded and followed by nobody."""
         idle_since = time.monotonic() - self.surroundings.configuration.daemon.idle_session_s
         loaded = sorted((live for live in self.all() if live.stored), key=lambda live: -live.last_used)
         for rank, live in enumerate(loaded):
-            if live.is_quiet and live.windows.holder is None and (rank >= _MOST_LOADED or live.last_used < idle_since):
+            is_spare = live.windows.holder is None and (rank >= _MOST_LOADED or live.last_used < idle_since)
+            if is_spare and live.is_quiet:
                 live.actor.tell(live.unload)
+            elif live.windows.are_gone:
+                live.actor.tell(partial(_unload_if_deserted, live))
         for live in self.all():
             if live.is_quiet and not (live.stored or live.windows.following or live.windows.holder):
                 del self._sessions[live.id]
@@ -55,3 +60,9 @@ class Registry:
 
     async def unload_all(self) -> None:
         await asyncio.gather(*(live.actor.ask(live.unload) for live in self.all()), return_exceptions=True)
+
+
+async def _unload_if_deserted(live: LiveSession) -> None:
+    """Frees its lock for another process. A summary may finish first, for the window that comes back."""
+    if live.windows.are_gone and not live.scheduler.running:
+        await live.unload()

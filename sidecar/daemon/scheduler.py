@@ -1,53 +1,52 @@
-"""Fetches one session's summaries in the background. A job ends in a stored note; only a request commits it."""
+"""Runs one session's summary jobs in the background. A job ends in a stored note; only a request commits it."""
 
 import logging
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from functools import partial
+from typing import Protocol
 
-import anyio
 from msgspec.structs import replace
 
 from sidecar.compaction import job as life
 from sidecar.compaction.brief import Brief, Written
 from sidecar.compaction.job import Signal, State
+from sidecar.daemon.actor import Actor
+from sidecar.daemon.jobs import Job
+from sidecar.daemon.surroundings import Surroundings
+from sidecar.daemon.windows import Windows
 from sidecar.draft import Draft
 from sidecar.engine import preparing
-from sidecar.engine.preparing import Fallback, Wanted
+from sidecar.engine.preparing import Wanted
 from sidecar.errors import Refusal
-from sidecar.history.events import Attempted, Compacted, Noted, Rewound
-from sidecar.history.state import Note
-from sidecar.summarizers.choice import summarizer_for
-from sidecar.summarizers.interface import Step, SummaryFailed
+from sidecar.history import events as ev
+from sidecar.history.state import Note, Session
+from sidecar.summarizers.interface import Summarizer, SummaryFailed
 from sidecar.summarizers.writer import write_summary
-from sidecar_protocol.compactions import Compaction, CompactionStatus
-
-if TYPE_CHECKING:
-    from sidecar.daemon.live import LiveSession
-    from sidecar.daemon.stored import Stored
+from sidecar_protocol.compactions import Compaction
 
 _log = logging.getLogger(__name__)
 
 
-class Job:
-    """`outcome` is the record of its failure, cancellation or commit; a job that left a note has none yet."""
+class Owner(Protocol):
+    """What a scheduler needs of its session, which stays loaded for as long as there is a job."""
 
-    def __init__(self, job_id: str, wanted: Wanted) -> None:
-        self.id, self.order, self.cause = job_id, wanted.order, replace(wanted.cause, compaction_id=job_id)
-        self.is_prefire = wanted.order.brief.kind == "pass1"
-        self.status: Literal["prefire", "in_progress"] = "prefire" if self.is_prefire else "in_progress"
-        self.scope, self.ended = anyio.CancelScope(), anyio.Event()
-        self.outcome: Compaction | None = None
-        self.listeners: list[Callable[[str], None]] = []
+    actor: Actor
+    windows: Windows
+    surroundings: Surroundings
 
-    def record(self, status: CompactionStatus | None = None, reason: str | None = None) -> Compaction:
-        cause = replace(self.cause, reason=reason or self.cause.reason)
-        return cause.record(self.order.draft, status or self.status, self.order.brief.kind, self.order.source_ids)
+    @property
+    def session(self) -> Session: ...
+
+    async def log(self, event: ev.Event) -> None: ...
+
+    def announce_usage(self) -> None: ...
 
 
 class Scheduler:
-    def __init__(self, live: "LiveSession") -> None:
-        self._live = live
+    """Only the actor's commands change it. What it announces as `in_progress` is later announced as ended."""
+
+    def __init__(self, owner: Owner) -> None:
+        self._owner = owner
         self._state = State.IDLE
         self._job: Job | None = None
         self._started = self._failures = 0
@@ -59,144 +58,158 @@ class Scheduler:
 
     @property
     def failure(self) -> Compaction | None:
-        """Of the compaction that is still owed."""
+        """Of the last compaction's own call, until something has come of it."""
         return self._job.outcome if self._job and self._state is State.FAILED else None
+
+    @property
+    def setback(self) -> Compaction | None:
+        """The failure of an automatic compaction, which is still owed."""
+        failure = self.failure
+        return failure if failure and failure.trigger != "manual" else None
 
     @property
     def is_resting(self) -> bool:
         return time.monotonic() < self._rests_until
 
     @property
+    def may_prefire(self) -> bool:
+        return not (self.running or self.setback or self.is_resting)
+
+    @property
     def announced(self) -> str | None:
         """The compaction that windows know as `in_progress`."""
         return self._job.id if self._job and self._job.status == "in_progress" and not self._job.outcome else None
 
-    def without_model(self, stored: "Stored") -> Fallback | None:
-        chosen = self._live.settings(stored.session.profile).options.summarizer
-        if chosen == "extractive":
-            return Fallback("the summarizer is extractive")
-        return Fallback("no model is offered") if chosen == "auto" and not self._live.windows.offering_model() else None
+    def prefire(self, draft: Draft, summarizer: Summarizer) -> None:
+        if wanted := preparing.prefire(draft):
+            self._start(Signal.PREFIRE, wanted, summarizer)
 
-    def consider_prefire(self, stored: "Stored") -> None:
-        owed = self.failure is not None and self.failure.trigger != "manual"
-        if self.running or owed or self.is_resting or self.without_model(stored):
-            return
-        draft = self._live.draft(stored)
-        if preparing.may_prefire(draft) and (wanted := preparing.prefire(draft)):
-            self._start(Signal.PREFIRE, wanted, stored)
-
-    def demand(self, wanted: Wanted, stored: "Stored") -> Job:
+    def demand(self, wanted: Wanted, summarizer: Summarizer) -> Job:
         """Starts the job, or joins the one that is running."""
-        if job := self.running:
-            self._advance(Signal.DEMAND)
-            return job
-        return self._start(Signal.DEMAND, wanted, stored)
+        if not (job := self.running):
+            return self._start(Signal.DEMAND, wanted, summarizer)
+        self._advance(Signal.DEMAND)
+        if job.status == "prefire":
+            job.status = "in_progress"
+            self._announce(job)
+        return job
 
     def notice(self, draft: Draft) -> None:
-        """A stored change can take a job's work over, or make it pointless."""
+        """A stored change can end a job's compaction, take its work over, or make it pointless."""
         for event in draft.events:
-            if isinstance(event, Compacted):
-                if self._job and self._job.id == event.record.compaction_id:
-                    self._job.outcome = event.record
-                self.void("the history was compacted without it")
-            elif isinstance(event, Rewound):
-                self.void("the session was rewound")
+            if not (job := self._job):
+                return
+            match event:
+                case ev.Compacted(record) | ev.Attempted(Compaction(status="cancelled") as record):
+                    if record.compaction_id == job.id:
+                        job.outcome = record
+                    if job.outcome or record.status == "completed":
+                        self.void("the history was compacted without it")
+                case ev.Rewound() | ev.Retracted() | ev.Removed(by_host=True):
+                    if job.outcome or not job.still_describes(draft):
+                        self.void("the messages that it covers have changed")
+
+    def abandon(self, job: Job, *, is_shared: bool) -> None:
+        """A request has stopped waiting. What is due anyway goes on if the session `is_shared` with other windows."""
+        is_needed = job.cause.trigger != "manual" and (is_shared or job is not self.running)
+        if job is self._job and not (job.outcome or job.waiters or is_needed):
+            self.void("the request was cancelled")
+            self._owner.announce_usage()
+
+    def close(self) -> None:
+        if self._job and self._job.note and self._job.status == "prefire":
+            self._job = None  # Nothing is cancelled: its note is stored, and nobody is expecting a commit yet.
+        self.void("the session was closed")
 
     def void(self, reason: str) -> None:
-        job, self._job = self.running, None
         self._advance(Signal.VOID)
-        if job:
-            job.scope.cancel()
-            job.ended.set()
-            if job.outcome is None:
-                job.outcome = job.record("cancelled", reason)
-                self._live.windows.notify("session/compaction", job.outcome)
+        self._let_go(reason)
 
     def _advance(self, signal: Signal) -> None:
         self._state = life.advance(self._state, signal)
 
-    def _start(self, signal: Signal, wanted: Wanted, stored: "Stored") -> Job:
+    def _let_go(self, reason: str) -> None:
+        job, self._job = self._job, None
+        if job:
+            job.scope.cancel()
+            job.ended.set()
+            if job.outcome is None:
+                job.outcome = job.record(self._owner.session, "cancelled", reason)
+                self._owner.windows.notify("session/compaction", job.outcome)
+
+    def _start(self, signal: Signal, wanted: Wanted, summarizer: Summarizer) -> Job:
+        """Pass 2 carries on the compaction of its note, under the same id."""
         self._advance(signal)
         self._started += 1
-        self._job = job = Job(f"r{stored.session.revision}.job{self._started}", wanted)
-        self._live.windows.notify("session/compaction", job.record())
-        self._live.announce_usage()
-        self._live.surroundings.background.start_soon(self._work, job)
+        note = wanted.order.draft.history.note if wanted.order.brief.kind == "pass2" else None
+        job = Job(note.compaction_id if note else f"r{self._owner.session.revision}.job{self._started}", wanted)
+        if self._job and self._job.id != job.id:
+            self._let_go("the messages that it covers have changed")
+        self._job = job
+        self._owner.surroundings.background.start_soon(self._work, job, summarizer)
+        self._announce(job)
         return job
 
-    async def _work(self, job: Job) -> None:
+    def _announce(self, job: Job) -> None:
+        self._owner.windows.notify("session/compaction", job.record(self._owner.session))
+        self._owner.announce_usage()
+
+    async def _work(self, job: Job, summarizer: Summarizer) -> None:
+        on_step = partial(self._log_step, job)
+
+        async def write(brief: Brief) -> Written:
+            count, slots = job.order.draft.rules.count, self._owner.surroundings.summary_calls
+            return await write_summary(
+                brief, summarizer, count, lambda step: on_step(step.reason), slots, retries=not job.is_prefire
+            )
+
         with job.scope:
             result: Note | str
             try:
-                result = await self._fetch(job)
+                result = await job.fetch(write, on_step)
             except SummaryFailed as failure:
                 result = str(failure)
             except Exception:
                 _log.exception("A summary job failed")
                 result = "the summarizer failed unexpectedly; see the daemon's log"
-            self._live.actor.tell(lambda: self._finish(job, result))
+            self._owner.actor.tell(partial(self._finish, job, result))
 
-    async def _fetch(self, job: Job) -> Note:
-        order, merged = job.order, None
-        written = await self._write(job, order.brief)
-        if order.merge:
-            try:
-                merged = await self._write(job, order.merge)
-            except SummaryFailed as failure:
-                if order.draft.options.on_failure != "degrade":
-                    raise
-                self._log_step(job, Step(f"the earlier summaries will be merged by extraction: {failure}"))
-        return await self._live.surroundings.in_thread(lambda: order.note(job.id, written, merged))
+    def _log_step(self, job: Job, reason: str) -> None:
+        strategy = job.order.brief.kind
 
-    async def _write(self, job: Job, brief: Brief) -> Written:
-        live, draft = self._live, job.order.draft
-        chosen = draft.options.summarizer
-        name: Literal["client", "openai", "anthropic"] = "client" if chosen in ("auto", "extractive") else chosen
-        settings = live.settings(draft.session.profile).summarizers[name]
-        summarizer = summarizer_for(name, settings, live.environment or {}, live.windows.complete)
-        slots = live.surroundings.summary_calls
-        return await write_summary(
-            brief,
-            summarizer,
-            draft.rules.count,
-            lambda step: self._log_step(job, step),
-            slots,
-            retries=not job.is_prefire,
-        )
-
-    def _log_step(self, job: Job, step: Step) -> None:
         async def log() -> None:
-            if job is self.running and (stored := self._live.stored):
-                await self._live.commit(stored, lambda draft: draft.emit(Attempted(job.record(reason=step.reason))))
+            if job is self.running:
+                record = job.record(self._owner.session, reason=reason)
+                await self._owner.log(ev.Attempted(replace(record, strategy=strategy)))
 
-        for listener in job.listeners:
-            listener(step.reason)
-        self._live.actor.tell(log)
+        for report in job.waiters:
+            report(reason)
+        self._owner.actor.tell(log)
 
     async def _finish(self, job: Job, result: Note | str) -> None:
         """An actor's command, so that no request sees the job ended and its note not yet stored."""
-        stored = self._live.stored
-        if job is not self.running or stored is None:
-            return
-        if isinstance(result, Note):
-            note = result
-            try:
-                await self._live.commit(stored, lambda draft: draft.emit(Noted(note)))
-            except Refusal as refusal:
-                result = str(refusal)
         if job is not self.running:
-            return  # Cancelled while its note was being stored.
-        job.ended.set()
-        if isinstance(result, Note):
-            self._advance(Signal.SUCCESS)
-            self._failures, self._rests_until = 0, 0.0
-            self._live.announce_usage()
             return
+        job.ended.set()
+        if isinstance(result, str):
+            await self._fail(job, result)
+            return
+        try:
+            await self._owner.log(ev.Noted(result))
+        except Refusal as refusal:
+            await self._fail(job, str(refusal))
+        else:
+            self._advance(Signal.SUCCESS)
+            job.note, self._failures, self._rests_until = result, 0, 0.0
+            self._owner.announce_usage()
+
+    async def _fail(self, job: Job, reason: str) -> None:
         self._advance(Signal.FAILURE)
         self._failures += 1
         self._rests_until = time.monotonic() + life.pause_after(self._failures)
-        job.outcome = failed = job.record("failed", result)
+        job.outcome = job.record(self._owner.session, "failed", reason)
         try:
-            await self._live.commit(stored, lambda draft: draft.emit(Attempted(failed)))
+            await self._owner.log(ev.Attempted(job.outcome))
         except Refusal:
-            self._live.windows.notify("session/compaction", failed)
+            self._owner.windows.notify("session/compaction", job.outcome)
+            self._owner.announce_usage()

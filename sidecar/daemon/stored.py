@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from sidecar.daemon.surroundings import Surroundings
 from sidecar.draft import Draft
+from sidecar.errors import Refusal
 from sidecar.history.events import Appended, Compacted
 from sidecar.history.state import Session
 from sidecar.recall.archive import Archive
@@ -14,12 +15,20 @@ from sidecar.storage.store import Store
 T = TypeVar("T")
 
 
+class SegmentFailed(Exception):
+    """A compaction's segment could not be written, and nothing was stored."""
+
+
 class Stored:
-    """Methods without `async` block, and belong in a worker thread."""
+    """`save`, `redact` and `close` block, and belong in a worker thread.
+
+    `has_failed` is whether the last change could not be stored.
+    """
 
     def __init__(self, surroundings: Surroundings, store: Store, session: Session) -> None:
         self._surroundings = surroundings
         self.store, self.archive, self.session = store, Archive(store), session
+        self.has_failed = False
         self._reads: set[asyncio.Future[Any]] = set()
 
     @property
@@ -30,9 +39,14 @@ class Stored:
         """Segments come first, so that no stored request points at a missing one."""
         if segments := [event for event in draft.events if isinstance(event, Compacted) and event.segment]:
             fresh = [event for event in draft.events if isinstance(event, Appended)]
-            for event in segments:
-                self.archive.write_segment(self.session, event, draft.now, fresh)
+            try:
+                for event in segments:
+                    self.archive.write_segment(self.session, event, draft.now, fresh)
+            except Refusal as refusal:
+                raise SegmentFailed(str(refusal)) from None
+        self.has_failed = True
         self.store.commit(draft.change(), draft.session)
+        self.has_failed = False
 
     def start_read(self, work: Callable[[Archive, Session], T]) -> asyncio.Future[T]:
         """Runs beside the actor, on the state as it is now. It goes on to its end if its caller is cancelled."""
@@ -41,6 +55,10 @@ class Stored:
         self._reads.add(read)
         read.add_done_callback(self._reads.discard)
         return asyncio.shield(read)
+
+    async def refresh_segments(self) -> None:
+        if self.session.next_segment > 1:
+            await self._surroundings.in_thread(lambda: self.archive.refresh(self.session))
 
     async def reads_ended(self) -> None:
         while self._reads:

@@ -5,6 +5,7 @@ import time
 from functools import partial
 
 from sidecar.daemon.handlers.lifetime import new_session_id
+from sidecar.daemon.live import LiveSession
 from sidecar.daemon.registry import Registry
 from sidecar.daemon.stored import Stored
 from sidecar.daemon.transport.interface import Peer
@@ -36,7 +37,7 @@ async def rewind(registry: Registry, peer: Peer, params: RewindParams) -> Revisi
 
         live.windows.require_turn(peer)
         await live.commit(stored, decide)
-        await live.refresh_segments(stored)
+        await stored.refresh_segments()
         return RevisionResult(stored.session.revision)
 
     return await live.run(peer, command)
@@ -56,10 +57,16 @@ async def fork(registry: Registry, peer: Peer, params: ForkParams) -> ForkResult
 
         return stored.start_read(copy)
 
+    async def settle(new: LiveSession, copying: asyncio.Future[None]) -> ForkResult:
+        """In the fork's own actor, so that nothing uses it half made and a cancellation cannot leave it so."""
+        await copying
+        await new.commit(await new.load(peer), opening.settle_fork)
+        await new.unload()
+        return ForkResult(new_id)
+
     with peer.progress("Forking the session"):
-        await (await live.run(peer, start_copy))
-    await registry[new_id].change(peer, opening.settle_fork)
-    return ForkResult(new_id)
+        copying = await live.run(peer, start_copy)
+        return await registry[new_id].ask(partial(settle, registry[new_id], copying))
 
 
 async def redact(registry: Registry, peer: Peer, params: RedactParams) -> RedactResult:
@@ -69,11 +76,13 @@ async def redact(registry: Registry, peer: Peer, params: RedactParams) -> Redact
         live.scheduler.void("text was redacted")
         await stored.reads_ended()
         before = stored.session
-        stored.session, count = await surroundings.in_thread(partial(stored.redact, params.text, time.time()))
-        if stored.session is not before:
-            await live.commit(stored, opening.settle_redaction)
-            live.announce("redact", from_item=1)
-        await live.refresh_segments(stored)
+        try:
+            stored.session, count = await surroundings.in_thread(partial(stored.redact, params.text, time.time()))
+            if stored.session is not before:
+                live.announce("redact", from_item=1)
+                await live.commit(stored, opening.settle_redaction)
+        finally:
+            await stored.refresh_segments()  # The derived files go first, so even a failure may have taken them.
         forks = await surroundings.in_thread(partial(forks_of, surroundings.home, live.id))
         return RedactResult(stored.session.revision, count, tuple(forks))
 

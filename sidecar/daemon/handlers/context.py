@@ -1,12 +1,16 @@
 """Preparing and compacting, which may have to wait for a model, and the host's report."""
 
+import asyncio
 import math
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
 
 import anyio
 
+from sidecar.daemon.jobs import Job
 from sidecar.daemon.live import LiveSession
 from sidecar.daemon.registry import Registry
-from sidecar.daemon.scheduler import Job
 from sidecar.daemon.stored import Stored
 from sidecar.daemon.transport.interface import Peer
 from sidecar.draft import Draft
@@ -19,45 +23,51 @@ from sidecar_protocol.context import CompactParams, PrepareParams, PrepareResult
 from sidecar_protocol.errors import Choice
 from sidecar_protocol.options import OnFailure
 
+T = TypeVar("T")
+Attempt = Callable[[LiveSession, list[Job], Stored], Awaitable[T | Job]]
+"""Is given the jobs that it has waited for, and returns its result or the next job to wait for."""
+
 # Pass 1, then pass 2, and once more if a change voids either. A history that keeps changing is extracted.
 _MOST_WAITS = 4
+_KEPT_CHANGING = "the history kept changing under the summary"
+_TOO_LATE = "no summary came before the deadline"
 _CHOICES = (Choice("Summarize without a model", "degrade"), Choice("Ask the model again", "ask"))
 
 
 async def prepare(registry: Registry, peer: Peer, params: PrepareParams) -> PrepareResult:
-    live, waits = registry[params.session_id], 0
     deadline = math.inf if params.deadline_ms is None else anyio.current_time() + params.deadline_ms / 1000
 
-    async def attempt(stored: Stored) -> PrepareResult | Job:
+    async def attempt(live: LiveSession, waited: list[Job], stored: Stored) -> PrepareResult | Job:
         live.windows.require_turn(peer)
         live.windows.last_preparer = peer
-        scheduler, on_failure = live.scheduler, live.settings(stored.session.profile).options.on_failure
-        failure = scheduler.failure
-        setback = _after(failure) if failure and failure.trigger != "manual" else None
-        fallback = scheduler.without_model(stored) or (setback if on_failure == "degrade" else None)
+        scheduler, profile = live.scheduler, stored.session.profile
+        on_failure, setback = live.drafting.settings(profile).options.on_failure, _after(scheduler.setback)
+        fallback = live.drafting.without_model(profile) or (setback if on_failure == "degrade" else None)
         try:
             prepared = await _prepare_once(live, stored, peer, params, fallback)
         except MustWait as wait:
-            if setback and (waits or scheduler.is_resting):
+            if setback and (waited or scheduler.is_resting):
                 raise _stopped(on_failure, setback) from None
-            if waits < _MOST_WAITS and anyio.current_time() < deadline:
-                return scheduler.demand(wait.wanted, stored)
-            late = Fallback("no summary came before the deadline", scheduler.running.id if scheduler.running else None)
+            is_late = anyio.current_time() >= deadline
+            if len(waited) < _MOST_WAITS and not is_late:
+                return live.demand(wait.wanted)
+            late = Fallback(
+                _TOO_LATE if is_late else _KEPT_CHANGING, scheduler.running.id if scheduler.running else None
+            )
             if on_failure != "degrade":
-                scheduler.demand(wait.wanted, stored)
+                live.demand(wait.wanted).has_missed_a_deadline = True
                 raise _stopped(on_failure, late) from None
             prepared = await _prepare_once(live, stored, peer, params, late)
         if prepared.wanted and not (setback and scheduler.is_resting):
-            scheduler.demand(prepared.wanted, stored)
-        scheduler.consider_prefire(stored)
+            live.demand(prepared.wanted)
+        elif setback and not prepared.wanted:
+            scheduler.void("no compaction is due any more")
+        live.consider_prefire(stored)
         live.handed_out.add(peer, prepared.result.revision, prepared.handed)
         live.announce_crowding(prepared.warning)
         return prepared.result
 
-    while isinstance(outcome := await live.run(peer, attempt), Job):
-        await _wait(live, peer, outcome, deadline)
-        live, waits = registry[params.session_id], waits + 1
-    return outcome
+    return await _with_waits(registry, peer, params.session_id, attempt, deadline)
 
 
 async def _prepare_once(
@@ -69,65 +79,78 @@ async def _prepare_once(
     prepared, seen = await live.commit(stored, lambda draft: live.arrays.prepare(stored, peer, draft, params, fallback))
     live.arrays.remember(peer, seen)
     if ranges.without(before, stored.session.history.segments):
-        await live.refresh_segments(stored)  # An edit has undone a compaction.
+        await stored.refresh_segments()  # An edit has undone a compaction.
     return prepared
 
 
 async def compact(registry: Registry, peer: Peer, params: CompactParams) -> Compaction:
-    live, waits = registry[params.session_id], 0
     ours: Job | None = None
 
-    async def attempt(stored: Stored) -> Compaction | Job:
+    async def attempt(live: LiveSession, waited: list[Job], stored: Stored) -> Compaction | Job:
         nonlocal ours
-        scheduler, note = live.scheduler, stored.session.history.note
-        if ours and ours.outcome and ours.outcome.status != "failed":
-            return ours.outcome
-        on_failure = params.on_failure or live.settings(stored.session.profile).options.on_failure
-        # An explicit `degrade` after a failure is the user's decision, and does not ask the model again.
-        failure = ours.outcome if ours else scheduler.failure if params.on_failure == "degrade" else None
+        outcome = waited[-1].outcome if waited else None
+        if outcome and (outcome.status == "cancelled" or (ours and outcome.status == "completed")):
+            return outcome
+        profile = stored.session.profile
+        on_failure = params.on_failure or live.drafting.settings(profile).options.on_failure
+        failure = _after(outcome) if ours else None
         if failure and on_failure != "degrade":
-            raise _stopped(on_failure, _after(failure))
-        fallback = _after(failure) if failure else scheduler.without_model(stored)
-        if waits >= _MOST_WAITS:
-            fallback = fallback or Fallback("the history kept changing under the summary")
-        is_ours = bool(ours and note and note.compaction_id == ours.id)
+            raise _stopped(on_failure, failure)
+        fallback = failure or (_chosen_fallback(live) if params.on_failure == "degrade" else None)
+        fallback = fallback or live.drafting.without_model(profile)
+        fallback = fallback or (Fallback(_KEPT_CHANGING) if len(waited) >= _MOST_WAITS else None)
+        is_ours = bool(ours and ours.note and ours.note == stored.session.history.note)
         try:
             return await live.commit(
                 stored, lambda draft: manual.compact_now(draft, params, fallback, note_is_ours=is_ours)
             )
         except MustWait as wait:
-            joins = scheduler.running is not None
-            job = scheduler.demand(wait.wanted, stored)
+            joins = live.scheduler.running is not None
+            job = live.demand(wait.wanted)
             ours = None if joins else job
             return job
 
-    while isinstance(outcome := await live.run(peer, attempt), Job):
-        await _wait(live, peer, outcome, math.inf)
-        if outcome.outcome and outcome.outcome.status == "cancelled":
-            return outcome.outcome
-        live, waits = registry[params.session_id], waits + 1
+    return await _with_waits(registry, peer, params.session_id, attempt, math.inf)
+
+
+def _chosen_fallback(live: LiveSession) -> Fallback | None:
+    """An explicit `degrade` after a failure or a missed deadline is the user's decision not to wait for the model."""
+    job = live.scheduler.running
+    return Fallback(_TOO_LATE, job.id) if job and job.has_missed_a_deadline else _after(live.scheduler.failure)
+
+
+async def _with_waits(registry: Registry, peer: Peer, session_id: str, attempt: Attempt[T], deadline: float) -> T:
+    """Waits outside the actor, so that later requests go ahead."""
+    live, waited = registry[session_id], list[Job]()
+    outcome = await live.run(peer, partial(attempt, live, waited))
+    if not isinstance(outcome, Job):
+        return outcome
+    try:
+        with peer.progress("Compacting the conversation") as report:
+            while isinstance(outcome, Job):
+                waited.append(outcome)
+                _obey_cancellation()
+                await outcome.wait(report, deadline)
+                live = registry[session_id]  # It may have been closed and forgotten meanwhile.
+                outcome = await live.run(peer, partial(attempt, live, waited))
+    except asyncio.CancelledError:
+        live.actor.tell(partial(_abandon, live, peer, waited[-1]))
+        raise
     return outcome
 
 
-async def _wait(live: LiveSession, peer: Peer, job: Job, deadline: float) -> None:
-    """Outside the actor, so that later requests go ahead. The last waiter to be cancelled takes the job along."""
-    with peer.progress("Compacting the conversation") as report:
-        report(job.cause.reason)
-        job.listeners.append(report)
-        try:
-            with anyio.CancelScope(deadline=deadline):
-                await job.ended.wait()
-        except anyio.get_cancelled_exc_class():
-            if job is live.scheduler.running and len(job.listeners) == 1:
-                live.scheduler.void("the request was cancelled")
-                live.announce_usage()
-            raise
-        finally:
-            job.listeners.remove(report)
+def _obey_cancellation() -> None:
+    """One that came during an attempt has had to wait for its end."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
-def _after(failure: Compaction) -> Fallback:
-    return Fallback(f"the model's summary failed: {failure.reason}")
+async def _abandon(live: LiveSession, peer: Peer, job: Job) -> None:
+    live.scheduler.abandon(job, is_shared=live.windows.is_open_elsewhere(peer))
+
+
+def _after(failure: Compaction | None) -> Fallback | None:
+    return Fallback(f"the model's summary failed: {failure.reason}") if failure else None
 
 
 def _stopped(on_failure: OnFailure, setback: Fallback) -> Refusal:

@@ -29,24 +29,25 @@ async def open_session(registry: Registry, peer: Peer, params: OpenParams) -> Op
     live, surroundings = registry[params.session_id or new_session_id()], registry.surroundings
 
     async def command() -> OpenResult:
-        if not live.windows.following:
-            live.environment = peer.environment
+        live.windows.called_by(peer)
+        if live.stored and live.stored.has_failed:
+            await live.unload()  # Its log may have been edited, replaced or removed.
         created = not live.stored and not await surroundings.in_thread(partial(exists, surroundings.home, live.id))
         stored = await (_create(live, params) if created else _join(live, peer, params))
-        live.windows.join(peer)
-        for warning in (*live.warnings, *surroundings.configuration.problems):
-            peer.warn(warning)
+        live.windows.join(peer, opens=True)
+        for problem in surroundings.configuration.problems:
+            peer.warn(problem)
         live.announce_usage()
         session = stored.session
         return OpenResult(session.id, session.revision, created, session.dialect, session.profile.model, live.warnings)
 
-    return await live.actor.ask(command)
+    return await live.ask(command)
 
 
 async def _create(live: LiveSession, params: OpenParams) -> Stored:
     surroundings, now = live.surroundings, time.time()
     created = opening.creation(live.id, params, merged_options({}, params.options or {}))
-    live.settings(created.profile)  # Refuses a bad environment before anything is stored.
+    live.drafting.settings(created.profile)  # Refuses a bad environment before anything is stored.
     session = start(created, now)
     session.revision, session.updated_at = 1, now
     await surroundings.vocabulary.cached()
@@ -59,7 +60,7 @@ async def _join(live: LiveSession, peer: Peer, params: OpenParams) -> Stored:
     stored = await live.load(peer)
     options = merged_options(stored.session.profile.options, params.options or {})
     profile = opening.reopened(stored.session, params, options)
-    live.settings(profile)
+    live.drafting.settings(profile)  # Refuses options that clash, even if nothing would be stored.
     if profile != stored.session.profile:
         await live.commit(stored, lambda draft: opening.configure(draft, profile), profile)
     return stored
@@ -100,11 +101,11 @@ async def close(registry: Registry, peer: Peer, params: SessionParams) -> Empty:
         if not live.stored and not await surroundings.in_thread(partial(exists, surroundings.home, live.id)):
             raise Refusal("unknownSession", f"There is no session {live.id!r}.")
         registry.close(live, peer)
-        if not live.windows.following and live.windows.holder is None:
+        if not (live.windows.following or live.windows.holder):
             await live.unload()
         return Empty()
 
-    return await live.actor.ask(command)
+    return await live.ask(command)
 
 
 async def delete(registry: Registry, _: Peer, params: SessionParams) -> Empty:
@@ -114,7 +115,7 @@ async def delete(registry: Registry, _: Peer, params: SessionParams) -> Empty:
         await live.unload()
         await surroundings.in_thread(partial(delete_unopened, surroundings.home, live.id))
         live.announce("delete")
-        live.forget()
+        live.start_afresh()
         return Empty()
 
-    return await live.actor.ask(command)
+    return await live.ask(command)

@@ -33,7 +33,7 @@ async def status(registry: Registry, peer: Peer, params: SessionParams) -> Statu
             pins=draft.history.pins,
             options={field.encode_name: getattr(options, field.name) for field in msgspec.structs.fields(options)},
             turn_held=live.windows.holder is not None,
-            compacting=job.record() if job else None,
+            compacting=job.record(stored.session) if job else None,
         )
 
     return await live.run(peer, command)

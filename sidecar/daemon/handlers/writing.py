@@ -24,7 +24,7 @@ async def append(registry: Registry, peer: Peer, params: AppendParams) -> Append
         if not only_steers and params.idempotency_key not in stored.session.receipts:
             live.windows.require_turn(peer)
         result = await live.commit(stored, lambda draft: appending.append(draft, params))
-        live.scheduler.consider_prefire(stored)
+        live.consider_prefire(stored)
         return result
 
     return await live.run(peer, command)
@@ -60,7 +60,7 @@ async def drop(registry: Registry, peer: Peer, params: DropParams) -> RevisionRe
     async def command(stored: Stored) -> RevisionResult:
         live.windows.require_turn(peer)
         await live.commit(stored, lambda draft: curating.drop(draft, _originals(stored, params.item_ids)))
-        await live.refresh_segments(stored)
+        await stored.refresh_segments()
         return RevisionResult(stored.session.revision)
 
     return await live.run(peer, command)
