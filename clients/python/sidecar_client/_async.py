@@ -13,8 +13,9 @@ import anyio
 from anyio.from_thread import BlockingPortal
 
 import sidecar_protocol as wire
-from sidecar_client._base import ClientMethods, log
+from sidecar_client._base import ClientMethods
 from sidecar_client._connection import Id
+from sidecar_client._errors import log
 from sidecar_client._flavors import Awaiting
 from sidecar_client._program import Command
 from sidecar_client._session import SessionMethods

@@ -1,6 +1,5 @@
 """What the blocking and the async client share: the handshake, requests, and who is told what."""
 
-import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -15,15 +14,13 @@ from msgspec.structs import replace
 import sidecar_protocol as wire
 from sidecar_client import _program
 from sidecar_client._connection import Connection, Id, Incoming
-from sidecar_client._errors import ConnectionLost, TimedOut
+from sidecar_client._errors import ConnectionLost, TimedOut, log
 from sidecar_client._flavors import iteration, operation
 from sidecar_client._session import SessionMethods
 
 Result = TypeVar("Result")
 AnySession = TypeVar("AnySession", bound=SessionMethods)
 Unsubscribe = Callable[[], None]
-
-log = logging.getLogger("sidecar_client")
 
 # `sidecar connect` itself gives a daemon 60 s to start.
 _START_TIMEOUT_S = 90

@@ -1,8 +1,11 @@
-"""Everything that the client raises, apart from what a caller's own function raised."""
+"""What the client raises, and the logger for what it cannot raise."""
 
+import logging
 from typing import ClassVar
 
 from sidecar_protocol.errors import ErrorData, Reason
+
+log = logging.getLogger("sidecar_client")
 
 
 class SidecarError(Exception):

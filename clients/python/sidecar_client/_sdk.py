@@ -3,9 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
-import msgspec
-
-from sidecar_client._json import encode
+from sidecar_client._json import plain
 from sidecar_protocol.common import DialectName
 from sidecar_protocol.context import CompleteParams, CompleteResult, ProviderError
 
@@ -94,7 +92,7 @@ def _summary_arguments(params: CompleteParams) -> dict[str, Any]:
 
 
 def _result(dialect: DialectName, sdk_reply: object) -> CompleteResult:
-    reply = msgspec.json.decode(encode(sdk_reply))
+    reply = plain(sdk_reply)
     if dialect == "openai-chat":
         message, ending = reply["choices"][0]["message"], reply["choices"][0].get("finish_reason")
         text = message.get("content") or ""

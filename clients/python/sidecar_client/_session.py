@@ -4,14 +4,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from copy import copy
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
-import msgspec
 from msgspec import UNSET, Raw, UnsetType
 from msgspec.structs import replace
 
 import sidecar_protocol as wire
 from sidecar_client import _sdk
+from sidecar_client._errors import SidecarError, log
 from sidecar_client._flavors import iteration, operation
-from sidecar_client._json import encode, raw
+from sidecar_client._json import plain, raw
 
 Result = TypeVar("Result")
 Ask = Callable[[str, wire.Wire, float | None], Awaitable[wire.Wire]]
@@ -99,8 +99,7 @@ class SessionMethods:
     ) -> wire.ReportResult:
         """Give the provider's usage object, or its error, which may be the SDK's exception."""
         error = _sdk.provider_error(error) if isinstance(error, BaseException) else error
-        params = wire.ReportParams(self.id, msgspec.json.decode(encode(usage)), error, revision)
-        return await self._call("context/report", params, wire.ReportResult)
+        return await self._report(usage, error, revision)
 
     @operation
     async def compact(
@@ -252,14 +251,26 @@ class SessionMethods:
             try:
                 reply = await call(arguments | _sdk.request_arguments(dialect, request.messages, request.system))
             except Exception as error:
-                report = wire.ReportParams(self.id, error=_sdk.provider_error(error), revision=request.revision)
-                if (await self._call("context/report", report, wire.ReportResult)).retry:
+                if await self._says_retry(request, error=_sdk.provider_error(error)):
                     continue
                 raise
             if usage := _sdk.usage_of(reply):
-                report = wire.ReportParams(self.id, msgspec.json.decode(encode(usage)), revision=request.revision)
-                await self._call("context/report", report, wire.ReportResult)
+                await self._says_retry(request, usage=usage)
             return reply
+
+    async def _says_retry(
+        self, request: wire.PrepareResult, *, usage: object = None, error: wire.ProviderError | None = None
+    ) -> bool:
+        """A report that fails must not cost the host the provider's reply, or hide its error."""
+        try:
+            return (await self._report(usage, error, request.revision)).retry
+        except SidecarError as failure:
+            log.warning("The model call was not reported: %s", failure)
+            return False
+
+    async def _report(self, usage: object, error: wire.ProviderError | None, revision: int | None) -> wire.ReportResult:
+        params = wire.ReportParams(self.id, plain(usage), error, revision)
+        return await self._call("context/report", params, wire.ReportResult)
 
     async def _dialect_and_model(self) -> tuple[wire.DialectName, wire.Model]:
         if self.opened is None:

@@ -8,8 +8,9 @@ from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 import sidecar_protocol as wire
-from sidecar_client._base import ClientMethods, log, result_type
+from sidecar_client._base import ClientMethods, result_type
 from sidecar_client._connection import Id, spawn
+from sidecar_client._errors import log
 from sidecar_client._flavors import Blocking, finish
 from sidecar_client._program import Command
 from sidecar_client._session import SessionMethods
