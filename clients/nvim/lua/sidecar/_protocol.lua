@@ -87,6 +87,31 @@
 ---@field size? integer
 ---@field choices? sidecar.Choice[]
 
+--- Names an item, which need not be on the current branch.
+---@class sidecar.ExplainParams
+---@field sessionId? string
+---@field itemId integer
+
+--- Where an item is now. `steps` are those on the current branch that touched it, oldest first.
+---
+--- `excerpt` is of the original, and `shown` of what the request holds in its place. `summary` is the active one that
+--- covers it. `rewoundAt` is the revision at which it left the branch.
+---@class sidecar.ExplainResult
+---@field itemId integer
+---@field place "dropped"|"request"|"rewound"|"shortened"|"summary"
+---@field kinds string[]
+---@field turn integer
+---@field time number
+---@field revision integer
+---@field tokens integer
+---@field tokensNow integer
+---@field pinned boolean
+---@field excerpt string
+---@field steps sidecar.Reduction[]
+---@field shown? string
+---@field summary? sidecar.Summary
+---@field rewoundAt? integer
+
 --- A statement and the items that support it.
 ---@class sidecar.Fact
 ---@field text string
@@ -242,6 +267,23 @@
 ---@field count integer
 ---@field forks string[]
 
+--- One logged reduction. `before` and `after` are the request's tokens; `lastItem` was the newest item then.
+---
+--- A compaction has a `trigger` and a `summary`, and `merged` if it also merged the earlier summaries.
+---@class sidecar.Reduction
+---@field revision integer
+---@field time number
+---@field lastItem integer
+---@field strategy string
+---@field reason string
+---@field before integer
+---@field after integer
+---@field sourceIds [integer, integer][]
+---@field trigger? "automatic"|"backlog"|"event"|"manual"|"model_switch"|"overflow"
+---@field summary? sidecar.Summary
+---@field merged? sidecar.Summary
+---@field segment? integer
+
 --- Exactly one of `usage` and `error`. `revision` names the prepare that it answers.
 ---@class sidecar.ReportParams
 ---@field sessionId? string
@@ -271,6 +313,14 @@
 ---@class sidecar.Rewrite
 ---@field reason string
 ---@field fromItem integer
+
+--- The request at one moment: its tokens by kind, as in `session/status`, and the budget.
+---@class sidecar.Sample
+---@field revision integer
+---@field time number
+---@field lastItem integer
+---@field size integer
+---@field byKind table<string, integer>
 
 --- `query` is plain text, with no operators.
 ---@class sidecar.SearchParams
@@ -368,6 +418,17 @@
 ---@field knownFacts? sidecar.Fact[]
 ---@field openQuestions? sidecar.Fact[]
 ---@field evidenceIds? sidecar.Fact[]
+
+--- Names a session, and a page of its timeline.
+---@class sidecar.TimelineParams
+---@field sessionId? string
+---@field cursor? string
+
+--- The current branch, oldest first: every step, and samples around the steps and evenly between them.
+---@class sidecar.TimelineResult
+---@field samples sidecar.Sample[]
+---@field steps sidecar.Reduction[]
+---@field nextCursor? string
 
 --- `force` takes or ends the lease of another connection.
 ---@class sidecar.TurnParams

@@ -95,7 +95,7 @@ function M.start(cmd, dispatchers, hooks)
   process = vim.system(cmd, {
     stdin = true,
     stdout = function(_, chunk)
-      return chunk and read(chunk)
+      read(chunk or "")
     end,
     stderr = function(_, chunk)
       stderr = (stderr .. (chunk or "")):sub(-KEPT_STDERR_BYTES)

@@ -1,5 +1,6 @@
 --- A handle on one session. Each method is one request, with `sessionId` filled in.
 local async = require("sidecar._async")
+local events = require("sidecar._events")
 local text = require("sidecar._text")
 
 --- With a callback, a method returns a function that cancels it. Without, it returns its result or `nil, err`.
@@ -34,7 +35,7 @@ end
 
 --- Sends a request that may end in `needsUserDecision`, and carries out what the user decides.
 ---@param session sidecar.Session
----@param method "context/prepare"|"context/compact"
+---@param method string
 ---@param params table
 ---@param done sidecar.Callback
 ---@return function cancel
@@ -70,20 +71,36 @@ local function with_decision(session, method, params, done)
   end
 end
 
+---@param session sidecar.Session
+---@param method string
+---@param params table
+---@param done sidecar.Callback
+---@return function cancel
+local function redact(session, method, params, done)
+  return session:request(method, params, function(err, result)
+    if result then
+      -- The daemon's notification does not repeat the secret, and a host with a copy of the messages needs it.
+      events.emit("Redacted", { sessionId = session.id, text = params.text })
+    end
+    done(err, result)
+  end)
+end
+
 for name, method in pairs(require("sidecar._protocol")) do
   Session[name] = function(self, params, callback)
     if type(params) == "function" then
       params, callback = nil, params
     end
+    local send = name == "redact" and redact or Session.request
     -- While a call blocks, Neovim reads no keys, so nobody could answer a picker.
     if (name == "prepare" or name == "compact") and (callback or async.in_task()) then
-      return async.call(function(done)
-        return with_decision(self, method, params or {}, done)
-      end, callback)
+      send = with_decision
     elseif name == "close" then
       require("sidecar._sessions").forget(self.id)
     end
-    return self:request(method, params, callback)
+    return async.call(function(done)
+      return send(self, method, params or {}, done)
+    end, callback)
   end
 end
 

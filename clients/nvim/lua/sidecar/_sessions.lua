@@ -1,6 +1,7 @@
 --- The sessions that this editor follows, kept current from notifications, which become `User` events.
 local Connection = require("sidecar._connection")
 local Session = require("sidecar._session")
+local events = require("sidecar._events")
 local text = require("sidecar._text")
 
 local M = {}
@@ -12,19 +13,12 @@ M.followed = {}
 ---@type sidecar.Session?
 M.current = nil
 
----@param name string
----@param data table
-local function emit(name, data)
-  vim.api.nvim_exec_autocmds("User", { pattern = "Sidecar" .. name, data = data, modeline = false })
-  vim.cmd.redrawstatus({ bang = true })
-end
-
 ---@param session sidecar.Session?
 function M.focus(session)
   if session ~= M.current then
     M.current = session
     require("sidecar._statusline").install()
-    emit("Session", { sessionId = session and session.id })
+    events.emit("Session", { sessionId = session and session.id })
   end
 end
 
@@ -41,7 +35,7 @@ local function on_usage(notice)
   local session = M.followed[notice.sessionId]
   if session then
     session.usage = notice
-    emit("Usage", notice)
+    events.emit("Usage", notice)
   end
   if notice.warning then
     text.notify(notice.warning, "WARN")
@@ -56,7 +50,7 @@ local function on_changed(notice)
   elseif notice.kind == "configure" and session then
     M.read_status(session)
   end
-  emit("Changed", notice)
+  events.emit("Changed", notice)
 end
 
 --- Notifications tell only of changes, so whoever joins or comes back has to ask.
@@ -72,7 +66,9 @@ function M.read_status(session, done)
         compacting = status.compacting and status.compacting.status,
       }))
     end
-    return done and done()
+    if done then
+      done()
+    end
   end)
 end
 
@@ -106,7 +102,7 @@ local function connect(name, complete)
       ["session/usage"] = on_usage,
       ["session/changed"] = on_changed,
       ["session/compaction"] = function(record)
-        emit("Compaction", record)
+        events.emit("Compaction", record)
       end,
     },
     has_sessions = function()
@@ -116,7 +112,7 @@ local function connect(name, complete)
       if state == "connected" then
         vim.iter(sessions()):each(rejoin)
       end
-      emit("Connection", { state = state })
+      events.emit("Connection", { state = state })
     end,
   })
   return connection

@@ -65,6 +65,23 @@ local function take_over_context_management()
   end
 end
 
+--- In the chat's own messages, or its next request would bring the secret back.
+---@param messages table[]
+---@param secret string
+local function redact(messages, secret)
+  local function replace(holder, field, text)
+    if holder and type(holder[field]) == "string" then
+      holder[field] = table.concat(vim.split(holder[field], text, { plain = true }), "[redacted]")
+    end
+  end
+  for _, message in ipairs(messages) do
+    replace(message, "content", secret)
+    for _, call in ipairs(message.tools and message.tools.calls or {}) do
+      replace(call["function"], "arguments", vim.json.encode(secret):sub(2, -2))
+    end
+  end
+end
+
 ---@param options sidecar.codecompanion.Options
 function M.setup(options)
   for _, name in ipairs(RECALL_TOOLS) do
@@ -73,34 +90,32 @@ function M.setup(options)
   take_over_context_management()
 
   local group = vim.api.nvim_create_augroup("sidecar.codecompanion", {})
-  local function on(event, callback)
-    vim.api.nvim_create_autocmd("User", {
-      group = group,
-      pattern = "CodeCompanionChat" .. event,
-      callback = function(fired)
-        callback(fired.data.bufnr)
-      end,
-    })
+  local function on(pattern, callback)
+    vim.api.nvim_create_autocmd("User", { group = group, pattern = pattern, callback = callback })
   end
-  on("Created", function(buffer)
-    chats[buffer] = Chat.new(options)
+  on("CodeCompanionChatCreated", function(event)
+    local managed = Chat.new(options)
+    chats[event.data.bufnr] = managed
     -- On every submit, since the user may change the adapter at any time.
-    codecompanion.buf_get_chat(buffer):add_callback("on_submitted", function(chat)
-      chats[buffer].is_managed = false
+    codecompanion.buf_get_chat(event.data.bufnr):add_callback("on_submitted", function(chat)
+      managed.is_managed = false
       if chat.adapter.type == "http" then
         chat.adapter.opts.request = chat.adapter.opts.request or request
       end
     end)
   end)
-  on("Cleared", function(buffer)
+  on({ "CodeCompanionChatCleared", "CodeCompanionChatClosed" }, function(event)
+    local buffer = event.data.bufnr
     if chats[buffer] then
       chats[buffer]:close()
+      chats[buffer] = event.match == "CodeCompanionChatCleared" and chats[buffer] or nil
     end
   end)
-  on("Closed", function(buffer)
-    if chats[buffer] then
-      chats[buffer]:close()
-      chats[buffer] = nil
+  on("SidecarRedacted", function(event)
+    for buffer, chat in pairs(chats) do
+      if chat.session and chat.session.id == event.data.sessionId then
+        redact(codecompanion.buf_get_chat(buffer).messages, event.data.text)
+      end
     end
   end)
 end

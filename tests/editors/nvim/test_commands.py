@@ -1,0 +1,154 @@
+"""The commands that change a session."""
+
+import json
+
+import pytest
+
+from tests.editors.nvim.rig import SUMMARY
+
+pytestmark = pytest.mark.editor
+
+SECRET = "hunter2-%s-秘密"
+
+
+def pins(agent):
+    return [(pin.get("itemId"), pin["text"]) for pin in agent.call("session/status")["pins"]]
+
+
+def test_compact_passes_its_instructions_as_typed(following, agent):
+    following.command("Sidecar compact keep  the | %paths <cword>")
+    assert ":Sidecar segment 1" in following.notice("Compacted from")
+    assert "keep  the | %paths <cword>" in json.dumps(agent.asked)
+
+
+def test_compact_says_when_there_is_nothing_to_gain(nvim, agent):
+    agent.open()
+    nvim.command("Sidecar compact")
+    nvim.choose("demo")
+    nvim.notice("Not compacted: ")
+
+
+def test_text_a_selection_and_an_item_are_pinned_and_unpinned(following, agent):
+    following.command("Sidecar pin Never touch main")
+    following.command("Sidecar transcript 3 4")
+    following.shows("Question 2")
+    following.lua("vim.fn.search('this part'); vim.cmd('normal! v2e\\27')")
+    following.command("'<,'>Sidecar pin")
+    following.command("Sidecar pin")
+    following.notice("Pinned item 3")
+    assert pins(agent) == [(None, "Never touch main"), (None, "this part"), (3, "Question 2: is this part right?")]
+    following.command("Sidecar unpin this part")
+    following.command("Sidecar unpin")
+    following.choose("Item 3")
+    following.wait("#sidecar.current():status().pins == 1")
+    assert pins(agent) == [(None, "Never touch main")]
+
+
+def test_rewind_picks_a_turn_and_can_be_undone(following, agent):
+    following.command("Sidecar transcript")
+    following.command("Sidecar rewind")
+    assert following.choose("Turn 3 · Question 3")[0].startswith("Turn 8")
+    following.notice("Rewound")
+    assert len(agent.texts()) == 4
+    following.shows("# Items 1-4\n")
+    following.command("Sidecar rewind undo")
+    following.shows("Question 8")
+
+
+def test_rewind_is_refused_if_a_message_came_while_the_picker_was_open(following, agent):
+    following.command("Sidecar rewind")
+    following.wait("asked ~= nil")
+    agent.talk(1)
+    following.choose("Turn 3")
+    assert "Rewound" not in following.wait("notices[1]")
+    assert len(agent.texts()) == 18
+
+
+def test_fork_follows_the_copy(following, agent):
+    following.command("Sidecar fork 3")
+    following.notice("Forked demo")
+    assert agent.texts(sessionId=following.lua("return sidecar.current().id")) == agent.texts()[:4]
+
+
+def test_redact_clears_the_store_and_every_buffer(following, agent, home):
+    agent.say(f"My key is {SECRET}.")
+    fork = agent.call("session/fork")["sessionId"]
+    for document in ("transcript 17", "preview"):  # The first stays behind, hidden.
+        following.command(f"Sidecar {document}")
+        following.shows(SECRET)
+    following.lua("local secret = ...; vim.fn.inputsecret = function() return secret end", SECRET)
+    following.command("Sidecar redact")
+    following.choose("Cancel")
+    assert SECRET in agent.texts()[16]
+    following.command("Sidecar redact")
+    following.choose("Redact")
+    assert fork in following.notice("Redacted 1 occurrence.")
+    following.shows("My key is [redacted].")
+    assert SECRET.encode() not in (home / "sessions/demo/updates.jsonl").read_bytes()
+    buffers = following.lua("""
+        return vim.tbl_map(function(buffer) return vim.fn.getbufline(buffer, 1, "$") end, vim.api.nvim_list_bufs())
+    """)
+    assert "hunter2" not in str(buffers)
+    assert following.lua("return #vim.fn.undotree().entries") == 0
+
+
+def test_a_secret_typed_on_the_command_line_is_forgotten(following):
+    following.lua("vim.api.nvim_feedkeys(':Sidecar redact hunter2\\r', 'tx', false)")
+    following.notice("takes no secret")
+    assert "hunter2" not in following.lua("return vim.fn.execute('history')")
+
+
+@pytest.mark.parametrize(("choice", "summarizer"), [("without a model", "extractive"), ("again", "client")])
+def test_the_user_decides_after_a_failed_summary(following, agent, choice, summarizer):
+    agent.open(options={"onFailure": "ask"})
+    agent.summary = ""
+    following.command("Sidecar compact")
+    assert "Nothing is lost" in following.wait("asked and asked.prompt")
+    agent.summary = SUMMARY
+    following.choose(choice)
+    following.notice("Compacted from")
+    assert agent.call("session/status")["summaries"][0]["summarizer"].startswith(summarizer)
+
+
+def test_a_decision_lets_an_agents_request_go_on_and_declining_does_not(following, agent):
+    agent.open(options={"onFailure": "ask"})
+    agent.summary = ""
+    agent.talk(30)
+    agent.call("session/append", messages=[{"role": "user", "content": "Go on."}])
+    assert following.lua("return select(2, sidecar.current():prepare()).reason") == "needsUserDecision"
+    prepare = "outcome = nil; sidecar.current():prepare(function(err, request) outcome = err or request.usage end)"
+    following.lua(prepare)
+    following.choose(None)
+    assert following.wait("outcome")["reason"] == "needsUserDecision"
+    following.lua(prepare)
+    following.choose("without a model")
+    assert following.wait("outcome")["used"] < 8000
+
+
+def test_a_mistake_gets_one_plain_message(following):
+    messages = {
+        "frobnicate": 'no subcommand "frobnicate"',
+        "rewind soon": '"soon" is not a number',
+        "rewind undo": "no rewind to undo",
+        "open nowhere": "no session 'nowhere'",
+        "search zebra": "Nothing matches",
+        "segment": "Nothing has been compacted",
+        "unpin": "Nothing is pinned",
+    }
+    for line, message in messages.items():
+        following.command(f"Sidecar {line}")
+        following.notice(message)
+    assert following.lua("return #notices") == len(messages)
+
+
+def test_completion(following, agent):
+    agent.call("context/compact")
+    expected = {
+        "Sidecar re": ["redact", "rewind"],
+        "vertical Sidecar p": ["pin", "preview"],
+        "Sidecar open d": ["demo"],
+        "Sidecar segment ": ["1"],
+        "Sidecar rewind ": ["undo"],
+        "Sidecar search ": [],
+    }
+    assert {line: following.lua("return vim.fn.getcompletion(..., 'cmdline')", line) for line in expected} == expected

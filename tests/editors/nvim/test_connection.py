@@ -1,0 +1,88 @@
+"""A daemon that dies, and a program that is missing or broken."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.editors.nvim.rig import Agent, open_own_session
+from tests.support.places import SIDECAR
+
+pytestmark = pytest.mark.editor
+
+APPEND = """
+    for _, text in ipairs({ ... }) do
+      session:append({ messages = { { role = "user", content = text } } }, function(err, result)
+        _G[text] = err and err.reason or result.itemIds[1]
+      end)
+    end
+"""
+TEXTS = "return vim.tbl_map(function(message) return message.content end, session:read().messages)"
+
+
+def signal_daemon(home, number):
+    os.kill(json.loads((home / "run/daemon.json").read_text())["pid"], number)
+
+
+def test_a_message_that_was_stored_but_not_acknowledged_is_not_doubled(nvim, home):
+    relay = [sys.executable, str(Path(__file__).with_name("lose_reply.py")), str(home / "lost"), SIDECAR, "connect"]
+    nvim.lua("sidecar.setup({ cmd = ... })", relay)
+    open_own_session(nvim)
+    nvim.lua(APPEND, "first")
+    nvim.wait("vim.uv.fs_stat(...) ~= nil", str(home / "lost"))
+    assert nvim.lua("return first") is None
+    signal_daemon(home, signal.SIGKILL)
+    nvim.lua(APPEND, "second")
+    assert nvim.wait("second and { first, second }") == [1, 2]
+    assert nvim.lua(TEXTS) == ["first", "second"]
+
+
+def test_unanswered_messages_arrive_in_order_and_a_rewind_is_not_repeated(nvim, home):
+    open_own_session(nvim)
+    signal_daemon(home, signal.SIGSTOP)
+    nvim.lua(APPEND, "a", "b")
+    nvim.lua("session:rewind({ toTurn = 1 }, function(err) failure = err end)")
+    nvim.lua(APPEND, "c")
+    signal_daemon(home, signal.SIGKILL)
+    assert nvim.wait("c and { a, b, c, failure.reason }") == [1, 2, 3, "connectionLost"]
+    assert nvim.lua(TEXTS) == ["a", "b", "c"]
+
+
+def test_a_window_that_only_follows_comes_back_by_itself(nvim, home):
+    open_own_session(nvim)
+    nvim.command("Sidecar transcript")
+    nvim.shows("no such items")
+    signal_daemon(home, signal.SIGKILL)
+    nvim.status_line("reconnecting…")
+    nvim.wait("containing(events, 'SidecarChanged reconnect')")
+    with Agent(home) as agent:
+        agent.talk(1)
+    nvim.shows("Question 1")
+    assert "reconnecting" not in nvim.status_line("3%")
+    assert nvim.lua("return notices") == []
+
+
+def test_a_missing_program_says_how_to_install_it_and_is_tried_again(nvim):
+    path = nvim.lua("local path = vim.env.PATH; vim.env.PATH = ''; return path")
+    nvim.command("Sidecar open")
+    assert "pipx install" in nvim.notice("`sidecar` was not found")
+    nvim.command("checkhealth sidecar")
+    nvim.shows("ERROR `sidecar` was not found")
+    nvim.lua("vim.env.PATH = ...", path)
+    nvim.command("Sidecar open")
+    nvim.notice("There are no sessions yet")
+
+
+def test_a_program_that_keeps_failing_is_given_up_with_its_own_words(nvim):
+    nvim.lua("sidecar.setup({ cmd = { 'sh', '-c', 'echo The disk is $((1 + 1)) full. >&2; exit 3' } })")
+    failure = nvim.lua("return select(2, sidecar.request('session/list'))")
+    assert failure["reason"] == "unavailable" and failure["message"].endswith("status 3. The disk is 2 full.")
+
+
+def test_checkhealth_reports_the_daemon_and_the_sessions(following):
+    following.command("checkhealth sidecar")
+    report = following.shows("Following demo: ")
+    assert "OK The daemon answers, version 0" in report and "ERROR" not in report

@@ -1,0 +1,101 @@
+"""Segments, transcript ranges, search, and what the model sees."""
+
+import pytest
+
+from tests.editors.nvim.rig import MODEL, SUMMARY
+
+pytestmark = pytest.mark.editor
+
+MODELINE = "vim: set shiftwidth=13 :"
+
+
+def test_a_segment_opens_read_only_beside_the_users_file(following, agent):
+    agent.call("context/compact")
+    following.command("edit notes.txt")
+    following.command("vertical Sidecar segment")
+    following.choose("Segment 1 · turns 1-")
+    assert SUMMARY in following.shows("## Item 1 · user")
+    assert following.lua("return vim.fn.winlayout()[1]") == "row"
+    assert following.lua("return vim.fn.bufname()") == "sidecar://session/demo/segment/1.md"
+    assert "E21" in following.lua("return select(2, pcall(vim.cmd, 'normal! dd'))")
+
+
+def test_a_range_opens_by_command_and_by_address(following):
+    following.command("Sidecar transcript 3 5")
+    shown = following.shows("## Item 5")
+    assert "Question 2" in shown and "Question 1" not in shown and "## Item 6" not in shown
+    following.command("edit sidecar://session/demo/items/7-7.md")
+    following.shows("Question 4")
+    following.command("edit sidecar://session/demo/nonsense")
+    following.shows("This document cannot be shown. A document's URI is")
+
+
+def test_the_transcript_scrolls_with_new_messages_unless_the_reader_has_moved(following, agent):
+    following.command("Sidecar transcript")
+    following.shows("Question 8")
+    agent.talk(1)
+    following.shows("Question 9")
+    assert following.lua("return vim.fn.line('$') - vim.fn.line('.')") == 0
+    following.lua("vim.fn.search('Question 7')")
+    for number in range(95):  # The oldest eight items leave the document.
+        agent.say(f"Short {number}")
+    assert "Question 4" not in following.shows("Short 94")
+    assert following.lua("return vim.fn.getline('.')").startswith("Question 7")
+
+
+def test_the_transcript_ends_with_the_newest_item_however_big_the_others(nvim, agent):
+    agent.open(model=MODEL | {"contextWindow": 1_000_000})
+    for _ in range(3):
+        agent.say("Read this.", "a line of output\n" * 12_000)
+    agent.say("The last word")
+    nvim.command("Sidecar open demo")
+    nvim.status_line("Fix the importer")
+    nvim.command("Sidecar transcript")
+    nvim.shows("The last word")
+
+
+@pytest.mark.parametrize(
+    ("query", "at_cursor"),
+    [("inc-42", "INC-42 "), ("连接", "连接失败"), (r"a\b.*[c]", r"a\b.*[c]"), ("user 失败", "user saw")],
+)
+def test_search_jumps_to_the_hit(following, agent, query, at_cursor):
+    agent.say("First line.\nThe user saw INC-42 in a\\b.*[c]: 数据库连接失败")
+    agent.talk(3)
+    agent.call("context/compact")
+    following.command(f"Sidecar search {query}")
+    following.choose("Item 17 · user · turn 9")
+    following.wait("vim.startswith(vim.fn.getline('.'):sub(vim.fn.col('.')), ...)", at_cursor)
+
+
+def test_the_preview_shows_what_the_model_sees_and_keeps_up(following, agent):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 100_000}}
+    following.command("Sidecar preview")
+    following.shows('  - role: "user"\n    content: "Question 1: is this part right?"')
+    agent.call("context/compact")
+    following.shows(SUMMARY)
+    agent.say([{"type": "text", "text": "two\nlines"}, image])
+    assert "text: |\n          two\n          lines" in following.shows("# of 100022 bytes")
+
+
+def test_stored_text_is_never_a_modeline(following, agent):
+    following.lua("vim.o.modeline, vim.o.modelines = true, 1000")
+    following.lua("vim.fn.writefile({ ... }, 'control.txt'); vim.cmd.edit('control.txt')", MODELINE)
+    assert following.lua("return vim.bo.shiftwidth") == 13
+    following.command("set shiftwidth=8")
+    agent.say("Look.", f"the end\n{MODELINE}")
+    for document in ("transcript", "preview"):
+        following.command(f"Sidecar {document}")
+        following.shows(MODELINE)
+        following.command("doautocmd BufEnter")  # This is when Vim reads modelines again.
+        assert following.lua("return vim.bo.shiftwidth") != 13
+
+
+def test_a_full_segment_opens_without_holding_up_the_editor(nvim, agent):
+    agent.open(model=MODEL | {"contextWindow": 1_000_000}, options={"summarizer": "extractive", "tailPercent": 0})
+    for number in range(300):
+        agent.say(f"Step {number}", "some *output* with `marks` and [links](x)\n" * 50)
+    agent.call("context/compact")
+    nvim.lua("assert(sidecar.open({ sessionId = 'demo' }))")
+    # The command is back before the text has come, so the editor never waits for the daemon.
+    assert nvim.lua("vim.cmd('Sidecar segment 1'); return vim.fn.line('$')") == 1
+    assert 500_000 < len(nvim.shows("## Item 400 ").encode()) <= 512 * 1024
