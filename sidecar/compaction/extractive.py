@@ -27,6 +27,8 @@ _REASONING = re.compile(
     r"|因為|因为|原因|問題|问题|發現|发现|決定|决定|完成",
     re.IGNORECASE,
 )
+_LAYOUT = re.compile(r"^[ \t]{0,8}(?:\|.*|#{1,6} |-{3,}$)|\*\*", re.MULTILINE)
+_VERDICT = re.compile(r"\b(?:pass(?:ed|ing)?|ok|succe\w+|fail\w*|errors?|warnings?|files? changed)\b", re.IGNORECASE)
 _FIRST_STEPS = 4
 _MOST_FACTS = 24
 _LATEST, _OPENING, _ANSWER, _REQUEST, _FINDING, _ACTION, _ASIDE = range(6, -1, -1)
@@ -37,13 +39,15 @@ def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> Written
     for exchange in rounds.exchanges(entries, draft.spans):
         exchanges.setdefault(exchange.asker.id, []).append(exchange)
     said = [entry.id for entry in entries if entry.text_of("assistant").strip()]
+    # The task stays in the request across compactions, and an earlier summary has its line already.
+    told = max((last for summary in draft.history.summaries for _, last in summary.source_ids[-1:]), default=0)
     lines: list[Line] = []
     for index, entry in enumerate(entries):
         ends_turn = not entry.calls and (index + 1 == len(entries) or entries[index + 1].kind == "user")
-        if entry.id > 0:
+        if entry.id > (told if entry.kind == "user" else 0):
             lines += _said(entry, ends_turn, entry.id in said[-1:])
             lines += _done(draft, exchanges.get(entry.id, ()))
-    return _with_provenance(select(_ranked(lines), allowance, draft.rules.count))
+    return _with_provenance(select(_ranked(lines), allowance, draft.rules.count).lines)
 
 
 def merge(summaries: Sequence[Summary], allowance: int, count: Counter) -> Written:
@@ -71,7 +75,7 @@ def thinned(text: str, allowance: int, count: Counter) -> str:
             else:
                 rank = _FINDING if _REASONING.search(piece) else _ACTION
             lines.append(Line(clip(piece, 320), rank))
-    return "\n".join(select(_ranked(lines), allowance, count))
+    return "\n".join(select(_ranked(lines), allowance, count).lines)
 
 
 def without_items(text: str, ids: Collection[int]) -> str:
@@ -107,7 +111,7 @@ def _ranked(lines: list[Line]) -> list[Line]:
 
 def _said(entry: Entry, ends_turn: bool, is_latest: bool) -> Iterator[Line]:
     if words := injected.user_words(entry):
-        yield Line(f"[{entry.id}] User: {clip(words, 140)}", _REQUEST)
+        yield Line(f"[{entry.id}] User: {clip(words, 100)}", _REQUEST)
     elif entry.synthetic == injected.SUMMARY:
         yield Line(f"[{entry.id}] An earlier summary: {clip(entry.text_of('user'), 1200)}", _ANSWER)
     elif entry.form == "notice" or entry.synthetic in (injected.TASK_NOTICE, injected.INTERRUPTION):
@@ -124,8 +128,8 @@ def _said(entry: Entry, ends_turn: bool, is_latest: bool) -> Iterator[Line]:
 
 
 def _gist(text: str, most: int) -> str:
-    """The opening, then the sentences that give a reason, a result or a question. Code blocks are left out."""
-    prose = sentences(" ".join(text[:8000].split("```")[::2]))
+    """The opening, then the sentences that give a reason, a result or a question. Code and tables are left out."""
+    prose = sentences(_LAYOUT.sub("", "\n".join(text[:8000].split("```")[::2])))
     if sum(map(len, prose)) > most:
         prose[1:] = [
             each
@@ -153,11 +157,27 @@ def _done(draft: Draft, exchanges: Sequence[Exchange]) -> Iterator[Line]:
             step, rank = f"{step} → {evidence}", max(rank, _ACTION)
         elif kind == "edit":
             rank = max(rank, _ACTION)
+        elif kind == "run" and (verdict := _verdict(result.text)):
+            step, rank = f"{step} → {verdict}", max(rank, _ACTION)
+        elif kind == "other" and _is_prose(result.text):
+            step, rank = f"{step} → {_gist(result.text, 200)}", max(rank, _ACTION)
         steps[step] += 1
     if steps:
         listed = "; ".join(step if times == 1 else f"{step} (×{times})" for step, times in steps.items())
-        yield Line(f"[{exchanges[0].asker.id}] Called {clip(listed, 300)}", rank)
+        yield Line(f"[{exchanges[0].asker.id}] Called {clip(listed, 400)}", rank)
 
 
 def _evidence_line(text: str) -> str:
     return next((clip(line, 100) for line in text[:1000].splitlines() if _EVIDENCE.search(line)), "")
+
+
+def _verdict(output: str) -> str:
+    """Test runners, compilers and git end on a short line that says how it went."""
+    last = output[-400:].strip().rpartition("\n")[2]
+    return clip(last, 80) if len(last) <= 120 and _VERDICT.search(last) else ""
+
+
+def _is_prose(text: str) -> bool:
+    """A sub-agent's report or a fetched page, as against a listing."""
+    opening = text[:600]
+    return len(opening) > 200 and sum(each.isalpha() or each in " ,." for each in opening) > 0.9 * len(opening)

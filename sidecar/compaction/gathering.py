@@ -18,7 +18,9 @@ from sidecar.pruning.excerpts import clip, excerpt
 from sidecar_protocol.options import ToolKind
 
 _MOST_WORDS, _MOST_FILES, _MOST_COMMANDS, _MOST_EDITS, _MOST_PLAN_LINES = 120, 200, 80, 60, 40
-_NAME_HALF_LIFE = 150  # Items: about one window's worth of work.
+# Characters. A shorter line of code is a bracket or boilerplate, and a longer one is data.
+_TELLING_LINE, _LONGEST_LINE = 30, 400
+_NAME_HALF_LIFE = 200  # Items: a window or two of work.
 _SEEN_WEIGHT = 0.2  # A name that only a tool printed, against 1 for a name that the user or the agent wrote.
 
 
@@ -40,9 +42,7 @@ def gather(draft: Draft, leaving: Sequence[Entry]) -> Ledger:
                 earlier = files.pop(path, None)
                 files[path] = FileUse(item_id, path, kind == "edit" or bool(earlier and earlier.changed))
         if kind == "edit":
-            edits += [
-                Quote(item_id, excerpt(text, longest // 2, item_id), path) for path, text in tools.written_by(call)
-            ]
+            edits = _edited(edits, exchange)
         elif kind == "plan":
             plan = _plan(plan, exchange, longest)
     words = [Quote(e.id, _quoted(text, longest, e.id)) for e in leaving if (text := injected.user_words(e))]
@@ -63,18 +63,26 @@ def gather_names(draft: Draft, leaving: Iterable[Entry]) -> Ledger:
         weight = 1.0 if entry.is_reply or entry.starts_turn or entry.steer else _SEEN_WEIGHT
         for text in names_of(entry) if entry.id > 0 else ():
             last, earlier = uses.get(text, (entry.id, 0.0))
-            uses[text] = max(entry.id, last), weight + faded(earlier, entry.id - last)
-    most, newest = min(max(draft.capacity // 80, 50), 2000), draft.session.next_item
-    kept = heapq.nlargest(most, uses.items(), key=lambda use: faded(use[1][1], newest - use[1][0]))
+            uses[text] = max(entry.id, last), weight + _faded(earlier, entry.id - last)
+    most, newest = min(max(draft.capacity // 100, 50), 2000), draft.session.next_item
+    kept = heapq.nlargest(most, uses.items(), key=lambda use: _worth(use[0], use[1][1], newest - use[1][0]))
     return replace(ledger, names=tuple(Name(last, text, round(weight, 2)) for text, (last, weight) in kept))
 
 
 def names_of(entry: Entry) -> dict[str, None]:
-    texts = (text for item in entry.items for text in (item.text, *map(tools.argument_text, item.calls)))
-    return distinct_names("\n".join(texts))
+    return distinct_names(text_of(entry))
 
 
-def faded(weight: float, age: int) -> float:
+def text_of(entry: Entry) -> str:
+    return "\n".join(text for item in entry.items for text in (item.text, *map(tools.argument_text, item.calls)))
+
+
+def _worth(name: str, weight: float, age: int) -> float:
+    """Per token of the index, roughly. The long names are mostly those of tests, which an agent seldom needs again."""
+    return _faded(weight, age) / max(len(name) - 8, 8) if "." not in name else _faded(weight, age) / 8
+
+
+def _faded(weight: float, age: int) -> float:
     return float(weight * 0.5 ** (max(age, 0) / _NAME_HALF_LIFE))
 
 
@@ -100,6 +108,23 @@ def _command(exchange: Exchange, kind: ToolKind) -> Command:
     failure = tools.failure_of(exchange.result)
     outcome: Any = "ok" if failure is None else "failed"
     return Command(exchange.asker.id, text, outcome, exchange.answerer.id, failure or "")
+
+
+def _edited(edits: list[Quote], exchange: Exchange) -> list[Quote]:
+    """A line that an edit replaced is no longer in the file, so it goes, and so does all that an overwrite replaced."""
+    for change in tools.changes_by(exchange.call):
+        gone = {line.strip() for line in change.old.splitlines()}
+        edits = [
+            replace(edit, text="\n".join(line for line in edit.text.splitlines() if line not in gone))
+            if edit.about == change.path and gone
+            else edit
+            for edit in edits[-_MOST_EDITS:]
+            if not (change.is_whole and edit.about == change.path)
+        ]
+        lines = (line.strip() for line in change.new.splitlines())
+        telling = dict.fromkeys(line for line in lines if _TELLING_LINE <= len(line) <= _LONGEST_LINE)
+        edits.append(Quote(exchange.asker.id, "\n".join(telling), change.path))
+    return [edit for edit in edits if edit.text]
 
 
 def _plan(earlier: Quote | None, exchange: Exchange, longest: int) -> Quote:
@@ -150,7 +175,9 @@ def _bounded_commands(commands: list[Command]) -> tuple[Command, ...]:
 def _newest_within(quotes: list[Quote], chars: int) -> tuple[Quote, ...]:
     kept = []
     for quote in reversed(quotes):
-        if (chars := chars - len(quote.text)) < 0:
+        if len(quote.text) > chars:
+            kept.append(replace(quote, text=quote.text[:chars].rpartition("\n")[0]))
             break
         kept.append(quote)
+        chars -= len(quote.text)
     return tuple(reversed(kept))

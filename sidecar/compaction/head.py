@@ -56,7 +56,7 @@ def shown_pins(draft: Draft) -> list[Pin]:
 def _summary(draft: Draft, summary: Summary, most: int) -> str:
     text = summary.text if summary.tokens <= most else extractive.thinned(summary.text, most, draft.rules.count)
     items = f' items="{ranges.span(summary.source_ids)}"'
-    return _wrapped(SUMMARY_TAG, items, f"{_LABEL} A summary of earlier messages.\n\n{text}".strip())
+    return _wrapped(SUMMARY_TAG, items, f"{_LABEL}\n\n{text}".strip())
 
 
 def _pins(draft: Draft) -> str:

@@ -1,87 +1,80 @@
 """The ledger as the model reads it, within an allowance."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
 
-from sidecar.compaction.gathering import faded, names_of
+from sidecar.compaction.gathering import names_of, text_of
 from sidecar.compaction.selection import Line, select, states_a_rule
 from sidecar.draft import Draft
-from sidecar.history.ledger import Command, FileUse, Ledger, Quote
+from sidecar.history.ledger import Command, Ledger, Quote
 from sidecar.history.names import distinct_names
+from sidecar.history.tools import paths_of
 from sidecar.pruning.excerpts import excerpt
+from sidecar.tokens.counter import Counter
 
+# Each section's part of the allowance, at most. They add up to more than 1, since few sessions fill them all.
+_WORDS, _RULES, _UNKNOWN, _PLAN, _CHANGED, _READ, _COMMANDS = 0.06, 0.4, 0.1, 0.06, 0.05, 0.03, 0.04
+_NAMES, _WRITTEN = 0.24, 0.6
+# Tokens. In a small window the first sections still say something, and the user's words most of all.
+_LEAST_SECTION, _LEAST_WORDS = 120, 500
+_FILES_IN_HAND = 4  # What an agent wrote to a file that it has since left, it rarely quotes again.
 _NAMES_PER_LINE = 12
-_BACKTICKS = re.compile("`{3,}")
+_LINES_PER_BLOCK = 12
 
 
-class _Section(NamedTuple):
-    title: str
-    share: float
-    lines: Sequence[Line]
+class _Page:
+    """Hands out the allowance, section by section."""
+
+    def __init__(self, allowance: int, count: Counter) -> None:
+        self._allowance, self._left, self._count = allowance, allowance, count
+
+    def section(self, title: str, share: float, lines: Sequence[Line], *, leaving: float = 0) -> str:
+        if not lines:
+            return ""
+        heading = f"## {title}"
+        most = min(max(self._allowance * share, _LEAST_SECTION), self._left - self._allowance * leaving)
+        overhead = self._count(heading) + 2
+        chosen = select(lines, int(most) - overhead, self._count)
+        if not chosen.lines:
+            return ""
+        self._left -= chosen.tokens + overhead
+        return "\n".join([heading, *chosen.lines])
 
 
 def ledger_text(draft: Draft, ledger: Ledger, allowance: int) -> str:
-    """Each section takes at most its share. The first ones matter most, so they may borrow from the last."""
-    left = allowance
-
-    def written(section: _Section) -> str:
-        nonlocal left
-        heading = f"## {section.title}"
-        most = min(max(int(allowance * section.share), 120), left) - draft.rules.count(heading) - 2
-        lines = select(section.lines, most, draft.rules.count)
-        text = "\n".join([heading, *lines]) if lines else ""
-        left -= draft.rules.count(text) + 2 * bool(text)
-        return text
-
+    if allowance <= 0:
+        return ""
+    page = _Page(allowance, draft.rules.count)
     unknown = [command for command in ledger.commands if command.outcome == "unknown"]
-    sections = (
-        _Section("The user's earlier words, which hold unless later ones differ", 0.3, _words(ledger, allowance)),
-        _Section("Calls whose outcome is unknown", 0.1, _commands(unknown)),
-        _Section("Latest plan", 0.08, _plan(ledger.plan)),
-        _Section("Files", 0.06, _files(ledger.files)),
-        _Section(
-            "Commands, in order", 0.06, _commands([each for each in ledger.commands if each.outcome != "unknown"])
-        ),
-    )
-    texts = [written(section) for section in sections]
-    names = written(_Section("Other names that came up", 0.28, _names(draft, ledger, "\n".join(texts))))
-    edits = written(_Section("Text last written to files; it may have changed since", 0.3, _edits(ledger.edits)))
-    return "\n\n".join(filter(None, [*texts, edits, names]))
+    known = [command for command in ledger.commands if command.outcome != "unknown"]
+    words = _words(ledger.user_words, allowance)
+    binding = sum(draft.rules.count(line.text) for line in words if line.rank >= 1) / allowance
+    for_words = max(min(binding + _WORDS, _RULES), min(_LEAST_WORDS / allowance, 0.6))
+    texts = [
+        page.section("The user's earlier words, which hold unless later ones differ", for_words, words),
+        page.section("Calls whose outcome is unknown", _UNKNOWN, _commands(unknown)),
+        page.section("Latest plan", _PLAN, _newest_first(ledger.plan.text.splitlines() if ledger.plan else [])),
+        page.section("Files changed", _CHANGED, _newest_first([use.path for use in ledger.files if use.changed])),
+        page.section("Files read", _READ, _newest_first([use.path for use in ledger.files if not use.changed])),
+        page.section("Commands run, in order", _COMMANDS, _commands(known)),
+        page.section("Main lines that you wrote, with gaps", _WRITTEN, _written(draft, ledger), leaving=_NAMES),
+    ]
+    texts.append(page.section("Other names that came up", _NAMES, _names(draft, ledger, "\n".join(texts))))
+    return "\n\n".join(filter(None, texts))
 
 
-def _words(ledger: Ledger, allowance: int) -> list[Line]:
-    """The first message, then rules, then the newest. Among many, no message may crowd out the others."""
-    keep = max(allowance // 2, 100)
-    lines = []
-    for index, quote in enumerate(ledger.user_words):
-        rank = 3 if index == 0 else 2 if index == len(ledger.user_words) - 1 else int(states_a_rule(quote.text))
-        text = excerpt(quote.text, keep, quote.item_id)
-        lines.append(Line(f"[{quote.item_id}] {text}", rank + index / len(ledger.user_words)))
-    return lines
-
-
-def _plan(plan: Quote | None) -> list[Line]:
-    lines = plan.text.splitlines() if plan else []
+def _newest_first(lines: Sequence[str]) -> list[Line]:
     return [Line(line, index) for index, line in enumerate(lines) if line.strip()]
 
 
-def _files(files: Sequence[FileUse]) -> list[Line]:
-    root = _common_folder([use.path for use in files])
-    lines = [
-        Line(f"{'changed' if use.changed else 'read'} {use.path.removeprefix(root)}", index + use.changed * len(files))
-        for index, use in enumerate(files)
-    ]
-    return [Line(f"Relative paths are under {root}", 3 * len(files)), *lines] if root else lines
-
-
-def _common_folder(paths: Sequence[str]) -> str:
-    """The deepest folder that holds most of the paths, if naming it once saves much."""
-    folders = Counter(path[: slash.end()] for path in paths if path.startswith("/") for slash in re.finditer("/", path))
-    common = (folder for folder, uses in folders.items() if uses >= max(3, 0.8 * len(paths)) and len(folder) >= 12)
-    return max(common, key=len, default="")
+def _words(quotes: Sequence[Quote], allowance: int) -> list[Line]:
+    """The first message, the last, and those that state a rule; then the newest. None may crowd out the others."""
+    keep = max(allowance // 2, 100)
+    lines = []
+    for index, quote in enumerate(quotes):
+        rank = 3 if index == 0 else 2 if index == len(quotes) - 1 else int(states_a_rule(quote.text))
+        lines.append(Line(f"[{quote.item_id}] {excerpt(quote.text, keep, quote.item_id)}", rank + index / len(quotes)))
+    return lines
 
 
 def _commands(commands: Sequence[Command]) -> list[Line]:
@@ -96,14 +89,21 @@ def _commands(commands: Sequence[Command]) -> list[Line]:
     return lines
 
 
-def _edits(edits: Sequence[Quote]) -> list[Line]:
+def _written(draft: Draft, ledger: Ledger) -> list[Line]:
+    """Only for the files being worked on, the latest first. A line that the request holds anyway is left out."""
+    entries = draft.history.entries
+    touched = [use.path for use in ledger.files]
+    touched += [path for entry in entries for call in entry.calls for path in paths_of(call)]
+    in_hand = list(dict.fromkeys(reversed(touched)))[:_FILES_IN_HAND]
+    edits = [edit for path in in_hand for edit in reversed(ledger.edits) if edit.about == path]
+    seen = {line.strip() for entry in entries for line in text_of(entry).splitlines()} if edits else set()
     lines = []
-    for index, edit in enumerate(edits):
-        if edit.text.strip():
-            fence = max(_BACKTICKS.findall(edit.text), key=len, default="``") + "`"
-            lines.append(
-                Line(f"[{edit.item_id}] {edit.about.rpartition('/')[2]}\n{fence}\n{edit.text}\n{fence}", index)
-            )
+    for edit in edits:
+        fresh = [line for line in edit.text.splitlines() if line not in seen]
+        seen.update(fresh)
+        for start in range(0, len(fresh), _LINES_PER_BLOCK):
+            label = [] if start else [f"### [{edit.item_id}] {edit.about.rpartition('/')[2]}"]
+            lines.append(Line("\n".join([*label, *fresh[start : start + _LINES_PER_BLOCK]]), -len(lines)))
     return lines
 
 
@@ -112,9 +112,7 @@ def _names(draft: Draft, ledger: Ledger, shown: str) -> list[Line]:
     present = distinct_names(shown)
     for entry in draft.history.entries:
         present |= names_of(entry)
-    newest = draft.session.next_item
-    ranked = sorted(ledger.names, key=lambda name: -faded(name.weight, newest - name.item_id))
-    absent = (name.text for name in ranked if name.text not in present)
+    absent = (name.text for name in ledger.names if name.text not in present)
     return [Line(line, -index) for index, line in enumerate(_rows(absent))]
 
 

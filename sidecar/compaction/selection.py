@@ -13,6 +13,7 @@ _RULE = re.compile(
     re.IGNORECASE,
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_MOST_MISSES = 8  # Counting a line costs time, and by then little room is left.
 
 
 class Line(NamedTuple):
@@ -21,21 +22,22 @@ class Line(NamedTuple):
     """The highest is chosen first."""
 
 
-def choose(lines: Sequence[Line], allowance: int, count: Counter) -> list[int]:
-    """Indexes, in order. A line that is too long gives way to shorter ones."""
-    chosen, misses = [], 0
+class Selection(NamedTuple):
+    lines: list[str]
+    tokens: int
+
+
+def select(lines: Sequence[Line], allowance: int, count: Counter) -> Selection:
+    """In their own order. A line that is too long gives way to shorter ones."""
+    chosen, used, misses = [], 0, 0
     for index in sorted(range(len(lines)), key=lambda index: -lines[index].rank):
         tokens = count(lines[index].text) + 1
-        if tokens <= allowance:
+        if used + tokens <= allowance:
             chosen.append(index)
-            allowance -= tokens
-        elif (misses := misses + 1) > 20:
+            used += tokens
+        elif (misses := misses + 1) > _MOST_MISSES:
             break
-    return sorted(chosen)
-
-
-def select(lines: Sequence[Line], allowance: int, count: Counter) -> list[str]:
-    return [lines[index].text for index in choose(lines, allowance, count)]
+    return Selection([lines[index].text for index in sorted(chosen)], used)
 
 
 def states_a_rule(text: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -22,7 +22,9 @@ _NAMES: dict[ToolKind, str] = {
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 _PATH_KEYS = frozenset({"path", "paths", "filepath", "file", "files", "filename", "targetfile", "notebookpath"})
 _COMMAND_KEYS = frozenset({"command", "commands", "cmd", "script"})
-_WRITTEN_KEYS = frozenset({"content", "contents", "filetext", "newstring", "newstr", "newtext", "newsource", "code"})
+_WHOLE_KEYS = frozenset({"content", "contents", "filetext"})
+_OLD_KEYS = frozenset({"oldstring", "oldstr", "oldtext"})
+_NEW_KEYS = frozenset({"newstring", "newstr", "newtext", "newsource", "code"})
 _PATCH_FILE = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+)$", re.MULTILINE)
 
 _FAILED_EXIT = re.compile(
@@ -62,13 +64,25 @@ def command_of(call: Call) -> str:
     return " ".join(_strings(call, _COMMAND_KEYS)) or argument_text(call)
 
 
-def written_by(call: Call) -> list[tuple[str, str]]:
-    """The new text that an edit put in a file, as (path, text)."""
-    if texts := _strings(call, _WRITTEN_KEYS):
+class FileChange(NamedTuple):
+    """`is_whole`: `new` is all of the file."""
+
+    path: str
+    old: str
+    new: str
+    is_whole: bool = False
+
+
+def changes_by(call: Call) -> list[FileChange]:
+    whole, new = _strings(call, _WHOLE_KEYS), _strings(call, _NEW_KEYS)
+    if whole or new:
         path = next(iter(paths_of(call)), "")
-        return [(path, text) for text in texts]
+        return [FileChange(path, "\n".join(_strings(call, _OLD_KEYS)), "\n".join(new or whole), not new)]
     pieces = _PATCH_FILE.split(argument_text(call))
-    return [(path, _after_patch(hunks)) for path, hunks in zip(pieces[1::2], pieces[2::2], strict=True)]
+    return [
+        FileChange(path, _marked(hunks, ("-",)), _marked(hunks, ("+", " ")))
+        for path, hunks in zip(pieces[1::2], pieces[2::2], strict=True)
+    ]
 
 
 def failure_of(item: Item) -> str | None:
@@ -82,8 +96,8 @@ def failure_of(item: Item) -> str | None:
     return (telling or (exit_code.group() if exit_code else text[:_EDGE].strip().partition("\n")[0])).strip()[:200]
 
 
-def _after_patch(hunks: str) -> str:
-    return "\n".join(line[1:] for line in hunks.splitlines() if line.startswith(("+", " ")))
+def _marked(hunks: str, marks: tuple[str, ...]) -> str:
+    return "\n".join(line[1:] for line in hunks.splitlines() if line.startswith(marks))
 
 
 def _plain(name: str) -> str:

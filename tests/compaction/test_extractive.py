@@ -1,0 +1,51 @@
+"""The summary that needs no model."""
+
+import pytest
+
+from sidecar.compaction import extractive
+from tests.support.core import Host, prose
+
+
+def summary_of(host, allowance=1000):
+    return extractive.summarize(host.draft(), host.history.entries, allowance)
+
+
+def test_it_is_a_timeline_with_item_ids():
+    host = Host()
+    host.user("Why is checkout slow?")
+    host.user("<system-reminder>Be brief.</system-reminder>")
+    host.reply(
+        "Let me profile it.", calls=[("a", "bash", {"command": "make profile"}), ("b", "read", {"path": "x/db.py"})]
+    )
+    host.result("a", "Exit code 2\nerror: no target")
+    host.result("b", "text")
+    host.reply("## Cause\n| a | b |\nIt is **slow** because of PERF-12.\n```\ncode\n```\nShall I fix it?")
+    written = summary_of(host)
+    assert written.text.splitlines() == [
+        "[1] User: Why is checkout slow?",
+        "[3] Agent: Let me profile it.",
+        "[3] Called bash make profile → failed: error: no target; read db.py",
+        "[6] Agent, in answer: Cause It is slow because of PERF-12. Shall I fix it?",
+    ]
+    assert [(fact.text, fact.item_ids) for fact in written.evidence_ids] == [("PERF-12", (6,))]
+    assert [fact.item_ids for fact in written.open_questions] == [(6,)]
+    assert (6,) in [fact.item_ids for fact in written.known_facts]
+
+
+@pytest.mark.parametrize("allowance", [200, 400, 2000])
+def test_under_pressure_it_keeps_the_first_steps_and_the_latest_words(allowance):
+    host = Host(window=200_000)
+    host.user("Port the shop.")
+    for number in range(200):
+        host.reply(f"Now step {number}.", calls=[f"c{number}"])
+        host.result(f"c{number}", prose(20))
+    text = summary_of(host, allowance).text
+    assert host.count(text) <= allowance
+    assert text.index("Port the shop") < text.index("step 0.") < text.index("step 1.") < text.index("step 199.")
+
+
+def test_thinning_prose_favours_rules_and_evidence():
+    sentences = [f"Then part {number} of the work went on as planned." for number in range(100)]
+    sentences[40], sentences[50] = "We must keep the old API.", "The crash is INC-42."
+    thinned = extractive.thinned(" ".join(sentences), 100, Host().count)
+    assert sentences[40] in thinned and sentences[50] in thinned and sentences[45] not in thinned
