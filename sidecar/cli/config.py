@@ -48,6 +48,6 @@ def config(session_id: str | None, model: str | None, as_json: bool) -> None:
         raise terminal.Failure("A file with a mistake is not applied.")
 
 
-def _cells(setting: Setting) -> tuple[str | Cell, ...]:
+def _cells(setting: Setting) -> layout.Row:
     value = "not set" if setting.value is None else terminal.json_text(setting.value)
     return setting.key, value, Cell(setting.origin, "dim" if setting.origin == DEFAULT else "green")

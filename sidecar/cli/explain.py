@@ -5,7 +5,6 @@ from textwrap import indent
 import click
 
 from sidecar.cli import layout, phrases, terminal
-from sidecar.history import ranges
 from sidecar_protocol.inspection import ExplainParams, ExplainResult, Reduction
 
 
@@ -36,8 +35,7 @@ def explain(session_id: str, item: int, as_json: bool) -> None:
 
 def _place(found: ExplainResult) -> str:
     if summary := found.summary:
-        span = ranges.span(summary.source_ids)
-        return f"has left the request. Summary {summary.id} (level {summary.level}, items {span}) stands for it"
+        return f"has left the request. Summary {summary.id} stands for {phrases.items(summary.source_ids)}"
     return {
         "request": "is in the request, " + ("less the parts that may not be sent" if found.steps else "word for word"),
         "shortened": f"is in the request, shortened from {phrases.shrinkage(found.tokens, found.tokens_now)}",
@@ -48,7 +46,7 @@ def _place(found: ExplainResult) -> str:
 
 def _step(step: Reduction) -> str:
     what = f"{step.trigger} compaction ({step.strategy})" if step.trigger else step.strategy
-    outcome = [f"{phrases.items(step.source_ids)}; the request went from {phrases.shrinkage(step.before, step.after)}"]
+    outcome = [phrases.items(step.source_ids), f"the request went from {phrases.shrinkage(step.before, step.after)}"]
     if step.summary:
         outcome.append(f"summary {step.summary.id}, by {step.summary.summarizer}")
     if step.segment:

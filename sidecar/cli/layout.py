@@ -33,6 +33,9 @@ class Cell(NamedTuple):
     marked: Sequence[str] = ()
 
 
+Row = Sequence[str | int | Cell]
+
+
 class _Console(Console):
     def on_broken_pipe(self) -> None:
         raise BrokenPipeError
@@ -49,8 +52,8 @@ def heading(text: str, style: str = "bold") -> None:
         say(one_line(text))
 
 
-def table(columns: Sequence[Column], rows: Iterable[Sequence[str | Cell]]) -> None:
-    cells = [[Cell(value) if isinstance(value, str) else value for value in row] for row in rows]
+def table(columns: Sequence[Column], rows: Iterable[Row]) -> None:
+    cells = [[_cell(value) for value in row] for row in rows]
     if not is_for_people():
         for row in cells:
             say("\t".join(one_line(cell.text) for cell in row))
@@ -58,7 +61,7 @@ def table(columns: Sequence[Column], rows: Iterable[Sequence[str | Cell]]) -> No
         _console().print(_aligned(columns, [[_text(cell) for cell in row] for row in cells]))
 
 
-def section(columns: Sequence[Column], rows: Sequence[Sequence[str | Cell]]) -> None:
+def section(columns: Sequence[Column], rows: Sequence[Row]) -> None:
     """One table among several, which therefore keeps its header in a pipe."""
     if rows:
         say()
@@ -67,6 +70,12 @@ def section(columns: Sequence[Column], rows: Sequence[Sequence[str | Cell]]) -> 
 
 def bar(share: float) -> Cell:
     return Cell("", "cyan", prefix=("█" if _console().encoding.startswith("utf") else "#") * round(share * _BAR_CELLS))
+
+
+def _cell(value: str | int | Cell) -> Cell:
+    if isinstance(value, int):
+        return Cell(f"{value:,}" if is_for_people() else str(value))
+    return Cell(value) if isinstance(value, str) else value
 
 
 def _aligned(columns: Sequence[Column], rows: list[list[Text]]) -> Table:

@@ -72,12 +72,12 @@ def _as_tree(rows: Sequence[SessionRow]) -> Iterator[tuple[int, SessionRow]]:
             stack += ((depth + 1, child) for child in reversed(children[row.session_id]))
 
 
-def _cells(depth: int, row: SessionRow) -> tuple[str | Cell, ...]:
+def _cells(depth: int, row: SessionRow) -> layout.Row:
     return (
         Cell(row.session_id, "cyan", prefix="  " * min(depth, _DEEPEST_INDENT)),
         phrases.moment(row.updated_at),
-        str(row.turns),
-        str(row.items),
+        row.turns,
+        row.items,
         phrases.percent(row.usage.used, row.usage.size),
         row.title or "",
     )

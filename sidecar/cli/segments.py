@@ -35,7 +35,7 @@ def segments(session_id: str, number: int | None, as_json: bool) -> None:
         terminal.note("No segments. A compaction writes one, unless compaction_mode says otherwise.")
 
 
-def _cells(row: SegmentRow) -> tuple[str, ...]:
+def _cells(row: SegmentRow) -> layout.Row:
     turns = ranges.span(((row.first_turn, row.last_turn),))
     when = phrases.moment(row.time)
-    return str(row.number), when, ranges.span(row.source_ids), turns, str(row.bytes), ", ".join(row.keywords)
+    return str(row.number), when, ranges.span(row.source_ids), turns, row.bytes, ", ".join(row.keywords)

@@ -7,7 +7,7 @@ import click
 from sidecar.cli import layout, phrases, terminal
 from sidecar.cli.layout import Cell, Column
 from sidecar.cli.terminal import counted
-from sidecar.history import ranges
+from sidecar.recall.markdown import listed
 from sidecar_protocol import StatusResult
 
 _TOKENS = Column("TOKENS", numeric=True)
@@ -28,11 +28,12 @@ def status(session_id: str, as_json: bool) -> None:
     _shares("KIND", {phrases.KINDS.get(kind, kind): tokens for kind, tokens in now.by_kind.items()}, now.usage.used)
     _shares("RESULTS OF", now.by_tool, now.usage.used)
     summaries = [
-        (str(each.id), str(each.tokens), str(each.level), ranges.span(each.source_ids), each.summarizer)
-        for each in now.summaries
+        (str(each.id), each.tokens, str(each.level), each.summarizer, listed(each.source_ids)) for each in now.summaries
     ]
-    layout.section((Column("SUMMARY"), _TOKENS, Column("LEVEL"), Column("ITEMS"), Column("WRITTEN BY")), summaries)
-    pins = [(f"item {pin.item_id}" if pin.item_id else "text", str(pin.tokens), pin.text) for pin in now.pins]
+    layout.section(
+        (Column("SUMMARY"), _TOKENS, Column("LEVEL"), Column("BY"), Column("ITEMS", gives_way=True)), summaries
+    )
+    pins = [(f"item {pin.item_id}" if pin.item_id else "text", pin.tokens, pin.text) for pin in now.pins]
     layout.section((Column("PIN"), _TOKENS, Column("TEXT", gives_way=True)), pins)
 
 
@@ -54,7 +55,7 @@ def _facts(now: StatusResult) -> Iterator[tuple[str, str | None]]:
 
 def _shares(title: str, tokens: Mapping[str, int], whole: int) -> None:
     rows = [
-        (name, str(count), phrases.percent(count, whole), layout.bar(count / max(whole, 1)))
+        (name, count, phrases.percent(count, whole), layout.bar(count / max(whole, 1)))
         for name, count in tokens.items()
     ]
     layout.section((Column(title, gives_way=True), _TOKENS, Column("SHARE", numeric=True), Column("")), rows)

@@ -141,8 +141,13 @@ def json_text(value: Any, *, indent: int = 0) -> str:
 
 
 def print_json(value: Any, *, indent: int = 2) -> None:
-    """Always in UTF-8, whatever the locale."""
-    sys.stdout.buffer.write(json_text(value, indent=indent).encode() + b"\n")
+    print_utf8(json_text(value, indent=indent))
+
+
+def print_utf8(text: str) -> None:
+    """For a format that is UTF-8 whatever the locale. The caller has made the text safe."""
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.write(b"\n")  # Unbuffered output takes a failure for a short write, and raises at the next.
     sys.stdout.buffer.flush()
 
 

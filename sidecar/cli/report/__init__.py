@@ -1,7 +1,6 @@
 """`sidecar report`: one page that loads nothing and runs nothing, whatever the session holds."""
 
 import os
-import sys
 from pathlib import Path
 
 import click
@@ -29,7 +28,7 @@ def report(session_id: str, output: str | None) -> None:
     terminal.require_extra("report", "matplotlib")
     with terminal.connected() as client, terminal.visiting(client, session_id):
         if output == "-":
-            sys.stdout.buffer.write(_page(client, session_id))
+            terminal.print_utf8(_page(client, session_id))
         else:
             path = Path(output or f"{session_id}.html")
             write_report(client, session_id, path)
@@ -40,11 +39,11 @@ def write_report(client: Client, session_id: str, path: Path) -> None:
     """A new file is as private as the session."""
     page = _page(client, session_id)
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, FILE_MODE)) as file:
-        file.write(page)
+        file.write(page.encode())
 
 
-def _page(client: Client, session_id: str) -> bytes:
+def _page(client: Client, session_id: str) -> str:
     with terminal.progress("Writing the report"):
         from sidecar.cli.report.page import render  # Late: matplotlib is an extra, and slow to import.
 
-        return render(client, session_id).encode()
+        return render(client, session_id)

@@ -49,7 +49,7 @@ def svg(samples: Sequence[Sample], steps: Sequence[Reduction], trigger_percent: 
         _draw_levels(axes, samples, trigger_percent)
         _mark_steps(axes, steps)
         axes.set(xlabel="Item", ylabel="Tokens in the request", xmargin=0.01, ylim=(0, None))
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
         axes.yaxis.set_major_formatter(EngFormatter(sep=""))
         figure.legend(loc="outside right center", frameon=False, reverse=True)
         drawing = io.StringIO()

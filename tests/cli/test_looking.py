@@ -1,0 +1,134 @@
+"""`list`, `status`, `show`, `search`, `segments` and `watch`."""
+
+import json
+import signal
+
+import pytest
+
+from tests.cli.shell import compacted
+from tests.support.host import TASK, Chat, model_of
+from tests.support.wire import TIMEOUT, Wire
+
+
+def create(wire, name, **given):
+    Chat(wire, name).call("session/open", dialect="openai-chat", model=model_of(1000), **given)
+
+
+def test_list_puts_sub_agents_under_their_parent_and_loses_no_session(own_shell, tmp_path):
+    assert own_shell.out("list") == ""
+    wire = own_shell.daemon.window()
+    parents = {"parent": None, "other": None, "child": "parent", "orphan": "gone", "grandchild": "child"}
+    for name, parent in (parents | {"hen": "egg", "egg": "hen"}).items():
+        create(wire, name, parentId=parent, workspace=str(tmp_path) if name == "child" else None)
+    order = ["orphan", "other", "parent", "child", "grandchild", "egg", "hen"]
+    assert [row[0] for row in own_shell.rows("list")] == order
+    assert [row["sessionId"] for row in own_shell.json("list")] == order
+    assert [row[0] for row in own_shell.rows("list", "--workspace", tmp_path / "below" / "..")] == ["child"]
+    screen = own_shell.in_terminal("list", NO_COLOR="1")
+    assert screen.startswith("SESSION")
+    assert "\n  child " in screen and "\n    grandchild " in screen
+
+
+def test_status_says_what_fills_the_window(shell):
+    chat = shell.daemon.chat()
+    compacted(chat)
+    chat.call("session/pin", text="Never push to main.")
+    status, rows = chat.status(), {row[0]: row[1:] for row in shell.rows("status", chat.id)}
+    assert shell.json("status", chat.id) == status
+    assert rows["summaries"][0] == str(status["byKind"]["summary"])
+    assert rows["read_file"][0] == str(status["byTool"]["read_file"])
+    assert rows["text"][1] == "Never push to main."
+
+
+@pytest.mark.parametrize("dialect", ["openai-chat", "anthropic", "openai-responses"])
+def test_show_prints_the_request_or_the_originals(shell, dialect):
+    chat = shell.daemon.chat(dialect=dialect)
+    chat.prepare(system="Be brief.")
+    item = compacted(chat, "the first result\nof two lines")
+    request = shell.out("show", chat.id)
+    assert request.startswith("--- system\nBe brief.\n")
+    assert TASK in request and "> read_file" in request and "of two lines" not in request
+    assert shell.json("show", chat.id) == chat.call("context/preview")
+    assert shell.out("show", chat.id, item).startswith(
+        f"--- tool result (item {item}, turn 1)\nthe first result\nof two"
+    )
+    assert [each["message"] for each in shell.json("show", chat.id, "1-")] == chat.transcript()
+    assert [each["itemId"] for each in shell.json("show", chat.id, "2-3")] == [2, 3]
+    assert "no item in that range" in shell.failure("show", chat.id, 999)
+
+
+def test_search_covers_the_named_sessions_or_all(own_shell):
+    first, second = own_shell.daemon.chat(), own_shell.daemon.chat()
+    item = compacted(first, "port 8431")
+    second.say("Try port 8431.")
+    assert [row[:3] for row in own_shell.rows("search", "8431", first.id)] == [[first.id, str(item), "tool_result"]]
+    hits = own_shell.json("search", "port 8431")
+    assert [(hit["sessionId"], hit["itemId"]) for hit in hits] == [(second.id, 2), (first.id, item)]
+    assert own_shell.out("search", "absent") == ""
+
+    with Wire.spawn(own_shell.home) as private:
+        create(private, "busy")
+        partial = own_shell.run("search", "8431", status=1)
+    assert len(partial.stdout.splitlines()) == 2
+    assert "'busy' is open in another process" in partial.stderr
+
+
+def test_segments_lists_and_prints(shell):
+    chat = shell.daemon.chat()
+    assert shell.out("segments", chat.id) == ""
+    compacted(chat, "port 8431")
+    assert shell.json("segments", chat.id) == chat.segments()
+    assert [row[0] for row in shell.rows("segments", chat.id)] == ["1"]
+    assert shell.out("segments", chat.id, 1) == chat.call("segment/read", number=1)["text"]
+    assert "2" in shell.failure("segments", chat.id, 2)
+
+
+def test_watch_follows_a_session_until_it_is_deleted(shell):
+    chat = shell.daemon.chat()
+    with shell.start("watch", chat.id) as lines, shell.start("watch", chat.id, "--json") as notices:
+        assert b"window: " in lines.stdout.readline()
+        assert json.loads(notices.stdout.readline())["method"] == "session/usage"
+        compacted(chat)
+        chat.call("session/delete")
+        text, told = lines.stdout.read().decode(), [json.loads(line) for line in notices.stdout]
+    assert (lines.returncode, notices.returncode) == (0, 0)
+    assert "append: revision 3, from item 2" in text and "compaction completed (extractive)" in text
+    assert [each["params"] for each in told if each["method"] == "session/compaction"] == chat.compactions()
+
+
+def test_watch_ends_on_ctrl_c_and_when_the_daemon_dies(own_shell):
+    chat = own_shell.daemon.chat()
+    with own_shell.start("watch", chat.id) as interrupted, own_shell.start("watch", chat.id) as orphaned:
+        assert interrupted.stdout.readline() and orphaned.stdout.readline()
+        interrupted.send_signal(signal.SIGINT)
+        assert (interrupted.wait(TIMEOUT), interrupted.stderr.read()) == (130, b"")
+        own_shell.daemon.crash()
+        assert orphaned.wait(TIMEOUT) == 1
+        assert b"The daemon died" in orphaned.stderr.read()
+
+
+def test_a_watcher_does_not_lend_the_session_its_environment(shell):
+    chat = shell.daemon.chat()
+    chat.call("session/close")
+    with shell.start("watch", chat.id, env={"SIDECAR_KEEP_RECENT": "7"}) as watcher:
+        assert watcher.stdout.readline()
+        editor = chat.seen_from(shell.daemon.window(env={"SIDECAR_KEEP_RECENT": "9"}))
+        options = editor.status()["options"]
+        editor.call("session/delete")
+    assert options["keepRecent"] == 9
+
+
+def test_looking_changes_nothing_and_keeps_no_lock(shell):
+    chat = shell.daemon.chat()
+    compacted(chat)
+    chat.fill(90)  # A compaction is due, and so is a repair.
+    chat.append(*chat.build.reply(calls=[("open", "bash", {"command": "make"})]))
+    chat.call("session/close")
+    before = shell.log(chat)
+    for command, *rest in (["status"], ["show"], ["show", "1-"], ["segments"], ["explain", 3], ["config"]):
+        shell.run(command, chat.id, *rest)
+    shell.run("report", chat.id, "-o", "-")
+    shell.run("search", "cause", chat.id)
+    assert shell.log(chat) == before
+    with Wire.spawn(shell.home) as private:
+        assert chat.seen_from(private).status()["compactions"] == 1
