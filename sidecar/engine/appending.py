@@ -145,7 +145,7 @@ def _on_arrival(draft: Draft, entry: Entry) -> None:
     """Reductions that cost no cache, since no request has held the message yet."""
     if entry.is_reply:
         _drop_stray_server_results(draft, entry)
-        reasoning.strip_if_outdated(draft, entry.id)
+        reasoning.on_arrival(draft, entry.id)
     elif entry.kind == "tool_result" and draft.options.pruning == "stable":
         stable.cap_on_arrival(draft, entry)
     else:

@@ -76,6 +76,11 @@ def drop(draft: Draft, originals: Sequence[Entry]) -> None:
     for each in rounds.newest_first(list(history.entries), draft.spans):
         if any(entry.id in ids for entry in history.entries[each.start : each.end]):
             _unpair(draft, each, ids)
+    with draft.reducing("drop", "the host dropped a part of their reply"):
+        entries = list(history.entries)
+        led_to_dropped = [a for a, b in pairwise(entries) if a.is_only_reasoning and b.is_reply and b.id in ids]
+        reasoning.detach(draft, entries, ids | {entry.id for entry in led_to_dropped})
+        draft.remove(entry for entry in led_to_dropped if entry.id not in ids)
     draft.emit(Removed(tuple(sorted(ids)), by_host=True))
     draft.emit(Pinned(tuple(each for each in history.pins if each.item_id not in ids)))
     mend(draft)
@@ -112,9 +117,6 @@ def _unpair(draft: Draft, each: rounds.Round, ids: set[int]) -> None:
             if entry.id in orphaned:
                 draft.edit(entry, orphaned[entry.id], "cleaned")
                 _keep_results_together(draft, entry.id)
-        led_to_dropped = {a.id for a, b in pairwise(members) if a.is_only_reasoning and b.id in ids}
-        reasoning.detach(draft, members, ids | led_to_dropped)
-        draft.remove(entry for entry in members if entry.id in led_to_dropped - ids)
 
 
 def _keep_results_together(draft: Draft, entry_id: int) -> None:

@@ -80,6 +80,8 @@ def rewind(draft: Draft, point: Rewound, then: Session) -> None:
     if reasoning.is_bound(draft) and _binding(then) != _binding(draft.session):
         draft.emit(Rewritten("rewind"))
         reasoning.strip(draft, list(after.entries), "the model, the system text or the tools have changed since")
+    if draft.session.forked_from:
+        settle_fork(draft)
 
 
 def _binding(session: Session) -> tuple[object, ...]:
@@ -88,8 +90,10 @@ def _binding(session: Session) -> tuple[object, ...]:
 
 
 def settle_fork(draft: Draft) -> None:
-    """The head names the origin's files, which the fork outlives."""
-    if draft.history.head:
+    """The head may name the origin's files, which the fork outlives."""
+    paths = {"summary": "", "transcript": draft.rules.log_path, "segments": draft.rules.index_path}
+    head, own_path = draft.history.head, paths[draft.options.compaction_mode]
+    if draft.history.summaries and head and own_path not in head[-1].text_of("user"):
         write_head(draft, "fork")
         reasoning.unbind(draft)
 

@@ -7,6 +7,7 @@ import msgspec
 
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
+from sidecar.history import rounds
 from sidecar.history.events import Inserted, Rewritten
 from sidecar.history.items import Entry
 
@@ -28,9 +29,12 @@ def unbind(draft: Draft, since: int = 0) -> None:
         strip(draft, later, "the request before it has changed")
 
 
-def strip_if_outdated(draft: Draft, item_id: int) -> None:
+def on_arrival(draft: Draft, item_id: int) -> None:
     """A reply answers the last request, which held neither a rewrite nor a steer that came while it was written."""
-    session = draft.session
+    session, thought = draft.session, draft.history.open_reasoning
+    if thought and draft.entry(thought) is None and (entry := draft.entry(item_id)):
+        with draft.reducing("repair", "the reasoning that led to it has left", unsent=True):
+            _detach(draft, entry)
     is_outdated = session.rewrite is not None or (session.sent and session.interjected)
     if is_outdated and is_bound(draft) and (entry := draft.entry(item_id)):
         strip(draft, [entry], "it answers a request that has changed since")
@@ -48,12 +52,18 @@ def detach(draft: Draft, entries: Sequence[Entry], leaving: set[int]) -> None:
     """Frees the messages that a reasoning message led to, if that is `leaving` and they are not."""
     is_loose = False
     for entry in entries:
+        if rounds.is_interjection(entry):
+            continue
         if entry.is_only_reasoning or not entry.is_reply:
             is_loose = entry.is_reply and entry.id in leaving
         elif is_loose and entry.id not in leaving:
-            message = msgspec.json.decode(entry.raw)
-            if (detached := draft.dialect.detached(message)) is not message:
-                draft.replace(entry.id, detached, "cleaned" if entry.is_intact else entry.form)
+            _detach(draft, entry)
+
+
+def _detach(draft: Draft, entry: Entry) -> None:
+    message = msgspec.json.decode(entry.raw)
+    if (detached := draft.dialect.detached(message)) is not message:
+        draft.replace(entry.id, detached, "cleaned" if entry.is_intact else entry.form)
 
 
 def keep_reminder(draft: Draft) -> None:

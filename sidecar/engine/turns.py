@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sidecar.draft import Draft
-from sidecar.history import injected
+from sidecar.history import injected, rounds
 from sidecar.history.items import REPLY_KINDS, Item
 from sidecar.history.state import History
 from sidecar_protocol.common import MessageInfo
@@ -40,7 +40,7 @@ def continuation(draft: Draft, items: tuple[Item, ...]) -> int | None:
         entry = entries[index]
         if entry.is_reply:
             return index + 1 if entry.is_only_reasoning or entry.calls else None
-        if entry.id < 0 or entry.starts_turn or entry.kind == "tool_result" or entry.synthetic == injected.INTERRUPTION:
+        if not rounds.is_interjection(entry):
             break
     return None
 

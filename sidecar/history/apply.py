@@ -164,6 +164,10 @@ def _append(history: History, event: ev.Appended, parse: Parse) -> None:
     _account(history, came=[entry])
     history.branch = ranges.extended(history.branch, event.id)
     history.turns = max(history.turns, event.turn)
+    if entry.is_only_reasoning:
+        history.open_reasoning = entry.id
+    elif entry.starts_turn or entry.kind == "tool_result":
+        history.open_reasoning = 0
     history.estimated |= event.estimated
 
 

@@ -1,9 +1,11 @@
 """Rounds: one reply with its results. `spans` says whether neighbouring assistant-side messages are one reply."""
 
+from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from sidecar.history.injected import INTERRUPTION
 from sidecar.history.items import Call, Entry, Item
 
 
@@ -51,12 +53,27 @@ def exchanges(entries: Sequence[Entry], spans: bool) -> list[Exchange]:
     return [exchange for each in reversed(list(newest_first(entries, spans))) for exchange in each.exchanges]
 
 
+def is_interjection(entry: Entry) -> bool:
+    """A steer or a notice, which can land in the middle of a reply that comes as several messages."""
+    return (
+        entry.id > 0 and entry.kind in ("user", "system") and not entry.starts_turn and entry.synthetic != INTERRUPTION
+    )
+
+
 def cut_points(entries: Sequence[Entry], spans: bool) -> list[int]:
     """The indexes before which a cut separates nothing that belongs together; `len(entries)` is the last."""
-    points = []
+    points: list[int] = []
     awaited: set[str] = set()  # A server tool's result can come in the next reply.
+    reasoned_at = None  # In the reply that may still be going on.
     for index, entry in enumerate(entries):
         continues = entry.kind == "tool_result" or (spans and entry.is_reply and index and entries[index - 1].is_reply)
+        if entry.is_only_reasoning:
+            reasoned_at = index
+        elif entry.is_reply and reasoned_at is not None:
+            del points[bisect_right(points, reasoned_at) :]
+            continues = True
+        elif not is_interjection(entry):
+            reasoned_at = None
         if entry.starts_turn and entry.kind == "user":
             awaited.clear()
         if not (continues or awaited):

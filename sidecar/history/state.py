@@ -88,6 +88,7 @@ class History(Struct, omit_defaults=True):
     compactions: int = 0
     estimated: bool = False
     head_is_squeezed: bool = False
+    open_reasoning: int = 0  # The newest reasoning message, while more of its reply can come.
     # Running totals over the three lists, so that a routine step need not walk them.
     tokens: int = 0
     size: int = 0

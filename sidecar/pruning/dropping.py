@@ -1,5 +1,7 @@
 """Dropping what carries nothing."""
 
+from itertools import chain, islice
+
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds
 from sidecar.history.items import Entry
@@ -7,11 +9,13 @@ from sidecar.pruning.stable import clear_results
 
 _WORTH_A_STUB = 400  # Characters.
 _LATER_STANDING_PERCENT = 20
+_INSTRUCTIONS_COMPARED = 32  # A copy of an older one leaves at the next compaction.
 
 
 def drop_if_repeated_instructions(draft: Draft, arrived: Entry) -> None:
     if injected.is_instructions(arrived):
-        earlier = (entry for entry in draft.history.messages if injected.is_instructions(entry))
+        newest_first = chain(reversed(draft.history.entries), reversed(draft.history.preamble))
+        earlier = islice(filter(injected.is_instructions, newest_first), _INSTRUCTIONS_COMPARED)
         if any(entry.id != arrived.id and entry.items == arrived.items for entry in earlier):
             with draft.reducing("drop", "the project instructions are already in the request", unsent=True):
                 draft.remove([arrived])

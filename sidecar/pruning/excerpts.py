@@ -35,10 +35,10 @@ def short_arguments(call: Call, keep: int, item_id: int) -> str:
     if isinstance(value, str):
         return excerpt(call.arguments, keep, item_id)
     try:
-        short = msgspec.json.encode(_shortened(value, keep, item_id)).decode()
+        short = _shortened(value, keep, item_id)
+        return call.arguments if short == value else min(call.arguments, msgspec.json.encode(short).decode(), key=len)
     except RecursionError:
         return "{}"
-    return min(call.arguments, short, key=len)
 
 
 def _shortened(value: Any, keep: int, item_id: int) -> Any:

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+from msgspec.json import encode
+
 from sidecar.dialects.interface import Edit
 from sidecar.dialects.media import image_limit
 from sidecar.draft import Draft
@@ -18,7 +20,7 @@ def body_limit(draft: Draft) -> int:
 
 def body_size(draft: Draft) -> int:
     frame, history = draft.session.frame, draft.history
-    closing = len(draft.closing.encode()) if draft.closing else 0
+    closing = len(encode(draft.dialect.user_message(draft.closing))) + 1 if draft.closing else 0
     return history.size + len(history.entries) + len(frame.system) + len(frame.tools) + closing
 
 

@@ -1,17 +1,7 @@
 import pytest
 
 from sidecar.dialects.registry import checked, dialect_named
-from tests.support.places import shared_records
-
-
-def claude_code():
-    records = shared_records("transcripts/native/claude-code.jsonl.xz")
-    return [record["message"] for record in records if record["type"] in ("user", "assistant")]
-
-
-def codex():
-    records = shared_records("transcripts/native/codex.jsonl.xz")
-    return [record["payload"] for record in records if record["type"] == "response_item"]
+from tests.support.native import claude_code, codex
 
 
 def in_valid_order(dialect, messages):

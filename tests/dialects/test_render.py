@@ -89,7 +89,7 @@ def test_a_reused_call_id_is_renamed_with_its_result(sent, name):
 def test_two_messages_of_one_reply_with_the_same_call_id_each_get_a_result(sent, name):
     make = BUILDERS[name]
     messages, _ = sent(name, [make.user("go"), *make.reply(calls=[CALL]) * 2, *[make.result("a", "out")] * 2])
-    assert str(messages).count("Outcome unknown") == 2 - results
+    assert str(messages).count("'a_2'") == 2
 
 
 def test_responses_leaves_out_reasoning_that_led_to_nothing(sent):

@@ -1,0 +1,44 @@
+from sidecar.pruning.dropping import drop_stale
+from tests.support.core import Host, prose
+
+
+def test_a_second_copy_of_the_project_instructions_breaks_no_prefix():
+    host = Host()
+    host.user("Use tabs.", synthetic="project_instructions")
+    host.user("Fix the build.")
+    host.prepare()
+    host.user("Use tabs.", synthetic="project_instructions")
+    request = host.prepare()
+    assert request.text.count("Use tabs.") == 1 and request.rewrite is None
+
+
+def test_a_reminder_is_stale_once_a_reply_has_followed_it():
+    host = Host()
+    host.user("Fix the build.")
+    for word in ("old", "new"):
+        host.round("done")
+        host.user(f"<system-reminder>{word} advice</system-reminder>")
+    host.change(drop_stale)
+    text = host.prepare().text
+    assert "new advice" in text and "old advice" not in text
+
+
+def test_of_two_equal_results_of_equal_calls_the_earlier_becomes_a_stub():
+    host = Host()
+    host.user("Fix the build.")
+    for call_id, path in (("a", "one"), ("b", "two"), ("c", "one")):
+        host.reply(calls=[(call_id, "read", {"path": path})])
+        host.result(call_id, prose(200))
+    host.change(drop_stale)
+    first, *others = (message["content"] for message in host.prepare().messages if message["role"] == "tool")
+    assert "item 3 " in first and others == [prose(200)] * 2
+
+
+def test_system_text_that_keeps_coming_does_not_fill_the_window():
+    host = Host(window=3000)
+    host.append(host.say.system("The opening text."), host.say.user("Fix the build."))
+    for n in range(60):
+        host.append(host.say.system(prose(100, f"State {n}")))
+        host.round(prose(100))
+        text = host.prepare().text
+        assert "The opening text." in text and f"State {n} " in text
