@@ -25,6 +25,15 @@ from sidecar_protocol.context import (
     Rewrite,
 )
 from sidecar_protocol.errors import CODES, Choice, ErrorData, Reason
+from sidecar_protocol.inspection import (
+    ExplainParams,
+    ExplainResult,
+    Place,
+    Reduction,
+    Sample,
+    TimelineParams,
+    TimelineResult,
+)
 from sidecar_protocol.methods import COMMANDS, HOST_REQUESTS, NOTIFICATIONS, REQUESTS, Signature
 from sidecar_protocol.notifications import ChangedNotice, ChangeKind, UsageNotice
 from sidecar_protocol.options import CompactionDetail, CompactionMode, OnFailure, Options, SummarizerName, ToolKind
@@ -87,6 +96,8 @@ __all__ = [
     "DropParams",
     "Empty",
     "ErrorData",
+    "ExplainParams",
+    "ExplainResult",
     "Fact",
     "ForkParams",
     "ForkResult",
@@ -103,6 +114,7 @@ __all__ = [
     "Options",
     "Pin",
     "PinParams",
+    "Place",
     "PrepareParams",
     "PrepareResult",
     "ProviderError",
@@ -114,11 +126,13 @@ __all__ = [
     "RecallToolsResult",
     "RedactParams",
     "RedactResult",
+    "Reduction",
     "ReportParams",
     "ReportResult",
     "RevisionResult",
     "RewindParams",
     "Rewrite",
+    "Sample",
     "SearchParams",
     "SearchResult",
     "SegmentListResult",
@@ -131,6 +145,8 @@ __all__ = [
     "StatusResult",
     "SummarizerName",
     "Summary",
+    "TimelineParams",
+    "TimelineResult",
     "ToolKind",
     "Trigger",
     "TurnParams",

@@ -64,7 +64,7 @@ def answer(question: str, session: Session, llm: openai.OpenAI, folder: Path, ma
         session.append([message])
         if not message.tool_calls:
             return str(message.content or "")
-        for call in message.tool_calls:
+        for call in (each for each in message.tool_calls if each.type != "custom"):
             name, arguments = call.function.name, call.function.arguments
             note(f"{name} {arguments}")
             result = session.recall(name, arguments) or run_tool(folder, name, arguments)
@@ -103,7 +103,7 @@ def main() -> None:
 
     llm = openai.OpenAI(base_url=given.base_url, api_key=os.environ[given.api_key_env] if given.api_key_env else "none")
     model = Model(given.model, given.context_window, given.max_output_tokens)
-    with Client(complete=completer(llm.chat.completions.create)) as client:
+    with Client(complete=completer(llm.chat.completions.create, cap="max_tokens")) as client:
         client.on("session/compaction", note_compaction)
         session = client.open(given.session, dialect="openai-chat", model=model, workspace=folder)
         note(f"session {session.id}")

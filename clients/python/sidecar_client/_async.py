@@ -72,7 +72,7 @@ class AsyncClient(ClientMethods[AsyncSession], Awaiting):
         # The body's exception is not passed on to the task groups, which would wrap it in an ExceptionGroup.
         try:
             with anyio.CancelScope(shield=True):
-                if hasattr(self, "_connection"):
+                if self._started:
                     await anyio.to_thread.run_sync(self._connection.close)
         finally:
             self._errands.close()

@@ -9,13 +9,14 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar, overload
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 import sidecar_protocol as wire
 from sidecar_client import _program
 from sidecar_client._connection import Connection, Id, Incoming
 from sidecar_client._errors import ConnectionLost, TimedOut, log
 from sidecar_client._flavors import iteration, operation
+from sidecar_client._json import decode
+from sidecar_client._paging import Pages
 from sidecar_client._session import SessionMethods
 
 Result = TypeVar("Result")
@@ -47,12 +48,20 @@ class _ProgressParams(Struct):
     value: _ProgressValue
 
 
+class _MessageParams(Struct):
+    message: str
+
+
+class _CancelParams(Struct):
+    id: Id
+
+
 class ClientMethods(ABC, Generic[AnySession]):
-    _connection: Connection
     _session_type: type[AnySession]
 
     def __init__(self, timeout: float | None) -> None:
         self._timeout = timeout
+        self._started: Connection | None = None
         self._callbacks: dict[object, tuple[str, Callable[[Any], object]]] = {}
         self._completions: dict[Id, Callable[[], None]] = {}
 
@@ -89,15 +98,9 @@ class ClientMethods(ABC, Generic[AnySession]):
         self, *, workspace: str | None = None, parent_id: str | None = None
     ) -> AsyncIterator[wire.SessionRow]:
         """The stored sessions, newest first. Pages are fetched as they are needed."""
-        params = wire.ListParams(workspace, parent_id)
-        while True:
-            page = await self._ask("session/list", params, None)
-            assert isinstance(page, wire.ListResult)
+        async for page in Pages(self._ask, "session/list", wire.ListParams(workspace, parent_id), wire.ListResult):
             for row in page.sessions:
                 yield row
-            if page.next_cursor is None:
-                return
-            params = replace(params, cursor=page.next_cursor)
 
     @overload
     def on(self, event: Literal["session/usage"], callback: Callable[[wire.UsageNotice], object]) -> Unsubscribe: ...
@@ -127,6 +130,12 @@ class ClientMethods(ABC, Generic[AnySession]):
 
         return unsubscribe
 
+    @property
+    def _connection(self) -> Connection:
+        if self._started is None:
+            raise ConnectionLost("The client has not started. Use it in `async with`.")
+        return self._started
+
     @abstractmethod
     async def _wait(self, future: Future[Result], timeout: float | None) -> Result:
         """Raises `TimeoutError` when the time is up."""
@@ -142,7 +151,7 @@ class ClientMethods(ABC, Generic[AnySession]):
     async def _connect(
         self, command: _program.Command | None, private: bool, env: Mapping[str, str] | None, offers_model: bool
     ) -> None:
-        self._connection = Connection(_program.start(command, private, env), self._receive, self._ended)
+        self._started = Connection(_program.start(command, private, env), self._receive, self._ended)
         capabilities = {"window": {"workDoneProgress": True}, "experimental": {"sidecar": {"complete": offers_model}}}
         params = {"processId": os.getpid(), "rootUri": None, "capabilities": capabilities}
         await self._result("initialize", params, dict, _START_TIMEOUT_S)
@@ -169,11 +178,11 @@ class ClientMethods(ABC, Generic[AnySession]):
 
     def _receive(self, message: Incoming) -> None:
         if message.id is None:
-            with suppress(msgspec.DecodeError):  # A later release may send values that this one does not know.
+            with suppress(msgspec.DecodeError):  # Nobody waits for a notification, so a bad one is passed over.
                 self._notice(message.method, message.params)
         elif message.method == "model/complete":
             try:
-                self._start_completion(message.id, msgspec.json.decode(message.params, type=wire.CompleteParams))
+                self._start_completion(message.id, decode(message.params, wire.CompleteParams))
             except msgspec.DecodeError as error:
                 self._connection.refuse(message.id, str(error), wire.CODES["invalidParams"])
         elif message.method == "window/workDoneProgress/create":
@@ -183,14 +192,14 @@ class ClientMethods(ABC, Generic[AnySession]):
 
     def _notice(self, method: str | None, params: msgspec.Raw) -> None:
         if method in wire.NOTIFICATIONS:
-            self._deliver(method, msgspec.json.decode(params, type=wire.NOTIFICATIONS[method]))
+            self._deliver(method, decode(params, wire.NOTIFICATIONS[method]))
         elif method == "$/progress":
-            step = msgspec.json.decode(params, type=_ProgressParams)
+            step = decode(params, _ProgressParams)
             self._deliver("progress", Progress(step.token, step.value.kind, step.value.title, step.value.message))
         elif method == "window/showMessage":
-            self._deliver("warning", msgspec.json.decode(params)["message"])
+            self._deliver("warning", decode(params, _MessageParams).message)
         elif method == "$/cancelRequest":
-            self._cancel_completion(msgspec.json.decode(params)["id"])
+            self._cancel_completion(decode(params, _CancelParams).id)
 
     def _cancel_completion(self, request_id: Id) -> None:
         if cancel := self._completions.pop(request_id, None):

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from sidecar_client._errors import ConnectionLost, ProtocolError, refusal
-from sidecar_client._json import encode
+from sidecar_client._json import decode, encode
 from sidecar_protocol.errors import CODES, ErrorData
 
 Result = TypeVar("Result")
@@ -24,14 +24,10 @@ _EXIT_TIMEOUT_S = 10
 _NULL = Raw(b"null")
 
 
-class _ErrorData(ErrorData, frozen=True):
-    reason: Any = "internalError"  # Later releases may add reasons.
-
-
 class _Error(Struct):
     code: int
     message: str
-    data: _ErrorData = _ErrorData()
+    data: Raw = _NULL
 
 
 class Incoming(Struct):
@@ -128,11 +124,12 @@ class Connection:
         elif message.id is not None and (waiting := self._pending.get(message.id)):
             future, result = waiting
             with suppress(InvalidStateError):  # Cancelled this instant.
-                if error := message.error:
-                    future.set_exception(refusal(error.message, error.code, error.data))
-                    return
                 try:
-                    future.set_result(msgspec.json.decode(message.result, type=result))
+                    if error := message.error:
+                        data = ErrorData("internalError") if error.data == _NULL else decode(error.data, ErrorData)
+                        future.set_exception(refusal(error.message, error.code, data))
+                    else:
+                        future.set_result(decode(message.result, result))
                 except msgspec.DecodeError as invalid:
                     future.set_exception(ProtocolError(f"The reply is not a valid {result.__name__}: {invalid}."))
 
@@ -146,11 +143,12 @@ class Connection:
         said = b"".join(self._complaints.copy()).decode(errors="replace").strip()
         why = f"The sidecar program ended with status {self._process.wait()}. {fault or said}".strip()
         with self._lock:
-            self._why_ended = why = "The client is closed." if self._closing else why
+            on_purpose = self._closing
+            self._why_ended = why = "The client is closed." if on_purpose else why
         for future, _ in self._pending.copy().values():
             with suppress(InvalidStateError):
                 future.set_exception(ConnectionLost(why))
-        self._ended(ConnectionLost(why), self._closing)
+        self._ended(ConnectionLost(why), on_purpose)
 
 
 def spawn(target: Callable[..., object], *arguments: object) -> threading.Thread:

@@ -1,11 +1,13 @@
-"""The host's values as JSON: plain data, with the SDKs' pydantic objects at any depth."""
+"""JSON out, with the SDKs' pydantic objects at any depth, and JSON in, with what a later daemon may add."""
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, inspect
+
+Value = TypeVar("Value")
 
 
 def encode(value: object) -> bytes:
@@ -22,6 +24,35 @@ def raw(value: object) -> Raw:
 
 def plain(value: object) -> Any:
     return msgspec.json.decode(encode(value))
+
+
+def decode(data: Raw, kind: type[Value]) -> Value:
+    """Lets through a value that a `Literal` does not list yet, such as a new kind of change."""
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except msgspec.ValidationError as error:
+        if "Invalid enum value" not in str(error):
+            raise
+        try:
+            return cast(Value, _unchecked(msgspec.json.decode(data), inspect.type_info(kind)))
+        except TypeError:
+            raise error from None
+
+
+def _unchecked(value: Any, shape: inspect.Type) -> Any:
+    match shape, value:
+        case inspect.UnionType(types=(first, *_)), _:  # The protocol's unions are all `X | None`.
+            return _unchecked(value, first)
+        case inspect.StructType(cls=struct, fields=fields), dict():
+            given = (field for field in fields if field.encode_name in value)
+            return struct(**{field.name: _unchecked(value[field.encode_name], field.type) for field in given})
+        case inspect.ListType(item_type=item), list():
+            return [_unchecked(each, item) for each in value]
+        case inspect.VarTupleType(item_type=item), list():
+            return tuple(_unchecked(each, item) for each in value)
+        case inspect.TupleType(), list():
+            return tuple(value)
+    return value
 
 
 def _convert(value: Any) -> object:

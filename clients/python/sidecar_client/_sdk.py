@@ -9,23 +9,21 @@ from sidecar_protocol.context import CompleteParams, CompleteResult, ProviderErr
 
 
 class Names(NamedTuple):
-    """Arguments of `create`. The first of `caps` is the one that is sent if the host has named none."""
+    """Arguments of `create`."""
 
     messages: str
     system: str | None
-    caps: tuple[str, ...]
+    cap: str
 
 
 NAMES: dict[DialectName, Names] = {
-    "openai-chat": Names("messages", None, ("max_completion_tokens", "max_tokens")),
-    "anthropic": Names("messages", "system", ("max_tokens",)),
-    "openai-responses": Names("input", "instructions", ("max_output_tokens",)),
+    "openai-chat": Names("messages", None, "max_completion_tokens"),
+    "anthropic": Names("messages", "system", "max_tokens"),
+    "openai-responses": Names("input", "instructions", "max_output_tokens"),
 }
 
 # Settings are stored, so they leave out headers and queries, which may hold keys.
 _NOT_SETTINGS = {"model", "tools", "stream", "stream_options", "timeout", "extra_headers", "extra_query"}
-# These would stop a summary from being prose.
-_NOT_FOR_SUMMARIES = {"response_format", "text_format", "output_format", "n", "stop", "stop_sequences"}
 
 
 def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,29 +63,33 @@ def usage_of(reply: object) -> Any:
     return reply.get("usage") if isinstance(reply, Mapping) else getattr(reply, "usage", None)
 
 
-def completer(create: Callable[..., Any]) -> Callable[[CompleteParams, object], CompleteResult]:
-    """A `complete` callback for `Client`, from the SDK's `create` for the dialect of its sessions."""
-    return lambda params, _cancelled: _result(params.dialect, create(**_summary_arguments(params)))
+def completer(
+    create: Callable[..., Any], *, cap: str | None = None
+) -> Callable[[CompleteParams, object], CompleteResult]:
+    """A `complete` callback for `Client`, from the SDK's `create` for the dialect of its sessions.
+
+    `cap` names the argument that limits the answer, for a server that knows only `max_tokens`.
+    """
+    return lambda params, _cancelled: _result(params.dialect, create(**_summary_arguments(params, cap)))
 
 
-def async_completer(create: Callable[..., Awaitable[Any]]) -> Callable[[CompleteParams], Awaitable[CompleteResult]]:
-    """A `complete` callback for `AsyncClient`, from the async SDK's `create` for the dialect of its sessions."""
+def async_completer(
+    create: Callable[..., Awaitable[Any]], *, cap: str | None = None
+) -> Callable[[CompleteParams], Awaitable[CompleteResult]]:
+    """`completer`, for `AsyncClient` and an async SDK."""
 
     async def complete(params: CompleteParams) -> CompleteResult:
-        return _result(params.dialect, await create(**_summary_arguments(params)))
+        return _result(params.dialect, await create(**_summary_arguments(params, cap)))
 
     return complete
 
 
-def _summary_arguments(params: CompleteParams) -> dict[str, Any]:
-    caps = NAMES[params.dialect].caps
-    settings = params.settings if isinstance(params.settings, dict) else {}
-    cap = next((name for name in caps if name in settings), caps[0])
+def _summary_arguments(params: CompleteParams, cap: str | None) -> dict[str, Any]:
     return (
-        {name: value for name, value in settings.items() if name not in _NOT_FOR_SUMMARIES}
+        (params.settings if isinstance(params.settings, dict) else {})
         | ({"tools": params.tools} if params.tools else {})
         | request_arguments(params.dialect, params.messages, params.system)
-        | {"model": params.model, cap: params.max_output_tokens}
+        | {"model": params.model, cap or NAMES[params.dialect].cap: params.max_output_tokens}
     )
 
 

@@ -5,16 +5,15 @@ from copy import copy
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from msgspec import UNSET, Raw, UnsetType
-from msgspec.structs import replace
 
 import sidecar_protocol as wire
 from sidecar_client import _sdk
 from sidecar_client._errors import SidecarError, log
 from sidecar_client._flavors import iteration, operation
 from sidecar_client._json import plain, raw
+from sidecar_client._paging import Ask, Pages
 
 Result = TypeVar("Result")
-Ask = Callable[[str, wire.Wire, float | None], Awaitable[wire.Wire]]
 
 
 class TranscriptEntry(NamedTuple):
@@ -156,6 +155,25 @@ class SessionMethods:
         return await self._call("session/status", wire.SessionParams(self.id), wire.StatusResult)
 
     @operation
+    async def watch(self) -> int:
+        """Subscribes without joining, so the session's settings stay those of its windows. Returns the revision."""
+        return await self._change("session/watch", wire.SessionParams(self.id))
+
+    @operation
+    async def explain(self, item_id: int) -> wire.ExplainResult:
+        """Where an item is now, and the reductions that touched it."""
+        return await self._call("session/explain", wire.ExplainParams(self.id, item_id), wire.ExplainResult)
+
+    @operation
+    async def timeline(self) -> wire.TimelineResult:
+        """The request's size over time and every reduction, with all pages joined."""
+        parts = [
+            page async for page in self._pages("session/timeline", wire.TimelineParams(self.id), wire.TimelineResult)
+        ]
+        samples = tuple(sample for page in parts for sample in page.samples)
+        return wire.TimelineResult(samples, tuple(step for page in parts for step in page.steps))
+
+    @operation
     async def close(self) -> None:
         """Ends this client's notifications and lease. The session stays stored."""
         await self._call("session/close", wire.SessionParams(self.id), wire.Empty)
@@ -181,13 +199,9 @@ class SessionMethods:
     ) -> AsyncIterator[TranscriptEntry]:
         """The current branch's messages. Pages are fetched as they are needed."""
         params = wire.ReadParams(self.id, from_item, to_item, newest_first=newest_first)
-        while True:
-            page = await self._call("transcript/read", params, wire.ReadResult)
+        async for page in self._pages("transcript/read", params, wire.ReadResult):
             for entry in zip(page.item_ids, page.messages, page.info, strict=True):
                 yield TranscriptEntry(*entry)
-            if page.next_cursor is None:
-                return
-            params = replace(params, cursor=page.next_cursor)
 
     @operation
     async def search(self, query: str, *, limit: int | None = None) -> list[wire.Hit]:
@@ -202,11 +216,8 @@ class SessionMethods:
     @operation
     async def read_segment(self, number: int) -> str:
         """The whole segment, as Markdown."""
-        pages: list[wire.SegmentReadResult] = []
-        while not pages or pages[-1].next_cursor is not None:
-            params = wire.SegmentReadParams(self.id, number, pages[-1].next_cursor if pages else None)
-            pages.append(await self._call("segment/read", params, wire.SegmentReadResult))
-        return "".join(page.text for page in pages)
+        params = wire.SegmentReadParams(self.id, number)
+        return "".join([page.text async for page in self._pages("segment/read", params, wire.SegmentReadResult)])
 
     @operation
     async def recall_tools(self) -> list[Any]:
@@ -282,6 +293,9 @@ class SessionMethods:
 
     async def _recall_call(self, name: str, arguments: object) -> wire.RecallCallResult:
         return await self._call("recall/call", wire.RecallCallParams(self.id, name, arguments), wire.RecallCallResult)
+
+    def _pages(self, method: str, params: wire.Wire, result: type[Result]) -> AsyncIterator[Result]:
+        return Pages(self._ask, method, params, result, self._timeout)
 
     async def _change(self, method: str, params: wire.Wire) -> int:
         return (await self._call(method, params, wire.RevisionResult)).revision

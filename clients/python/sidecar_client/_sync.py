@@ -82,7 +82,7 @@ class Client(ClientMethods[Session], Blocking):
 
     def close(self) -> None:
         """Waits for the program to exit and for the callbacks to finish. A shared daemon goes on."""
-        if hasattr(self, "_connection"):
+        if self._started:
             self._connection.close()
         self._errands.put(None)
         if threading.current_thread() is not self._dispatcher:

@@ -1,0 +1,126 @@
+"""`send` and the ready-made `complete` callbacks, with the official SDKs."""
+
+import anthropic
+import openai
+import pytest
+
+from sidecar_client import AsyncClient, Client, Model, async_completer, completer
+from sidecar_protocol import CompleteParams
+from tests.clients.python.provider import SUMMARY, Provider
+from tests.clients.python.rig import NEW, TALK, user
+from tests.support.checkers import DIALECTS
+
+SYSTEM = {"openai-chat": "system", "anthropic": "system", "openai-responses": "instructions"}
+LONG = [*TALK, user("Go on.")]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_an_overflow_is_recovered_from(client, dialect):
+    with Provider(["Done."], window=3000) as provider:
+        session = client.open(dialect=dialect, model=Model("m", 100_000, 100))
+        reply = session.send(provider.create(dialect), LONG, **{SYSTEM[dialect]: "Be brief."}, reminder="Hurry.")
+    [request] = provider.requests
+    assert "Done." in reply.model_dump_json(warnings=False) and len(provider.overflows) == 1
+    assert all(text in str(request) for text in ("Be brief.", "Go on.", "Hurry.")) and request["model"] == "m"
+    assert session.status().items == len(LONG)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_the_hosts_model_writes_the_summary_from_the_same_request(dialect):
+    with Provider(["Done."]) as provider, Client(private=True, complete=completer(provider.create(dialect))) as client:
+        session = client.open(dialect=dialect, model=NEW["model"])
+        tools = session.recall_tools()
+        session.send(provider.create(dialect), LONG, tools=iter(tools), metadata={"user_id": "u"})
+        assert session.compact(on_failure="fail").summary.text == SUMMARY
+    [request], [summary] = provider.requests, provider.summaries
+    assert request["tools"] == summary["tools"] == tools and summary["metadata"] == {"user_id": "u"}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("dialect", DIALECTS)
+async def test_the_same_with_the_async_sdks(dialect):
+    with Provider(["Done."], window=4000) as provider:
+        create = provider.create(dialect, is_async=True)
+        async with AsyncClient(private=True, complete=async_completer(create)) as client:
+            session = await client.open(dialect=dialect, model=Model("m", 100_000, 500))
+            await session.send(create, LONG)
+            summaries = (await session.status()).summaries
+    assert provider.overflows and len(provider.requests) == 1
+    assert {summary.summarizer for summary in summaries} == {"client"}
+
+
+def test_reported_usage_corrects_the_count(client):
+    session = client.open(**NEW)
+    counted = int(session.prepare(LONG).usage.used * 1.2)
+    session.send(lambda **_: {"usage": {"prompt_tokens": counted}}, LONG)
+    assert session.status().usage.used == pytest.approx(counted, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "window", "error"),
+    [("anthropic", 10**6, anthropic.AuthenticationError), ("openai-chat", 5, openai.BadRequestError)],
+)
+def test_an_error_that_no_smaller_request_helps_is_raised(client, dialect, window, error):
+    with Provider([], window) as provider, pytest.raises(error):
+        client.open(dialect=dialect, model=NEW["model"]).send(provider.create(dialect), [user("Hello.")])
+
+
+def test_a_failed_report_does_not_cost_the_reply(client, caplog):
+    def create(**_):
+        client.close()
+        return {"usage": {"prompt_tokens": 9}}
+
+    assert client.open(**NEW).send(create, [user("a")]) == {"usage": {"prompt_tokens": 9}}
+    assert "not reported" in caplog.text
+
+
+def test_headers_are_passed_on_but_never_stored(client, home):
+    client.open("s", **NEW)
+    given = {"extra_headers": {"Authorization": "hunter2"}, "temperature": 0.125}
+    sent = client.session("s").send(dict, [user("a")], **given, tools=openai.omit, seed=openai.NOT_GIVEN)
+    assert sent == given | {"model": "m", "messages": [user("a")]}
+    log = (home / "sessions/s/updates.jsonl").read_text()
+    assert "0.125" in log and "hunter2" not in log
+
+
+def chat(ending, **message):
+    return "openai-chat", {"choices": [{"finish_reason": ending, "message": {"content": "a"} | message}]}
+
+
+def claude(ending, *blocks):
+    return "anthropic", {"stop_reason": ending, "content": [{"type": "text", "text": "a"}, *blocks]}
+
+
+def responses(status, *items, **more):
+    message = {"type": "message", "content": [{"type": "output_text", "text": "a"}]}
+    return "openai-responses", {"status": status, "output": [*items, message], **more}
+
+
+@pytest.mark.parametrize(
+    ("case", "stop_reason"),
+    [
+        (chat("stop"), "stop"),
+        (chat("length"), "length"),
+        (chat("stop", tool_calls=[{}]), "other"),
+        (chat("content_filter"), "other"),
+        (claude("end_turn", {"type": "thinking", "thinking": "b"}), "stop"),
+        (claude("max_tokens"), "length"),
+        (claude("refusal"), "other"),
+        (claude("tool_use", {"type": "tool_use"}), "other"),
+        (responses("completed", {"type": "reasoning"}), "stop"),
+        (responses("incomplete", incomplete_details={"reason": "max_output_tokens"}), "length"),
+        (responses("completed", {"type": "function_call"}), "other"),
+    ],
+)
+def test_a_completer_reads_how_the_answer_ended(case, stop_reason):
+    dialect, reply = case
+    result = completer(lambda **_: reply)(CompleteParams("s", dialect, "m", [], 10), None)
+    assert (result.text, result.stop_reason) == ("a", stop_reason)
+
+
+@pytest.mark.parametrize(("cap", "name"), [(None, "max_completion_tokens"), ("max_tokens", "max_tokens")])
+def test_a_completer_caps_the_answer(cap, name):
+    sent = {}
+    complete = completer(lambda **request: sent.update(request) or chat("stop")[1], cap=cap)
+    complete(CompleteParams("s", "openai-chat", "m", [], 10), None)
+    assert sent == {"model": "m", "messages": [], name: 10}

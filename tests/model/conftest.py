@@ -1,0 +1,1 @@
+from tests.support.llama import llama_server  # noqa: F401
