@@ -23,7 +23,7 @@ def nvim(daemon, program):
         editor.lua("""
             _G.sidecar, _G.events = require("sidecar"), {}
             vim.api.nvim_create_autocmd("User", { pattern = "Sidecar*", callback = function(event)
-              table.insert(events, ("%s %s"):format(event.match, event.data.status or event.data.kind or event.data.state))
+              table.insert(events, ("%s %s"):format(event.match, event.data.status or event.data.kind))
             end })
         """)
         yield editor

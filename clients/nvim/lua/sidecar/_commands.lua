@@ -108,7 +108,7 @@ end
 
 function commands.redact(session, call)
   if call.argument then
-    vim.fn.histdel("cmd", [[\<Sidecar redact\s\+\S]])
+    vim.fn.histdel("cmd", [[\<Sid\a*\s\+redact\s\+\S]])
     async.stop("The command line is remembered, so it takes no secret. Select the text, or run :Sidecar redact alone.")
   end
   local secret = call.selection or vim.fn.inputsecret("Text to redact: ")

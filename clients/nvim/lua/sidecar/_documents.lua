@@ -53,9 +53,9 @@ local function fill(buffer, content)
     end)
   end
   local options = vim.bo[buffer]
-  options.modifiable, options.readonly = true, false
+  options.modifiable = true
   api.nvim_buf_set_lines(buffer, 0, -1, true, vim.split((content:gsub("\n$", "")), "\r?\n"))
-  options.modifiable, options.readonly, options.modified = false, true, false
+  options.modifiable, options.modified = false, false
   for window, restore in pairs(bookmarks) do
     api.nvim_win_call(window, restore)
   end
@@ -92,6 +92,7 @@ function M.attach(buffer)
   options.modeline, options.swapfile, options.undofile, options.undolevels = false, false, false, -1
   options.buftype, options.modifiable = "nofile", false
   options.filetype = api.nvim_buf_get_name(buffer):match("%.yaml$") and "yaml" or "markdown"
+  vim.cmd("setlocal linebreak breakindent") -- A paragraph of a message is one long line.
   documents[buffer] = {}
   load(buffer)
 end

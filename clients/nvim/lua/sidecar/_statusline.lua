@@ -4,7 +4,8 @@ local text = require("sidecar._text")
 
 local M = {}
 
-local COMPONENT = "%{%v:lua.require'sidecar'.statusline()%}  "
+-- In the current window only: it is the same in all, and would crowd out their names.
+local COMPONENT = "%{% win_getid() == g:actual_curwin ? v:lua.require'sidecar'.statusline() .. '  ' : '' %}"
 -- What an empty 'statusline', the default before Neovim 0.12, looks like.
 local PLAIN = "%<%f %h%w%m%r %=%-14.(%l,%c%V%) %P"
 local WORK = { prefire = "summarizing in background", in_progress = "compacting…" }
