@@ -2,15 +2,19 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
-from sidecar.cli.sources import Choices, append, batches
-from sidecar.cli.terminal import Failure, connected, note, progress
+import msgspec
+
+from sidecar.cli.sources import Choices, append, batches, own_client
+from sidecar.cli.terminal import Failure, progress, visiting, warn
 from sidecar.importers.comparing import START, Difference, Diverged, Match, compare
 from sidecar.importers.conversation import Conversation
+from sidecar.importers.defaults import UNKNOWN_MODEL
 from sidecar_client import Client, Session, SidecarError, UnknownSession
 from sidecar_protocol import Model, StatusResult
 
@@ -19,8 +23,7 @@ _REMEMBERED_MATCHES = 1000
 
 def connected_without_models() -> Client:
     """The environment outranks every other setting, and unlike an option it is not stored with the session."""
-    os.environ["SIDECAR_SUMMARIZER"] = "extractive"
-    return connected()
+    return own_client(["connect"], os.environ | {"SIDECAR_SUMMARIZER": "extractive"})
 
 
 class Addition(NamedTuple):
@@ -50,28 +53,12 @@ class Importer:
         changed_from = self._conversation.spool.take_change()
         while self._matches and changed_from is not None and self._matches[-1].position >= changed_from:
             self._matches.pop()
-        before, difference = self._find_session()
-        self._exact = True
-        new = self._conversation.spool.count(difference.shared.position)
-        model = self._model(before)
-        if before and not new and model == before.model:
-            after = before
-        else:
-            with self._changing(before, model) as session:
-                self._add(session, difference, new)
-                after = session.status()
-        self._revision = after.revision
-        return Addition(after, not before, new, (before.items if before else 0) + new - after.items)
-
-    def _find_session(self) -> tuple[StatusResult | None, Difference]:
         stem, numbers = self._name, count(2)
         while True:
             try:
-                status = self._client.session(self._name).status()
-                return status, self._compare(status)
-            except UnknownSession:
-                self._matches.clear()
-                return None, Difference(START)
+                # Closing is what ends the lease: `turn/end` would also answer the calls that are still running.
+                with visiting(self._client, self._name) as session:
+                    return self._catch_up(session)
             except (Diverged, _Mismatch) as why:
                 if self._exact:
                     raise Failure(
@@ -80,25 +67,45 @@ class Importer:
                     ) from None
                 self._name = f"{stem}-{next(numbers)}"
 
-    def _compare(self, status: StatusResult) -> Difference:
+    def _catch_up(self, session: Session) -> Addition:
+        try:
+            before = session.status()
+            difference = self._compare(session, before)
+        except UnknownSession:
+            before, difference = None, Difference(START)
+            self._matches.clear()
+        self._exact = True
+        new, model = self._conversation.spool.count(difference.shared.position), self._model(before)
+        if before and not new and model == before.model:
+            after = before
+        else:
+            with self._changing(session, before, model):
+                self._add(session, difference, new)
+                after = session.status()
+        self._revision = after.revision
+        return Addition(after, not before, new, (before.items if before else 0) + new - after.items)
+
+    def _compare(self, session: Session, status: StatusResult) -> Difference:
         conversation = self._conversation
         if status.dialect not in conversation.dialects:
             raise _Mismatch(f"it is in the {status.dialect} dialect, and the file in {conversation.dialect}")
         if status.revision != self._revision:
             self._matches.clear()
         since = self._matches[-1] if self._matches else START
-        stored = self._client.session(self._name).transcript(from_item=since.item_id + 1)
+        stored = session.transcript(from_item=since.item_id + 1)
         pairs = ((entry.item_id, entry.message) for entry in stored)
         difference = compare(conversation.spool, status.dialect, pairs, since)
         self._matches.append(difference.shared)
         return difference
 
     def _model(self, before: StatusResult | None) -> Model:
-        """A session keeps its model, unless the user names another or the file has only now told it."""
+        """A session keeps what the user does not change, unless it had only the stand-in for a model not yet told."""
         choices = self._choices
-        is_chosen = choices.model or choices.window or choices.max_output is not None
-        if before and not is_chosen and not (before.model.name == "unknown" and self._conversation.model):
-            return before.model
+        if before and before.model != UNKNOWN_MODEL and not choices.model:
+            name, window, max_output = msgspec.structs.astuple(before.model)
+            if choices.max_output is None and choices.window in (None, window):
+                choices = choices._replace(max_output=max_output)
+            choices = choices._replace(model=name, window=choices.window or window)
         return choices.model_for(self._conversation)
 
     def _add(self, session: Session, difference: Difference, new: int) -> None:
@@ -116,27 +123,36 @@ class Importer:
                 done(sent)
 
     @contextmanager
-    def _changing(self, before: StatusResult | None, model: Model) -> Iterator[Session]:
+    def _changing(self, session: Session, before: StatusResult | None, model: Model) -> Iterator[None]:
         """Holds the turn's lease, so that undoing a failed addition undoes nobody else's work."""
-        about = self._conversation
-        session = self._client.open(
-            self._name,
-            dialect=before.dialect if before else about.dialect,
-            title=None if before and before.title else about.title,
-            workspace=None if before else about.workspace,
-            model=before.model if before else model,
-        )
+        undo: Callable[[], object] | None = None if before else partial(_delete_if_empty, session)
         try:
-            start = session.begin_turn()
-            now, created = session.status(), bool(session.opened and session.opened.created)
+            created = self._open(before, model)
+            start, now = session.begin_turn(), session.status()
             if not created and (before is None or now.items != before.items):
                 raise Failure(f"The session {self._name} changed during the import. Nothing was added; try again.")
-            with _undone_on_failure(session, None if created else start), self._without_models(now):
+            undo = session.delete if created else partial(_rewind_if_changed, session, start)
+            with self._without_models(now):
                 self._client.open(self._name, model=model)
-                yield session
-        finally:
-            with suppress(SidecarError):
-                session.close()  # Ends the lease. `turn/end` would also answer the calls that are still running.
+                yield
+        except BaseException:
+            try:
+                if undo:
+                    undo()
+            except SidecarError:
+                warn(f"The session {self._name} may hold a part of the file. Importing again adds the rest.")
+            raise
+
+    def _open(self, before: StatusResult | None, model: Model) -> bool:
+        """True if that created the session."""
+        about = self._conversation
+        if before:
+            self._client.open(self._name, title=before.title or about.title)
+            return False
+        opened = self._client.open(
+            self._name, dialect=about.dialect, model=model, title=about.title, workspace=about.workspace
+        ).opened
+        return bool(opened and opened.created)
 
     @contextmanager
     def _without_models(self, status: StatusResult) -> Iterator[None]:
@@ -161,17 +177,13 @@ class Importer:
         return self._client.open(self._name, options={"summarizer": name}).status().options["summarizer"]
 
 
-@contextmanager
-def _undone_on_failure(session: Session, revision: int | None) -> Iterator[None]:
-    """Without a revision to go back to, the session is deleted."""
-    try:
-        yield
-    except BaseException:
-        try:
-            if revision is None:
-                session.delete()
-            elif session.status().revision != revision:
-                session.rewind(to_revision=revision)
-        except SidecarError:
-            note(f"sidecar: The session {session.id} may hold a part of the file. Importing again adds the rest.")
-        raise
+def _delete_if_empty(session: Session) -> None:
+    """For an interruption before it is known whether the session was created, or by whom."""
+    with suppress(UnknownSession):
+        if not session.status().items:
+            session.delete()
+
+
+def _rewind_if_changed(session: Session, revision: int) -> None:
+    if session.status().revision != revision:
+        session.rewind(to_revision=revision)

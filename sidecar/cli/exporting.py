@@ -9,7 +9,7 @@ import click
 from msgspec import Raw
 
 from sidecar.cli import terminal
-from sidecar.cli.terminal import counted, json_text, note, safe
+from sidecar.cli.terminal import counted, json_text, safe
 from sidecar.dialects.content import as_parts
 from sidecar.dialects.interface import Dialect
 from sidecar.dialects.registry import dialect_named
@@ -41,8 +41,7 @@ _EXAMPLES = terminal.examples(
 def export(session_id: str, form: str) -> None:
     """Write a session's whole transcript to standard output, compacted messages included."""
     write = {"json": _array, "markdown": _page, "session": _session_lines}[form]
-    with terminal.connected() as client:
-        session = client.session(session_id)
+    with terminal.connected() as client, terminal.visiting(client, session_id) as session:
         for text in write(session, session.status()):
             sys.stdout.buffer.write(text.encode())
 
@@ -57,7 +56,7 @@ def _array(session: Session, status: StatusResult) -> Iterator[str]:
         marked += _has_hidden_mark(dialect, entry)
     yield "\n]\n"
     if marked and sys.stderr.isatty():
-        note(f"sidecar: An array has no place for the marks on {counted(marked, 'message')}. --format session has.")
+        terminal.warn(f"An array has no place for the marks on {counted(marked, 'message')}. --format session has.")
 
 
 def _has_hidden_mark(dialect: Dialect, entry: TranscriptEntry) -> bool:

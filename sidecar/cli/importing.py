@@ -1,5 +1,6 @@
 """`sidecar import`."""
 
+import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ from sidecar.cli.sources import (
     conversation_in,
     source_options,
     unwind_on_sigterm,
-    warn,
+    warn_about,
 )
 from sidecar.cli.terminal import Failure, counted, note, one_line, print_json, say
 from sidecar.importers.conversation import Conversation
@@ -55,7 +56,7 @@ def import_(file: str, name: str | None, follow: bool, as_json: bool, **chosen: 
         return
     with conversation_in(file, choices) as conversation, connected_without_models() as client:
         addition = importer(client, conversation).catch_up()
-        warn(file, conversation)
+        warn_about(file, conversation)
         if as_json:
             print_json(_as_json(conversation, addition))
         else:
@@ -72,6 +73,8 @@ def _follow(file: str, choices: Choices, importer: Callable[[Client, Conversatio
         if is_compressed(stream.read(8)):
             raise Failure("--follow needs a file that is not compressed.")
     watch, is_first = changes(path), True
+    if sys.stderr.isatty():
+        note("Following the file. Ctrl-C stops.")
 
     def report_and_wait() -> None:
         nonlocal is_first
@@ -81,8 +84,7 @@ def _follow(file: str, choices: Choices, importer: Callable[[Client, Conversatio
                 print_json(_as_json(conversation, addition), indent=0)
             elif is_first:
                 _describe(conversation, addition)
-                warn(file, conversation)
-                note("Following. Ctrl-C stops.")
+                warn_about(file, conversation)
             elif addition.added:
                 say(_headline(addition))
             is_first = False

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +12,16 @@ import click
 import msgspec
 
 from sidecar.cli import terminal
-from sidecar.cli.sources import Choices, append, batches, conversation_in, source_options, unwind_on_sigterm, warn
+from sidecar.cli.sources import (
+    Choices,
+    append,
+    batches,
+    conversation_in,
+    own_client,
+    source_options,
+    unwind_on_sigterm,
+    warn_about,
+)
 from sidecar.cli.tally import CACHE_READ, CACHE_WRITE, Tally
 from sidecar.cli.terminal import counted, one_line, print_json, progress, say
 from sidecar.config import places
@@ -90,7 +98,7 @@ def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: b
             from sidecar.cli.report import write_report
 
             write_report(client, session.id, report)
-        warn(file, conversation)
+        warn_about(file, conversation)
     if as_json:
         print_json(_as_json(outcome, prices))
     else:
@@ -123,8 +131,7 @@ def _private_client(options: dict[str, Any]) -> Iterator[Client]:
         for place in (places.user_config, places.managed_config):
             if place(os.environ).is_file():
                 shutil.copyfile(place(os.environ), place(environment))
-        with Client(command=[sys.executable, "-P", "-m", "sidecar", "serve", "--stdio"], env=environment) as client:
-            client.on("warning", lambda warning: terminal.note(f"sidecar: {one_line(warning)}"))
+        with own_client(["serve", "--stdio"], environment) as client:
             yield client
 
 

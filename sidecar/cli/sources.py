@@ -1,9 +1,7 @@
 """What `import` and `replay` share: reading the file, choosing the model, and appending its messages."""
 
-import os
 import re
 import signal
-import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
@@ -12,13 +10,13 @@ from typing import BinaryIO, NamedTuple
 
 import click
 
-from sidecar.cli.terminal import Failure, note, one_line, progress
+from sidecar.cli.terminal import Failure, progress, warn
 from sidecar.importers.conversation import DIALECTS, Conversation, label
 from sidecar.importers.defaults import model_of
 from sidecar.importers.faults import BadFile
 from sidecar.importers.reading import read
 from sidecar.importers.spool import Spooled
-from sidecar_client import InvalidParams, LimitExceeded, Session
+from sidecar_client import Client, InvalidParams, LimitExceeded, Session
 from sidecar_protocol import AppendResult, DialectName, Model
 
 STANDARD_INPUT = "-"
@@ -75,8 +73,8 @@ def conversation_in(file: str, choices: Choices) -> Iterator[Conversation]:
     """The whole file, checked. A `BadFile` from here or from the block becomes the command's one line."""
     with blaming(file), closing(Conversation(choices.dialect)) as conversation:
         with nullcontext(sys.stdin.buffer) if file == STANDARD_INPUT else Path(file).open("rb") as stream:
-            about = os.fstat(stream.fileno())
-            with progress("Reading", about.st_size if stat.S_ISREG(about.st_mode) else None) as done:
+            size = None if file == STANDARD_INPUT else Path(file).stat().st_size or None
+            with progress("Reading", size) as done:
                 read(_Counted(stream, done), conversation, skip_damaged=choices.skip_damaged)
         yield conversation
 
@@ -89,9 +87,16 @@ def blaming(file: str) -> Iterator[None]:
         raise Failure(f"{_shown(file)}: {fault}.") from None
 
 
-def warn(file: str, conversation: Conversation) -> None:
+def warn_about(file: str, conversation: Conversation) -> None:
     for warning in conversation.warnings:
-        note(one_line(f"sidecar: {_shown(file)}: {warning}."))
+        warn(f"{_shown(file)}: {warning}.")
+
+
+def own_client(arguments: list[str], environment: dict[str, str]) -> Client:
+    """Of this installation's `sidecar`, whatever is on the path."""
+    client = Client(command=[sys.executable, "-P", "-m", "sidecar", *arguments], env=environment)
+    client.on("warning", warn)
+    return client
 
 
 def batches(messages: Iterable[Spooled]) -> Iterator[list[Spooled]]:
@@ -119,8 +124,9 @@ def append(session: Session, batch: list[Spooled]) -> AppendResult:
 
 
 def unwind_on_sigterm() -> None:
-    """So that it cleans up as it does after Ctrl-C."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """So that the command cleans up as it does after Ctrl-C."""
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
 
 
 def _shown(file: str) -> str:

@@ -1,7 +1,9 @@
 """What a file has told so far. The reader of each format writes here."""
 
 from collections import Counter
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
+
+import msgspec
 
 from sidecar.dialects.interface import BadMessage, Json
 from sidecar.dialects.registry import dialect_named
@@ -10,6 +12,7 @@ from sidecar.importers.spool import Spool
 from sidecar_protocol.common import DialectName, MessageInfo
 
 DIALECTS: tuple[DialectName, ...] = get_args(DialectName)
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
 _MOST_REASONS = 40
 _LONGEST_LABEL = 1000
 
@@ -77,7 +80,8 @@ class Conversation:
     def _narrow(self, message: Json) -> None:
         faults = {name: _fault(name, message) for name in self.dialects}
         if all(faults.values()):
-            problem = f"not a message in {self.dialect}: {faults[self.dialect]}"
+            meant = "openai-responses" if "role" not in message and "openai-responses" in faults else self.dialect
+            problem = f"not a message{f' in {meant}' if len(faults) == 1 else ''}: {faults[meant]}"
             other = next((name for name in DIALECTS if not _fault(name, message)), None)
             raise BadRecord(f"{problem}. It looks like {other}" if other else problem)
         self.dialects = [name for name, fault in faults.items() if not fault]
@@ -93,7 +97,11 @@ def label(value: Any) -> str | None:
 
 
 def natural(value: Any) -> int | None:
-    return value if type(value) is int and 0 <= value < 2**40 else None
+    """Also `8192.0` and `"8192"`, which is how some programs write a count."""
+    try:
+        return msgspec.convert(value, _Count, strict=False) if value is not None else None
+    except (msgspec.ValidationError, UnicodeError):
+        return None
 
 
 def required(record: Json, key: str) -> Json:

@@ -18,6 +18,8 @@ _CHUNK = 2**18
 _LONGEST_TOKEN = len("-Infinity")
 # A byte-order mark turns up between records where files were joined, and 0x1E starts each record of RFC 7464.
 _BLANK = re.compile("[ \t\n\ufeff\x1e]*")
+_MORE_OF_A_NUMBER = re.compile(r"\.?|[eE][-+]?")
+_MORE_OF_AN_ESCAPE = re.compile(r"\\?u[0-9a-fA-F]{0,4}\\?u?")
 _parse = json.JSONDecoder().raw_decode
 
 
@@ -56,15 +58,17 @@ class Cursor:
                     continue
                 if is_unfinished:
                     torn = self._buffer.find("\n", self._at) < 0
-                    raise NotJson("the file ends in the middle of a value", line, torn=torn) from None
+                    last_line = self.line + self._buffer.rstrip().count("\n", self._at)
+                    raise NotJson("the file ends in the middle of a value", last_line, torn=torn) from None
                 raise self._fault(error, line) from None
             except RecursionError:
                 raise BadFile("the JSON is nested too deeply", self.line) from None
             except ValueError:
                 raise BadFile("a number has too many digits", self.line) from None
-            # A number at the buffer's end may go on in the next chunk.
-            if not (isinstance(value, int | float) and len(self._buffer) - end <= len("e+") and self._fill()):
-                self._move(end)
+            length = end - self._at
+            may_go_on = type(value) in (int, float) and _MORE_OF_A_NUMBER.fullmatch(self._buffer, end)
+            if not (may_go_on and self._fill()):
+                self._move(self._at + length)
                 return value
 
     def elements(self) -> Iterator[None]:
@@ -134,4 +138,4 @@ def _is_unfinished(error: json.JSONDecodeError) -> bool:
     is_word = error.msg == "Expecting value" and any(
         word.startswith(rest) for word in ("true", "false", "null", "NaN", "Infinity", "-Infinity")
     )
-    return not rest or is_word or bool(re.fullmatch(r"\.|[eE][-+]?|\\?u[0-9a-fA-F]{0,4}\\?u?", rest))
+    return is_word or bool(_MORE_OF_A_NUMBER.fullmatch(rest) or _MORE_OF_AN_ESCAPE.fullmatch(rest))

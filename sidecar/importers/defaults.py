@@ -17,9 +17,9 @@ _WINDOWS = (
     (r"gpt-5|codex", 400_000),
     (r"claude|(?:^|/)o\d", 200_000),
 )
-_COMMON_WINDOW = 128_000
 _STEPS = (200_000, 400_000, 1_000_000)
 _MOST_OUTPUT = 16_000
+UNKNOWN_MODEL = Model("unknown", 128_000, _MOST_OUTPUT)
 
 
 def session_name(file_name: str) -> str:
@@ -32,17 +32,19 @@ def session_name(file_name: str) -> str:
 def model_of(conversation: Conversation, name: str | None, window: int | None, max_output: int | None) -> Model:
     """What is given wins over what the file tells, and that over a guess from the model's name."""
     window = window or (_usual_window(name) if name else None) or _told_window(conversation)
-    told = conversation.max_output
     if max_output is None:
-        is_sound = told is not None and (told <= window // 2 or window == conversation.window)
-        max_output = told if is_sound and told is not None else min(window // 8, _MOST_OUTPUT)
-    return Model(name or conversation.model or "unknown", window, max_output)
+        max_output = conversation.max_output
+        # A request's limit can be most of a window that was only guessed.
+        if max_output is None or (max_output > window // 2 and window != conversation.window):
+            max_output = min(window // 8, _MOST_OUTPUT)
+    return Model(name or conversation.model or UNKNOWN_MODEL.name, window, max_output)
 
 
 def _told_window(conversation: Conversation) -> int:
     if conversation.window:
         return conversation.window
-    usual, proven = _usual_window(conversation.model or "") or _COMMON_WINDOW, conversation.largest_prompt
+    usual = _usual_window(conversation.model or "") or UNKNOWN_MODEL.context_window
+    proven = conversation.largest_prompt
     return usual if proven <= usual else next((step for step in _STEPS if proven <= step), proven)
 
 

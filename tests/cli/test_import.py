@@ -1,0 +1,233 @@
+"""`sidecar import`, against a real daemon."""
+
+import json
+import re
+import signal
+import uuid
+
+import pytest
+
+from tests.importers import logs
+from tests.importers.logs import CLAUDE_LOG, PI_HEADER, assistant, lines, pi, user
+from tests.support import checkers
+from tests.support.host import Chat, Summarizer, prose, until
+from tests.support.places import shared, shared_records
+from tests.support.wire import TIMEOUT
+
+
+class Log:
+    """A file, and the session of the same name."""
+
+    def __init__(self, shell, folder):
+        self.shell, self.name = shell, f"log-{uuid.uuid4().hex[:8]}"
+        self.path = folder / "déjà vu" / f"{self.name}.jsonl"
+        self.path.parent.mkdir(exist_ok=True)
+
+    def write(self, *records):
+        self.path.write_text(lines(*records))
+        return ("import", self.path, "--session", self.name)
+
+    def imports(self, *records, flags=()):
+        return self.shell.json(*self.write(*records), *flags)
+
+    def fails(self, *records):
+        return self.shell.failure(*self.write(*records))
+
+    def messages(self):
+        return json.loads(self.shell.out("export", self.name))
+
+    def chat(self, summarizer=None):
+        chat = Chat(self.shell.daemon.window(summarizer), self.name)
+        chat.call("session/open")
+        return chat
+
+    def exists(self):
+        return (self.shell.home / "sessions" / self.name).exists()
+
+
+@pytest.fixture
+def log(shell, tmp_path):
+    return Log(shell, tmp_path)
+
+
+def turns(count, tokens=5):
+    return [each for n in range(count) for each in (user(f"Task {n}"), assistant(f"{n}: {prose(tokens)}"))]
+
+
+def ids_under(value, kinds):
+    """The ids of all objects in `value` whose type or role is a key of `kinds`, which names the field with the id."""
+    if isinstance(value, dict):
+        key = kinds.get(str(value.get("type") or value.get("role")))
+        return [value[key]] if key else ids_under(list(value.values()), kinds)
+    return [found for each in value for found in ids_under(each, kinds)] if isinstance(value, list) else []
+
+
+CALLS = {"tool_use": "id", "toolCall": "id", "function_call": "call_id", "custom_tool_call": "call_id"}
+RESULTS = {"tool_result": "tool_use_id", "toolResult": "toolCallId"} | {f"{kind}_output": "call_id" for kind in CALLS}
+
+
+@pytest.mark.parametrize("agent", ["claude-code", "codex", "pi"])
+def test_a_real_log_keeps_every_call_and_result_and_then_compacts(log, agent):
+    relative = f"transcripts/native/{agent}.jsonl.xz"
+    dialect = log.shell.json("import", shared(relative), "--session", log.name, "--window", "64k")["dialect"]
+    history = ("user", "assistant", "message", "response_item")
+    originals = [each.get("message") or each["payload"] for each in shared_records(relative) if each["type"] in history]
+    messages = log.messages()
+    for kinds in (CALLS, RESULTS):
+        assert ids_under(messages, kinds) == ids_under(originals, kinds) != []
+    chat = log.chat()
+    assert chat.compact()["status"] == "completed"
+    chat.append(user("Go on."))
+    request = chat.call("context/prepare")
+    checkers.check(dialect, request["messages"], request.get("system"))
+    assert request["usage"]["used"] <= request["usage"]["size"]
+
+
+def test_it_says_what_it_read_and_what_it_skipped(log):
+    log.path.write_text(lines(*CLAUDE_LOG) + '{"type": "assis')
+    result = log.shell.run("import", log.path)
+    assert result.stdout.splitlines() == [
+        f"Imported 6 messages into the new session {log.name}.",
+        "  Read as  Claude Code log, in the anthropic dialect",
+        "  Holds    6 messages in 1 turn",
+        "  Model    claude-opus-4-5, with a window of 200,000 tokens",
+        "  Skipped  1 record: 1 file-history-snapshot",
+    ]
+    assert "line 10 is only half written" in result.stderr
+
+
+def test_importing_at_every_length_of_a_log_ends_as_importing_it_once(log):
+    for length in range(2, len(CLAUDE_LOG) + 1):
+        log.imports(*CLAUDE_LOG[:length])
+    assert log.messages() == logs.imported(lines(*CLAUDE_LOG)).messages
+    assert log.chat().status()["model"]["contextWindow"] == 200_000  # Only the first reply names the model.
+    stored = log.shell.log(log.chat())
+    assert [log.imports(*records)["added"] for records in (CLAUDE_LOG, CLAUDE_LOG[:3])] == [0, 0]
+    assert log.shell.log(log.chat()) == stored
+
+
+def test_a_reply_that_was_half_written_is_replaced(log):
+    log.imports(user("Go"), assistant("The answer"))
+    whole = [user("Go"), assistant("The answer is 42."), user("Thanks")]
+    assert log.imports(*whole).items() >= {"added": 2, "replaced": 1}.items()
+    assert log.messages() == whole
+
+
+def test_the_session_follows_pi_to_another_branch(log):
+    start = [PI_HEADER, pi("user", "A", ("a", None)), pi("assistant", "B", ("b", "a"))]
+    log.imports(*start)
+    log.imports(*start, pi("assistant", "C", ("c", "a")))
+    assert log.messages() == [user([logs.text("A")]), assistant([logs.text("C")])]
+
+
+def test_moved_cache_markers_and_redactions_do_not_make_another_conversation(log):
+    marked = user([logs.text("Go") | {"cache_control": {"type": "ephemeral"}}])
+    log.imports(marked, assistant("The key is hunter2, I think."))
+    log.chat().call("session/redact", text="hunter2")
+    assert log.imports(user([logs.text("Go")]), assistant("The key is hunter2, I think."), user("Ok"))["added"] == 1
+    assert "hunter2" not in str(log.messages())
+
+
+def test_another_conversation_is_refused_or_gets_a_name_of_its_own(log):
+    log.imports(*turns(2))
+    assert "different conversation: the message at line 3" in log.fails(*turns(1), user("Something else"))
+    assert "openai-chat dialect" in log.fails(*CLAUDE_LOG)
+    assert [log.shell.json("import", log.path)["sessionId"] for _ in range(2)] == [f"{log.name}-2"] * 2
+    assert log.messages() == turns(2)
+
+
+def test_work_done_in_the_session_since_is_never_displaced(log):
+    log.imports(user("Go"), assistant("The answer"))
+    log.chat().append(user("Said in the editor"))
+    assert "different conversation" in log.fails(user("Go"), assistant("The answer is 42."))
+
+
+TOO_DEEP = user("x") | {"deep": json.loads("[" * 250 + "]" * 250)}
+
+
+@pytest.mark.parametrize("bad", [{"role": "robot", "content": "x"}, TOO_DEEP], ids=["by the reader", "by the daemon"])
+def test_a_refusal_on_the_last_line_leaves_no_half_of_a_session_or_of_an_addition(log, bad):
+    assert re.search(r"\.jsonl: line 521: ", log.fails(*turns(260), bad))
+    assert not log.exists()
+    log.imports(*turns(1))
+    log.fails(*turns(260), bad)
+    assert log.messages() == turns(1)
+
+
+def test_a_missing_file_is_one_line(log):
+    assert "No such file" in log.shell.failure("import", log.path)
+
+
+def test_a_request_body_keeps_its_system_and_tools(log):
+    tools = [{"name": "read", "description": "Reads.", "input_schema": {"type": "object"}}]
+    body = {"messages": turns(1), "tools": tools, "system": "Be brief.", "model": "claude-x", "max_tokens": 900}
+    log.shell.run("import", "-", "--session", log.name, input=json.dumps(body))
+    status = (chat := log.chat()).status()
+    assert status["model"] == {"name": "claude-x", "contextWindow": 200_000, "maxOutputTokens": 900}
+    assert status["byKind"]["tools"] > 0 and "Be brief." in str(chat.call("context/prepare")["system"])
+
+
+def test_flags_override_the_model_and_later_imports_keep_it(log):
+    chosen = {"name": "local", "contextWindow": 32_000, "maxOutputTokens": 0}
+    flags = ("--model", "local", "--window", "32k", "--max-output", "0")
+    assert log.imports(*CLAUDE_LOG[:4], flags=flags)["model"] == log.imports(*CLAUDE_LOG)["model"] == chosen
+
+
+NEAR_THE_TRIGGER = turns(18, 500)
+SMALL_WINDOW = ("--window", "12k", "--max-output", "0")
+
+
+def test_a_configured_summarizer_is_not_called(own_shell, tmp_path):
+    log, summarizer = Log(own_shell, tmp_path), Summarizer()
+    log.imports(*NEAR_THE_TRIGGER[:2], flags=SMALL_WINDOW)
+    watcher = Chat(own_shell.daemon.window(summarizer), log.name)
+    watcher.call("session/watch")
+    own_shell.run(*log.write(*NEAR_THE_TRIGGER), SIDECAR_SUMMARIZER="client")
+    watcher.status()
+    assert not watcher.compactions()
+
+
+def test_the_model_of_a_window_on_the_session_is_not_called(log):
+    log.imports(*NEAR_THE_TRIGGER[:2], flags=SMALL_WINDOW)
+    chat = log.chat(summarizer := Summarizer())
+    log.imports(*NEAR_THE_TRIGGER)
+    assert chat.status()["options"]["summarizer"] == "auto" and not chat.compactions()
+    chat.say("The window's own append does start one.")
+    summarizer.call(1)
+
+
+def test_a_turn_in_progress_is_not_disturbed(log):
+    log.imports(*turns(1))
+    log.chat().call("turn/begin")
+    assert "turn" in log.fails(*turns(2))
+    assert log.messages() == turns(1)
+
+
+def test_follow_keeps_up_with_half_lines_growing_replies_and_a_replaced_file(log):
+    content = lines(*CLAUDE_LOG).encode()
+    cuts = [content.index("😀".encode()) + 2, content.index(b"b.py"), len(content)]
+    log.path.write_bytes(content[: cuts[0]])
+    with log.shell.start("import", log.path, "--follow", "--json") as process:
+        try:
+            for start, end, items in zip(cuts, cuts[1:], (4, 6), strict=False):
+                with log.path.open("ab") as file:
+                    file.write(content[start:end])
+                assert json.loads(process.stdout.readline())["items"] == items
+            longer = lines(*CLAUDE_LOG, logs.claude_user("More"))
+            (draft := log.path.with_suffix(".new")).write_text(longer)
+            draft.replace(log.path)
+            assert json.loads(process.stdout.readline())["added"] == 1
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert (process.wait(TIMEOUT), process.stderr.read()) == (0, b"")
+    assert log.messages() == logs.imported(longer).messages
+
+
+@pytest.mark.parametrize(("ending", "size"), [(signal.SIGINT, 0), (signal.SIGTERM, 10_000)])
+def test_an_interrupted_import_leaves_no_session(log, ending, size):
+    with log.shell.start(*log.write(*turns(5000, 200))) as process:
+        stored = log.shell.home / "sessions" / log.name / "updates.jsonl"
+        until(lambda: stored.exists() and stored.stat().st_size > size)
+        process.send_signal(ending)
+        assert process.wait(TIMEOUT) == 130
+    assert not log.exists()

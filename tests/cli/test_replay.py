@@ -1,0 +1,79 @@
+"""`sidecar replay`."""
+
+import pytest
+
+from sidecar.cli.tally import Tally
+from sidecar_protocol import PrepareResult, Rewrite, Usage
+from tests.cli.shell import Shell
+from tests.importers.logs import assistant, lines, user
+from tests.support.checkers.builders import BUILDERS
+from tests.support.host import prose
+
+ROUNDS = 30
+
+
+@pytest.fixture
+def replay(home, tmp_path, monkeypatch):
+    """Replays a tool loop of about 15,000 tokens."""
+    monkeypatch.setattr("tempfile.tempdir", str(home))
+
+    def run(*flags, dialect="openai-chat", how="json", **options):
+        build = BUILDERS[dialect]
+        messages = [build.user("Read them all.")]
+        for n in range(ROUNDS):
+            messages += [*build.reply("Next.", [(f"c{n}", "read", {"path": f"{n}.py"})], "Hm.")]
+            messages.append(build.result(f"c{n}", f"{n} {prose(500)}"))
+        (path := tmp_path / "loop.jsonl").write_text(lines(*messages))
+        return getattr(Shell(home), how)("replay", path, *flags, **options)
+
+    return run
+
+
+@pytest.mark.parametrize("dialect", BUILDERS)
+def test_a_window_that_holds_it_all_pays_for_each_token_once(replay, home, dialect):
+    outcome = replay("--window", "1m", "--cache-read", "0", "--cache-write", "1", "--price", "1000", dialect=dialect)
+    assert (outcome["requests"], outcome["compactions"], outcome["rewrites"]) == (ROUNDS, [], {})
+    assert outcome["cost"]["tokens"] == outcome["largestRequest"] == round(outcome["cost"]["amount"] * 1000)
+    assert not list(home.iterdir())
+
+
+def test_a_lower_trigger_compacts_more_often(replay):
+    low, high = (replay("--window", "10k", "--pruning", "off", "--trigger", percent) for percent in ("50", "90"))
+    assert len(low["compactions"]) > len(high["compactions"]) > 0
+    assert low["rewrites"] == {"compaction": len(low["compactions"])}
+    assert low["largestRequest"] < high["largestRequest"] <= 10_000
+
+
+def test_flags_win_over_the_environment_and_the_configuration_but_a_model_is_never_taken_from_those(replay, home):
+    (home / "config.toml").write_text("keep_recent = 5\ntail_percent = 9\n")
+    flags = ("--set", "tail_percent=20", "--set", "toolKinds={}", "--trigger", "80%")
+    options = replay(*flags, SIDECAR_TRIGGER_PERCENT="60", SIDECAR_SUMMARIZER="client")["options"]
+    expected = {"keepRecent": 5, "tailPercent": 20, "triggerPercent": 80, "summarizer": "extractive"}
+    assert options.items() >= expected.items()
+
+
+def test_it_prints_its_assumptions_and_writes_a_report(replay, tmp_path):
+    page = tmp_path / "report.html"
+    printed = replay("--window", "10k", "--pruning", "off", "--report", page, how="out")
+    assert all(word in printed for word in ("automatic, extractive", "Rewrites", "A cached token counts 0.1"))
+    assert "<svg" in page.read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--set", "trigerPercent=80"), "did you mean triggerPercent?"),
+        (("--trigger", "high"), "must be a number"),
+        (("--window", "5"), "line 2: the window is too small"),
+        (("--window", "1k", "--max-output", "2k"), "--max-output must be less than the window"),
+    ],
+)
+def test_bad_settings_get_one_line(replay, flags, cause):
+    assert cause in replay(*flags, how="failure")
+
+
+def test_a_rewrite_keeps_only_the_fixed_part_and_the_messages_before_it_cached():
+    tally, task = Tally(), user("t" * 1005)
+    tally.add(PrepareResult([task, assistant("a" * 1000)], Usage(600, 9999, False), 1), fixed=100)
+    tally.add(PrepareResult([task, assistant("b")], Usage(400, 9999, False), 2, rewrite=Rewrite("prune", 2)), fixed=100)
+    assert (tally.sent, tally.cached, tally.cost(0.5, 2)) == (1000, 350, 175 + 1300)
