@@ -43,10 +43,10 @@ class Job:
 
     def record(self, now: Session, status: CompactionStatus | None = None, reason: str | None = None) -> Compaction:
         """The job has changed nothing, so `before` and `after` are both the size of the request `now`."""
-        record = self.cause.record(
-            self.order.draft, status or self.status, self.order.brief.kind, self.order.source_ids
-        )
-        size = predicted(now.calibration, now.tokens)
+        order = self.order
+        record = self.cause.record(order.draft, status or self.status, order.brief.kind, order.source_ids)
+        is_ahead = order.draft.session.next_item > now.next_item  # A whole array is stored only once it fits.
+        size = record.before if is_ahead else predicted(now.calibration, now.tokens)
         return replace(record, reason=reason or record.reason, before=size, after=size)
 
     def still_describes(self, draft: Draft) -> bool:

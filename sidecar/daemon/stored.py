@@ -14,6 +14,8 @@ from sidecar.storage.store import Store
 
 T = TypeVar("T")
 
+_MOST_READS = 4  # At one time. The threads are shared, and a flood of searches must leave some for other sessions.
+
 
 class SegmentFailed(Exception):
     """A compaction's segment could not be written, and nothing was stored."""
@@ -30,6 +32,7 @@ class Stored:
         self.store, self.archive, self.session = store, Archive(store), session
         self.has_failed = False
         self._reads: set[asyncio.Future[Any]] = set()
+        self._reading = asyncio.Semaphore(_MOST_READS)
 
     @property
     def is_being_read(self) -> bool:
@@ -51,7 +54,12 @@ class Stored:
     def start_read(self, work: Callable[[Archive, Session], T]) -> asyncio.Future[T]:
         """Runs beside the actor, on the state as it is now. It goes on to its end if its caller is cancelled."""
         archive, session = self.archive, self.session
-        read = self._surroundings.in_thread(lambda: work(archive, session))
+
+        async def in_turn() -> T:
+            async with self._reading:
+                return await self._surroundings.in_thread(lambda: work(archive, session))
+
+        read = asyncio.create_task(in_turn())
         self._reads.add(read)
         read.add_done_callback(self._reads.discard)
         return asyncio.shield(read)

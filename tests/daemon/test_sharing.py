@@ -1,8 +1,11 @@
 """Several windows on one session, and a second process beside the daemon."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
-from tests.support.host import TASK, WINDOW, Chat, model_of, refused, until
+from tests.support.host import TASK, WINDOW, Chat, model_of, prose, refused, until
 from tests.support.wire import Wire
 
 
@@ -213,3 +216,14 @@ def test_a_watcher_does_not_lend_the_session_its_environment(daemon):
     chat.call("session/watch")
     chat.seen_from(daemon.window(env={"SIDECAR_COMPACTION_MODE": "summary"}))
     assert chat.status()["options"]["compactionMode"] == "summary"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts another process's threads")
+def test_a_flood_of_searches_leaves_threads_for_other_sessions(own_daemon):
+    chat = own_daemon.chat(window=10_000_000)
+    threads = Path(f"/proc/{own_daemon.process.pid}/task")
+    before = len(list(threads.iterdir()))
+    chat.start("session/append", messages=[chat.build.user(prose(500))] * 500)
+    for request_id in [chat.start("transcript/search", query="goes") for _ in range(60)]:
+        assert chat.wire.result(request_id)["hits"]
+    assert len(list(threads.iterdir())) - before < 16

@@ -68,14 +68,14 @@ def test_a_cancellation_at_any_moment_leaves_no_job_behind(daemon):
 
 def test_a_change_that_has_begun_is_finished_and_acknowledged_despite_a_cancellation(daemon):
     chat = daemon.chat(window=10_000_000)
-    log = daemon.folder(chat) / "updates.jsonl"
-    small = chat.start("session/append", messages=[chat.build.user("First.")])
-    large = chat.start("session/append", messages=[chat.build.user(prose(100))] * 400)
-    chat.wire.result(small)
-    chat.cancel(large)
-    reply = chat.wire.wait_for(lambda message: message.get("id") == large and "method" not in message)
-    assert chat.status()["items"] == (402 if "result" in reply else 2)
-    assert (prose(100) in log.read_text()) == ("result" in reply)
+    begun = chat.start("session/append", messages=[chat.build.user(prose(100))] * 1000)
+    queued = chat.start("session/append", messages=[chat.build.user("Queued.")])
+    chat.wire.call("session/list", {"workspace": "none"})
+    chat.cancel(queued)
+    chat.cancel(begun)
+    assert len(chat.wire.result(begun)["itemIds"]) == 1000
+    reply = chat.wire.wait_for(lambda message: message.get("id") == queued)
+    assert chat.status()["items"] == 1001 + ("result" in reply)
 
 
 def test_a_summary_goes_on_for_the_request_that_is_still_waiting(daemon):
@@ -169,3 +169,11 @@ def test_a_manual_compaction_ends_with_the_window_that_asked_for_it(daemon):
     hang_up(leaver)
     until(lambda: stayer.compactions(status="cancelled"))
     assert stayer.status()["compactions"] == 0
+
+
+def test_a_whole_array_that_waits_is_announced_at_its_own_size(daemon):
+    chat = daemon.chat(Summarizer(), task=None)
+    turns = [[chat.build.user(f"Step {number}."), *chat.build.reply(prose(1000))] for number in range(25)]
+    assert SUMMARY in chat.sent(messages=[*(each for turn in turns for each in turn), chat.build.user(TASK)])
+    started, done = chat.compactions()
+    assert started["before"] == done["before"] > 25_000
