@@ -77,19 +77,23 @@ def rewind(draft: Draft, point: Rewound, then: Session) -> None:
         draft.emit(Noted(before.note))  # Its fingerprint decides whether it still holds.
     if then.profile.model.name != draft.session.profile.model.name:
         recount(draft)
-    if reasoning.is_bound(draft) and _binding(then) != _binding(draft.session):
+    if reasoning.is_bound(draft) and then.binding != draft.session.binding:
         draft.emit(Rewritten("rewind"))
         reasoning.strip(draft, list(after.entries), "the model, the system text or the tools have changed since")
     if draft.session.forked_from:
-        settle_fork(draft)
-
-
-def _binding(session: Session) -> tuple[object, ...]:
-    """What thinking depends on outside the history."""
-    return session.frame.system, session.frame.tools, session.profile.model.name, session.limits.binds_reasoning
+        _point_at_own_files(draft)
 
 
 def settle_fork(draft: Draft) -> None:
+    """A fork from before a change of the model, the system text or the tools starts with a rewrite of everything."""
+    if (rewrite := draft.session.rewrite) and rewrite.from_item == 0:
+        recount(draft)
+        draft.emit(Rewritten(rewrite.reason))
+        reasoning.unbind(draft)
+    _point_at_own_files(draft)
+
+
+def _point_at_own_files(draft: Draft) -> None:
     """The head may name the origin's files, which the fork outlives."""
     paths = {"summary": "", "transcript": draft.rules.log_path, "segments": draft.rules.index_path}
     head, own_path = draft.history.head, paths[draft.options.compaction_mode]

@@ -164,6 +164,11 @@ class Session(Struct, omit_defaults=True):
         return self.frame.system_tokens + self.frame.tools_tokens + self.history.tokens
 
     @property
+    def binding(self) -> tuple[object, ...]:
+        """What counts and thinking depend on outside the history. Going back keeps the present values of these."""
+        return self.frame.system, self.frame.tools, self.profile.model.name, self.limits.binds_reasoning
+
+    @property
     def budget(self) -> int:
         declared = self.profile.model.context_window - self.profile.model.max_output_tokens
         return min(declared, self.limits.budget or declared)

@@ -10,7 +10,7 @@ from sidecar.storage.reader import LogReader
 from sidecar.storage.snapshots import Checkpoints, Snapshot
 
 
-def first_change(origin: Session, new_id: str, point: ev.Rewound | None, now: float) -> ev.Change:
+def first_change(origin: Session, then: Session, new_id: str, point: ev.Rewound | None, now: float) -> ev.Change:
     """Like a rewind, a fork goes back in the conversation and keeps the present settings."""
     events: tuple[ev.Event, ...] = (
         ev.Forked(new_id, origin.id, origin.next_item, origin.next_summary, origin.next_segment),
@@ -19,6 +19,7 @@ def first_change(origin: Session, new_id: str, point: ev.Rewound | None, now: fl
         ev.Limited(origin.limits),
         ev.Calibrated(origin.calibration),
         *([point] if point and point.before_item is not None else []),
+        *([ev.Rewritten("fork")] if then.binding != origin.binding else []),
         ev.Noted(None),
     )
     return ev.Change(origin.revision + 1, now, events)

@@ -154,8 +154,8 @@ class Store:
             return self._finder.compaction(log, segment_number)
 
     def fork(self, session: Session, new_id: str, point: Rewound | None, now: float) -> None:
-        change = forking.first_change(session, new_id, point, now)
         fork = self.state_at(point.revision) if point else session.copy()
+        change = forking.first_change(session, fork, new_id, point, now)
         with self._reading(action=f"fork to {new_id!r}") as log:
             revision = fork.revision
             last = log.find(lambda head: head.revision >= revision).line
