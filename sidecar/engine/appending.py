@@ -10,7 +10,7 @@ from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import before_tail
 from sidecar.compaction.gathering import gather_names
 from sidecar.compaction.head import write_head
-from sidecar.dialects.interface import Json
+from sidecar.dialects.interface import Edit, Json
 from sidecar.dialects.registry import checked
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
@@ -100,7 +100,7 @@ def _append(draft: Draft, raw: Raw, message: Json, info: MessageInfo | None, pai
     if placement is None or role.starts_turn or role.synthetic == injected.INTERRUPTION:
         pairing.forget(sent_items)
     if sendable is None and items[0].kind == "user" and not (info and info.synthetic) and _ends_in_reply(draft):
-        sendable = draft.dialect.user_message(_EMPTY)
+        sendable = draft.dialect.edit(message, {0: Edit(text=_EMPTY)})
     at = placement.at if placement else continuation(draft, sent_items)
     event = _appended(draft, raw, items, role, info, at)
     draft.emit(event)

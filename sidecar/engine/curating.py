@@ -131,12 +131,15 @@ def _keep_results_together(draft: Draft, entry_id: int) -> None:
 
 
 def _without(draft: Draft, summary: Summary, ids: set[int]) -> Summary:
-    """Quoted lines name their item and can go. A model's prose does not, and stays."""
+    """Quoted lines name their item and can go. Of a model's prose, the statements that rest on them alone can."""
 
     def kept(facts: tuple[Fact, ...]) -> tuple[Fact, ...]:
         return tuple(fact for fact in facts if ids.isdisjoint(fact.item_ids))
 
     text = extractive.without_items(summary.text, ids)
+    for fact in (*summary.known_facts, *summary.open_questions):
+        if fact.item_ids and ids.issuperset(fact.item_ids):
+            text = text.replace(fact.text, "")
     return replace(
         summary,
         text=text,

@@ -1,6 +1,8 @@
 import pytest
 
+from sidecar.engine.preparing import MustWait
 from sidecar.errors import Refusal
+from sidecar_protocol.compactions import Fact
 from tests.support.checkers import DIALECTS
 from tests.support.core import Host, prose
 
@@ -61,6 +63,31 @@ def test_what_is_dropped_leaves_the_ledger_and_the_summaries():
     assert "hunter_two" in list(work(host, 25))[-1].text and host.history.summaries
     host.drop(wrong)
     assert "hunter_two" not in host.prepare().text
+
+
+def test_a_models_statement_leaves_with_the_only_item_that_supports_it():
+    host = Host()
+    host.user("Fix the build.")
+    results = [host.round(prose(300))[0] for _ in range(8)]
+    with pytest.raises(MustWait) as wait:
+        host.compact(None)
+    facts = Fact("The key leaked.", (results[0],)), Fact("Tests pass.", tuple(results[:2]))
+    host.answer(wait.value.wanted.order, "The key leaked. Tests pass.", facts)
+    host.compact(None, note_is_ours=True)
+    host.drop(results[0])
+    text = host.prepare().text
+    assert "Tests pass." in text and "leaked" not in text
+
+
+def test_a_fork_points_at_its_own_files_even_after_a_rewind(home):
+    host = Host(window=3000, home=home)
+    host.user("Fix the build.")
+    assert "s/index" in list(work(host, 20))[-1].text
+    host.user("Go on.")
+    host.fork("fork")
+    host.rewind(to_turn=2)
+    assert "fork/index" in host.prepare().text
+    host.store.close(host.session)
 
 
 @pytest.mark.parametrize(("dropped", "ids"), [(0, []), (1, []), (2, ["rs", "fc_a"])])

@@ -72,6 +72,18 @@ def test_a_rewrite_keeps_the_thinking_before_it():
     assert len(thinking_in(bound.step())) == 2
 
 
+@pytest.mark.parametrize("go_back", [Host.rewind, lambda host, **where: host.fork("fork", **where)])
+def test_going_back_to_before_a_model_switch_brings_no_thinking_along(home, go_back):
+    host = Host("anthropic", model="claude-sonnet-4", home=home)
+    host.user("Fix the build.")
+    host.round("done", thinking="Another model's thought")
+    host.user("Go on.")
+    host.switch("claude-opus-5-5", 8000)
+    go_back(host, to_turn=2)
+    assert not thinking_in(host.prepare())
+    host.store.close(host.session)
+
+
 def test_thinking_that_a_redaction_altered_leaves(home):
     host = Host("anthropic", home=home)
     host.user("Fix the build.")

@@ -54,8 +54,8 @@ def test_an_empty_user_message_does_not_leave_the_request_ending_on_a_reply(dial
     host = Host(dialect)
     host.user("Fix the build.")
     host.reply("Shall I?")
-    host.user("")
-    assert host.prepare().messages[-1]["role"] == "user"
+    host.append(host.say.user("") | {"name": "ada"})
+    assert host.prepare().messages[-1].items() >= {"role": "user", "name": "ada"}.items()
 
 
 def test_system_text_that_joins_the_front_is_a_rewrite():

@@ -59,12 +59,18 @@ def check_nothing_vanishes(history, conversation, request, reduced):
         message = json.loads(bytes(entry.raw))
         if entry.form == "original":
             assert message == said.message
-        elif entry.form in ("trimmed", "cleared") and not entry.steer:
+        elif entry.form in ("trimmed", "cleared") and not entry.steer and not _lost_parts(entry, said):
             assert re.search(rf"item {said.id}\b|{CLEARED[1:-1]}", str(message))
         for label in re.findall(r"\b(?:text|vendor)\d+x", str(message)):
             assert label in request.text or _may_lose_fields(label, entry), label
         if entry.form != "notice":
             assert message.get("x_vendor") == said.message.get("x_vendor")
+
+
+def _lost_parts(entry, said):
+    """The part that was trimmed may since have left with its call."""
+    blocks = said.message.get("content")
+    return entry.kind == "tool_result" and isinstance(blocks, list) and len(entry.items) < len(blocks)
 
 
 def _may_lose_fields(label, entry):

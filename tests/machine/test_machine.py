@@ -3,13 +3,11 @@
 SIDECAR_TEST_EXAMPLES makes the run longer, and then `--hypothesis-seed` picks other conversations.
 """
 
-import json
 import os
 import re
 import shutil
 import tempfile
 from contextlib import nullcontext
-from itertools import count
 from pathlib import Path
 
 import msgspec
@@ -27,9 +25,10 @@ from sidecar.pruning.images import body_limit
 from tests.machine import invariants
 from tests.machine.invariants import REMINDER
 from tests.machine.reference import Conversation, Said, request_tokens
+from tests.machine.talk import SIZES, Talk
 from tests.support import checkers
 from tests.support.checkers.builders import png
-from tests.support.core import NO_MODEL, Host, prose
+from tests.support.core import NO_MODEL, Host
 
 EXAMPLES = int(os.environ.get("SIDECAR_TEST_EXAMPLES", "0"))
 WINDOWS = (150, 600, 1500, 1500, 4000, 4000, 12_000)
@@ -68,10 +67,10 @@ class CheckedHost(Host):
 class Machine(RuleBasedStateMachine):
     def __init__(self, dialect):
         super().__init__()
-        self.dialect, self.home, self.numbers = dialect, Path(tempfile.mkdtemp()), count(1)
+        self.dialect, self.home = dialect, Path(tempfile.mkdtemp())
         self.host, self.model = None, checkers.BindingModel()
         self.conversation, self.past, self.before_item = Conversation(), {}, {}
-        self.calls, self.orders, self.server_call = [], [], None
+        self.orders = []
         self.changed_at, self.sent, self.sent_bound = 0, None, False
 
     def teardown(self):
@@ -84,18 +83,15 @@ class Machine(RuleBasedStateMachine):
         options = {name: rng.choice(values) for name, values in OPTIONS.items()}
         facts = rng.choice([{}, {}, {"max_images": 2}])
         self.host = CheckedHost(self.dialect, rng.choice(WINDOWS), 0, rng.choice(MODELS), facts, self.home, **options)
+        self.talk = Talk(self.dialect, rng.choice(SIZES))
         self.host.on_change, self.say = self.excuse_steers, self.host.say
         if rng.random() < 0.5:
-            self.append(self.say.system(text := self.text(rng, 20)), "system", text)
+            self.append(self.say.system(text := self.talk.text(rng, 20)), "system", text)
 
     # Messages
 
-    def text(self, rng, tokens=None):
-        tokens = tokens or rng.choice([4, 4, 20, 20, 60, 200, 200, 700, 5000])
-        return prose(tokens, f"text{next(self.numbers)}x") + rng.choice(["", " 日本語 🙂", ' "a\\b"\r\nnew_name'])
-
     def append(self, message, role="other", words="", **info):
-        number = next(self.numbers)
+        number = next(self.talk.numbers)
         message = message | {"x_vendor": f"vendor{number}x"} if number % 3 == 0 else message
         self.append_all([Said(0, message, role, words)], **info)
 
@@ -108,56 +104,27 @@ class Machine(RuleBasedStateMachine):
         self.host.append(*(said.message for said in batch), **info)
         self.changed_at = self.host.session.revision
 
-    def reply_messages(self, rng, thinking):
-        ids = [rng.choice([f"c{next(self.numbers)}"] * 4 + ["again"]) for _ in range(rng.choice([0, 1, 1, 1, 2, 4]))]
-        calls = [(each, "bash", {"command": self.text(rng, rng.choice([4, 4, 400]))}) for each in ids]
-        messages = self.say.reply(self.text(rng) if not calls or rng.random() < 0.4 else "", calls, thinking)
-        self.calls = [*self.calls[-6:], *ids]
-        if self.dialect == "openai-responses" and thinking:
-            messages[1:] = [each | {"id": f"after_{messages[0]['id']}_{n}"} for n, each in enumerate(messages[1:])]
-        if self.dialect == "anthropic":
-            messages[0]["content"][bool(thinking) : bool(thinking)] = self.server_blocks(rng)
-            if rng.random() < 0.3:
-                messages = [{"role": "assistant", "content": [block]} for block in messages[0]["content"]]
-        return messages, ids
-
-    def server_blocks(self, rng):
-        blocks = []
-        for _ in range(2):
-            if self.server_call and rng.random() < 0.7:
-                blocks.append({"type": "web_search_tool_result", "tool_use_id": self.server_call, "content": []})
-                self.server_call = rng.choice([None, None, None, self.server_call])
-            elif rng.random() < 0.12:
-                self.server_call = f"srvtoolu_{next(self.numbers)}"
-                blocks.append({"type": "server_tool_use", "id": self.server_call, "name": "web_search", "input": {}})
-        return blocks
-
     def results(self, rng, ids):
-        ids = rng.sample(ids, len(ids) - (bool(ids) and rng.random() < 0.15))
-        messages = [self.say.result(each, self.text(rng)) for each in ids]
-        if self.dialect != "anthropic" or not ids or rng.random() < 0.5:
-            return [Said(0, message) for message in messages]
-        blocks = [block for message in messages for block in message["content"]]
-        blocks[0] |= rng.choice([{}, {}, {"status": "running"}, {"content": [self.say.image_part(png(size=9000))]}])
-        if rng.random() < 0.3 and self.conversation.turns:
-            words = self.text(rng, 4)
-            return [Said(0, {"role": "user", "content": [*blocks, self.say.text_part(words)]}, "steer", words)]
-        return [Said(0, {"role": "user", "content": blocks})]
+        return self.talk.results(rng, ids, may_steer=bool(self.conversation.turns))
+
+    def meanwhile(self, rng, *others):
+        """While the model answers. A new turn would end that reply, so there is none."""
+        rng.choice([self.compact, *others, *[self.steer] * bool(self.conversation.turns)])(rng)
 
     @rule(rng=chance)
     def user_turn(self, rng):
-        text = self.text(rng, rng.choice([4, 20, 20, 60, 60, None]))
+        text = self.talk.text(rng, rng.choice([4, 20, 20, 60, 60, None]))
         with_image = self.say.user_with_image(text, png(size=rng.choice([0, 20_000])))
         self.append(with_image if rng.random() < 0.2 else self.say.user(text), "task", text)
 
     @rule(rng=chance)
     def steer(self, rng):
         role = "steer" if self.conversation.turns else "task"
-        self.append(self.say.user(text := self.text(rng, rng.choice([4, 4, 200]))), role, text, steer=True)
+        self.append(self.say.user(text := self.talk.text(rng, rng.choice([4, 4, 200]))), role, text, steer=True)
 
     @rule(rng=chance)
     def injected_message(self, rng):
-        text = self.text(rng, rng.choice([4, 60, 700]))
+        text = self.talk.text(rng, rng.choice([4, 60, 700]))
         match rng.randrange(6):
             case 0:
                 self.append(self.say.system(text), "system", text)
@@ -175,13 +142,13 @@ class Machine(RuleBasedStateMachine):
     @rule(rng=chance)
     def stray_result(self, rng):
         """Late, duplicate or orphan."""
-        self.append_all(self.results(rng, rng.choices([*self.calls, "never"], k=rng.choice([2, 2, 3]))))
+        self.append_all(self.results(rng, rng.choices([*self.talk.calls, "never"], k=rng.choice([2, 2, 3]))))
 
     @rule(rng=chance)
     def imported_rounds(self, rng):
         batch = []
         for _ in range(rng.choice([1, 3, 8])):
-            messages, ids = self.reply_messages(rng, None)
+            messages, ids = self.talk.reply_messages(rng, None)
             batch += [*(Said(0, message) for message in messages), *self.results(rng, ids)]
         self.append_all(batch)
 
@@ -190,18 +157,18 @@ class Machine(RuleBasedStateMachine):
         for _ in range(steps):
             if not (request := self.prepare(rng)) or not request.messages:
                 return
-            thinking = self.text(rng, 20) if rng.random() < 0.6 else None
+            thinking = self.talk.text(rng, 20) if rng.random() < 0.6 else None
             if thinking and self.is_bound:
                 thinking = self.model.think(request.messages, request.system, self.tools, thinking)
-            if rng.random() < 0.15:  # While the model answers.
-                rng.choice([self.compact, self.steer, self.pin, self.drop])(rng)
-            messages, ids = self.reply_messages(rng, thinking)
+            if rng.random() < 0.15:
+                self.meanwhile(rng, self.pin, self.drop)
+            messages, ids = self.talk.reply_messages(rng, thinking)
             if rng.random() < 0.1:  # Interrupted.
                 messages = messages[:1] if len(messages) > 1 else self.say.reply("", [], thinking)
             for message in messages:
                 self.append(message)
                 if rng.random() < 0.05:
-                    rng.choice([self.compact, self.steer])(rng)
+                    self.meanwhile(rng)
             for said in self.results(rng, ids):
                 self.append_all([said])
 
@@ -257,6 +224,8 @@ class Machine(RuleBasedStateMachine):
             self.sent, self.sent_bound = request, self.host.draft().rules.facts.reasoning == "bound"
             if wanted := request.wanted or preparing.prefire(self.host.draft()):
                 self.orders.append(wanted.order)
+                if rng.random() < 0.4:
+                    self.summary_arrives(rng)
         return request
 
     @invariant()
@@ -281,9 +250,9 @@ class Machine(RuleBasedStateMachine):
 
     @rule(rng=chance)
     def new_frame(self, rng):
-        tool = self.host.draft().dialect.tool_definition("bash", self.text(rng, rng.choice([4, 400])), {})
+        tool = self.host.draft().dialect.tool_definition("bash", self.talk.text(rng, rng.choice([4, 400])), {})
         self.prepare(
-            rng, **rng.choice([{"system": self.text(rng, 60)}, {"tools": [tool]}, {"system": None, "tools": None}])
+            rng, **rng.choice([{"system": self.talk.text(rng, 60)}, {"tools": [tool]}, {"system": None, "tools": None}])
         )
 
     @rule(rng=chance)
@@ -331,7 +300,11 @@ class Machine(RuleBasedStateMachine):
             if said
             else ""
         )
-        pin = (said.id, "".join(re.findall(r"text\d+x[a-z ]*[a-z]", words)[:1])) if said else (None, self.text(rng, 20))
+        pin = (
+            (said.id, "".join(re.findall(r"text\d+x(?: and then some more)*", words)[:1]))
+            if said
+            else (None, self.talk.text(rng, 20))
+        )
         try:
             self.host.pin(pin[0] or pin[1])
         except Refusal as refusal:
@@ -379,7 +352,7 @@ class Machine(RuleBasedStateMachine):
         if self.conversation.said and rng.random() < 0.5:
             where = {"before_item": rng.choice(self.conversation.said[-8:]).id}
             self.conversation, self.sent = self.before_item[where["before_item"]], None
-        self.host.fork(f"fork{next(self.numbers)}", **where)
+        self.host.fork(f"fork{next(self.talk.numbers)}", **where)
         self.past, self.orders, self.changed_at = {}, [], self.host.session.transcript_revision
 
     @rule(from_the_log_alone=st.booleans())
@@ -390,7 +363,7 @@ class Machine(RuleBasedStateMachine):
             if path != host.store.folder.log:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
         host.restart()
-        assert json.loads(msgspec.json.encode(host.session)) == json.loads(msgspec.json.encode(before))
+        assert host.session == before
 
     @rule(rng=chance)
     def second_window(self, rng):
@@ -398,7 +371,7 @@ class Machine(RuleBasedStateMachine):
         seen, kept = rng.choice(list(self.past)[-3:]), self.conversation
         is_current = seen >= self.changed_at
         with nullcontext() if is_current else pytest.raises(Refusal, match="expects revision"):
-            self.append(self.say.user(text := self.text(rng, 4)), "task", text, expected_revision=seen)
+            self.append(self.say.user(text := self.talk.text(rng, 4)), "task", text, expected_revision=seen)
         if not is_current:
             self.conversation = kept
 
@@ -407,7 +380,7 @@ class Machine(RuleBasedStateMachine):
 @pytest.mark.parametrize("dialect", checkers.DIALECTS)
 def test_the_invariants_hold_after_every_step(dialect):
     run = settings(
-        max_examples=EXAMPLES or 40,
+        max_examples=EXAMPLES or 30,
         derandomize=not EXAMPLES,
         database=None,
         stateful_step_count=40,

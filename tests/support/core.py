@@ -133,9 +133,9 @@ class Host:
         params = CompactParams(self.session.id)
         return self.change(lambda draft: manual.compact_now(draft, params, fallback, note_is_ours=note_is_ours))
 
-    def answer(self, order, text="The work went on."):
+    def answer(self, order, text="The work went on.", known_facts=()):
         """Stores a model's summary for an order, as the scheduler does."""
-        written = Written(text, "scripted", "1")
+        written = Written(text, "scripted", "1", known_facts)
         note = order.note("job", written, written if order.merge else None)
         self.change(lambda draft: draft.emit(ev.Noted(note)))
 
