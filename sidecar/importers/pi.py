@@ -1,5 +1,6 @@
 """pi's session log. Its messages are in a form of its own, which is nearest to Anthropic's and is converted to that."""
 
+import re
 from typing import Any
 
 from sidecar.dialects.content import as_text
@@ -49,7 +50,8 @@ class Pi:
         elif role == "user":
             into.add(_user(_blocks(message)))
         elif role == "toolResult":
-            result = {"type": "tool_result", "tool_use_id": message.get("toolCallId"), "content": _blocks(message)}
+            call_id = _call_id(message.get("toolCallId"))
+            result = {"type": "tool_result", "tool_use_id": call_id, "content": _blocks(message)}
             into.add(_user([result | {"is_error": True} if message.get("isError") else result]))
         elif role == "bashExecution" and not message.get("excludeFromContext"):
             into.add(_user(_shell_text(message)), marks.synthetic(injected.COMMAND))
@@ -93,8 +95,8 @@ def _block(block: Json, is_anthropic: bool) -> Json:
             source = {"type": "base64", "media_type": block.get("mimeType"), "data": block.get("data")}
             return {"type": "image", "source": source}
         case "toolCall":
-            arguments = block.get("arguments") or {}
-            return {"type": "tool_use", "id": block.get("id"), "name": block.get("name"), "input": arguments}
+            call_id, arguments = _call_id(block.get("id")), block.get("arguments") or {}
+            return {"type": "tool_use", "id": call_id, "name": block.get("name"), "input": arguments}
         case "thinking":
             # Another provider's signature would be refused. Unsigned thinking stays in the transcript only.
             signature = as_text(block.get("thinkingSignature")) if is_anthropic else ""
@@ -102,6 +104,11 @@ def _block(block: Json, is_anthropic: bool) -> Json:
                 return {"type": "redacted_thinking", "data": signature}
             return {"type": "thinking", "thinking": as_text(block.get("thinking")), "signature": signature}
     return block
+
+
+def _call_id(given: Any) -> Any:
+    """pi joins OpenAI's two ids with `|`, which Anthropic does not allow."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", given) if isinstance(given, str) else given
 
 
 def _shell_text(run: Json) -> str:

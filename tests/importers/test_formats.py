@@ -115,8 +115,8 @@ def test_pi_is_converted_to_anthropic_messages():
     found = read(
         PI_HEADER,
         pi("user", [{"type": "image", "mimeType": "image/png", "data": "AAAA"}]),
-        pi("assistant", [thought, pi_call("a", path="a.py")], api="anthropic-messages"),
-        pi("toolResult", [text("No such file")], toolCallId="a", isError=True),
+        pi("assistant", [thought, pi_call("a|1", path="a.py")], api="anthropic-messages"),
+        pi("toolResult", [text("No such file")], toolCallId="a|1", isError=True),
         pi("assistant", [], stopReason="aborted"),
         pi("assistant", [thought], api="openai-responses", stopReason="aborted"),
         pi("bashExecution", command="false", output="", exitCode=1),
@@ -125,8 +125,8 @@ def test_pi_is_converted_to_anthropic_messages():
     )
     assert found.messages[:4] == [
         user([{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}]),
-        assistant([{"type": "thinking", "thinking": "Hm.", "signature": "sig"}, use("a", "read", path="a.py")]),
-        user([result("a", [text("No such file")]) | {"is_error": True}]),
+        assistant([{"type": "thinking", "thinking": "Hm.", "signature": "sig"}, use("a_1", "read", path="a.py")]),
+        user([result("a_1", [text("No such file")]) | {"is_error": True}]),
         assistant([{"type": "thinking", "thinking": "Hm.", "signature": ""}]),
     ]
     assert "Exit code 1" in found.messages[4]["content"] and found.marks[4:] == ["command", "summary"]
