@@ -25,11 +25,7 @@ _before_item = click.option("--before-item", type=POSITIVE, metavar="ID", help="
 @json_option
 def compact(session_id: str, instructions: str | None, on_failure: OnFailure | None, as_json: bool) -> None:
     """Replace the older history with a summary now. The originals can still be searched and read."""
-    with (
-        terminal.connected() as client,
-        terminal.visiting(client, session_id) as session,
-        terminal.progress("Compacting"),
-    ):
+    with terminal.session_named(session_id) as session, terminal.progress("Compacting"):
         record = session.compact(instructions, on_failure=on_failure)
     if as_json:
         terminal.print_json(record)
@@ -48,7 +44,7 @@ def compact(session_id: str, instructions: str | None, on_failure: OnFailure | N
 def pin(session_id: str, text: str | None, item: int | None, as_json: bool) -> None:
     """Keep a text or an item in every request, word for word."""
     _require_one("TEXT or --item", text, item)
-    with terminal.connected() as client, terminal.visiting(client, session_id) as session:
+    with terminal.session_named(session_id) as session:
         _tell(session.pin(text or None, item_id=item), "Pinned.", as_json)
 
 
@@ -60,7 +56,7 @@ def pin(session_id: str, text: str | None, item: int | None, as_json: bool) -> N
 def unpin(session_id: str, text: str | None, item: int | None, as_json: bool) -> None:
     """Remove a pin. `sidecar status` lists them."""
     _require_one("TEXT or --item", text, item)
-    with terminal.connected() as client, terminal.visiting(client, session_id) as session:
+    with terminal.session_named(session_id) as session:
         _tell(session.unpin(text or None, item_id=item), "Unpinned.", as_json)
 
 
@@ -75,7 +71,7 @@ def rewind(
 ) -> None:
     """Take the conversation back to an earlier point, across any compactions. The workspace stays as it is."""
     _require_one("--to-turn, --before-item or --to-revision", to_turn, before_item, to_revision)
-    with terminal.connected() as client, terminal.visiting(client, session_id) as session:
+    with terminal.session_named(session_id) as session:
         revision = session.rewind(to_turn=to_turn, before_item=before_item, to_revision=to_revision)
     _tell(revision, f"Rewound. To undo it: sidecar rewind {session_id} --to-revision {revision - 1}", as_json)
 
@@ -90,9 +86,8 @@ def fork(session_id: str, name: str | None, to_turn: int | None, before_item: in
     """Copy a session, whole or up to a point, and print the copy's name."""
     if to_turn and before_item:
         raise click.UsageError("Give --to-turn or --before-item, not both.")
-    with terminal.connected() as client, terminal.visiting(client, session_id) as session, terminal.progress("Copying"):
+    with terminal.session_named(session_id) as session, terminal.progress("Copying"):
         copy = session.fork(to_turn=to_turn, before_item=before_item, new_session_id=name)
-        client.session(copy).close()
     if as_json:
         terminal.print_json(ForkResult(copy))
     else:

@@ -14,7 +14,7 @@ from sidecar_protocol.inspection import ExplainParams, ExplainResult, Reduction
 @terminal.json_option
 def explain(session_id: str, item: int, as_json: bool) -> None:
     """Say where an item is now, and which logged steps put it there."""
-    with terminal.connected() as client, terminal.visiting(client, session_id):
+    with terminal.connected() as client:
         found = terminal.ask(client, "session/explain", ExplainParams(session_id, item), ExplainResult)
     if as_json:
         terminal.print_json(found)

@@ -83,12 +83,13 @@ def _aligned(columns: Sequence[Column], rows: list[list[Text]]) -> Table:
     widths = [max(len(each.title), *(row[at].cell_len for row in rows)) for at, each in enumerate(columns)]
     yielding = [width for each, width in zip(columns, widths, strict=True) if each.gives_way]
     room = _console().width - 2 * (len(columns) - 1) - (sum(widths) - sum(yielding))
-    for each in columns:
+    for each, width in zip(columns, widths, strict=True):
         grid.add_column(
             each.title,
             justify="right" if each.numeric else "left",
             no_wrap=not each.wraps,
             overflow="fold" if each.wraps else "ellipsis",
+            min_width=None if each.gives_way else width,
             max_width=max(room // len(yielding), 8) if each.gives_way else None,
         )
     for row in rows:

@@ -62,7 +62,7 @@ def _call(session_ids: Sequence[str], tool: str, given: Mapping[str, Any]) -> Re
     if session_id is None or session_id not in session_ids:
         return RecallCallResult(f"Set session to one of: {', '.join(session_ids)}.", is_error=True)
     try:
-        with terminal.connected() as client, terminal.visiting(client, session_id) as session:
+        with terminal.session_named(session_id) as session:
             return session.recall_call(tool, arguments)
     except SidecarError as error:
         return RecallCallResult(str(error), is_error=True)

@@ -22,11 +22,7 @@ def redact(session_id: str, as_json: bool) -> None:
     text = click.prompt("Text to redact", hide_input=True, err=True) if sys.stdin.isatty() else _piped_text()
     if not text.strip():
         raise terminal.Failure("There is no text to redact. Type it at the prompt, or pipe it in.")
-    with (
-        terminal.connected() as client,
-        terminal.visiting(client, session_id) as session,
-        terminal.progress("Redacting"),
-    ):
+    with terminal.session_named(session_id) as session, terminal.progress("Redacting"):
         result = session.redact(text)
     if as_json:
         terminal.print_json(result)

@@ -32,8 +32,7 @@ def search(query: str, session_ids: tuple[str, ...], limit: int, as_json: bool) 
         with terminal.progress("Searching", len(names)) as done:
             for count, name in enumerate(names, 1):
                 try:
-                    with terminal.visiting(client, name) as session:
-                        found += ((name, hit) for hit in session.search(query, limit=limit))
+                    found += ((name, hit) for hit in client.session(name).search(query, limit=limit))
                 except (SessionBusy, StorageFailed, UnknownSession) as error:
                     terminal.warn(str(error))
                     is_complete = False

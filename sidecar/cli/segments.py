@@ -23,7 +23,7 @@ _COLUMNS = (
 @terminal.json_option
 def segments(session_id: str, number: int | None, as_json: bool) -> None:
     """List what each compaction set aside. With NUMBER, print that segment, which is Markdown."""
-    with terminal.connected() as client, terminal.visiting(client, session_id) as session:
+    with terminal.session_named(session_id) as session:
         answer = session.read_segment(number) if number else session.segments()
     if as_json:
         terminal.print_json({"number": number, "text": answer} if number else answer)

@@ -43,7 +43,7 @@ def show(session_id: str, span: _Span | None, as_json: bool) -> None:
 
     With ITEMS, print those originals as they were appended, whatever has become of them since.
     """
-    with terminal.connected() as client, terminal.visiting(client, session_id) as session:
+    with terminal.session_named(session_id) as session:
         if span:
             _show_items(session, span, as_json)
         elif as_json:

@@ -18,7 +18,7 @@ _TOKENS = Column("TOKENS", numeric=True)
 @terminal.json_option
 def status(session_id: str, as_json: bool) -> None:
     """Show what fills a session's window, by kind and by tool, with its summaries and pins."""
-    with terminal.connected() as client, terminal.visiting(client, session_id) as session:
+    with terminal.session_named(session_id) as session:
         now = session.status()
     if as_json:
         terminal.print_json(now)

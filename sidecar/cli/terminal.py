@@ -85,8 +85,15 @@ def connected() -> Client:
 
 
 @contextmanager
+def session_named(session_id: str) -> Iterator[Session]:
+    """Neither opened nor closed, since both touch what others are doing with it. Hanging up lets go of it."""
+    with connected() as client:
+        yield client.session(session_id)
+
+
+@contextmanager
 def visiting(client: Client, session_id: str) -> Iterator[Session]:
-    """Lets go of the session afterwards, or the daemon would keep a private one out of it for minutes."""
+    """For a command that stays connected: closes the session afterwards, so that a private daemon can have it."""
     session = client.session(session_id)
     try:
         yield session

@@ -22,7 +22,7 @@ def watch(session_id: str, as_json: bool) -> None:
     With --json, each line is one of the protocol's notifications.
     """
     news: SimpleQueue[_Notice | ConnectionLost] = SimpleQueue()
-    with terminal.connected() as client, terminal.visiting(client, session_id):
+    with terminal.connected() as client:
         client.on("session/usage", news.put)
         client.on("session/compaction", news.put)
         client.on("session/changed", news.put)

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.cli.shell import compacted
-from tests.support.host import TASK, Chat, model_of
+from tests.support.host import TASK, Chat, Summarizer, model_of
 from tests.support.wire import TIMEOUT, Wire
 
 
@@ -116,6 +116,19 @@ def test_a_watcher_does_not_lend_the_session_its_environment(shell):
         options = editor.status()["options"]
         editor.call("session/delete")
     assert options["keepRecent"] == 9
+
+
+def test_looking_leaves_a_summary_under_way_alone(shell):
+    summarizer = Summarizer(held=True)
+    chat = shell.daemon.chat(summarizer)
+    chat.fill(40)
+    chat.call("session/close")
+    chat.prepare()  # It offers its model, and no longer follows the session.
+    compaction = chat.start("context/compact")
+    summarizer.call(1)
+    assert "Under way" in shell.out("status", chat.id)
+    summarizer.release()
+    assert chat.wire.result(compaction)["status"] == "completed"
 
 
 def test_looking_changes_nothing_and_keeps_no_lock(shell):

@@ -26,7 +26,7 @@ def report(session_id: str, output: str | None) -> None:
     It prints the page's path. The page quotes the conversation, so read it before you share it.
     """
     terminal.require_extra("report", "matplotlib")
-    with terminal.connected() as client, terminal.visiting(client, session_id):
+    with terminal.connected() as client:
         if output == "-":
             terminal.print_utf8(_page(client, session_id))
         else:

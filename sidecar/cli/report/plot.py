@@ -25,7 +25,7 @@ COLORS = {
     "tool_result": "#8fbce6",
 }
 _INK, _FAINT, _ALERT = "#1f2630", "#d9dde3", "#c8403a"
-_MOST_NUMBERS = 25  # More labels than this would overlap.
+_MOST_NUMBERS = 20  # More labels than this would overlap.
 _UNMARKED = ("repair", "replace")  # They keep a request valid, and are not there to make room.
 _STYLE = {
     "svg.fonttype": "none",
@@ -77,9 +77,11 @@ def _mark_steps(axes: Axes, steps: Sequence[Reduction]) -> None:
         axes.plot(
             at, sizes, "o", color=_INK, markerfacecolor="white", markersize=4, label="prune or trim", gid="prunes"
         )
+    every = len(compactions) // _MOST_NUMBERS + 1
     if compactions:
         at, sizes = [step.last_item for step in compactions], [step.before for step in compactions]
-        axes.plot(at, sizes, "v", color=_INK, markersize=6, label="compaction", gid="compactions")
-    for number, step in list(enumerate(compactions, 1))[:: len(compactions) // _MOST_NUMBERS + 1]:
-        place, link = (step.last_item, step.before), f"#compaction-{number}"
+        axes.plot(at, sizes, "v", color=_INK, markersize=6 if every == 1 else 3, label="compaction", gid="compactions")
+    for number, step in list(enumerate(compactions, 1))[::every]:
+        # Among many markers a number would be lost, so it moves to the top.
+        place, link = (step.last_item, step.before if every == 1 else axes.dataLim.ymax), f"#compaction-{number}"
         axes.annotate(str(number), place, xytext=(0, 6), textcoords="offset points", ha="center", url=link)
