@@ -11,7 +11,7 @@ from sidecar_protocol import Compaction, Usage
 
 _WIDEST = 100
 _LABEL, _FIGURES = 31, 13
-_PAUSE_S = 0.2
+_BEAT_S = 0.2
 
 
 class Screen:
@@ -19,6 +19,7 @@ class Screen:
         self._console = Console(highlight=False)
         self._console.width = min(self._console.width, _WIDEST)
         self._paced = paced and self._console.is_terminal
+        self._due = time.monotonic()
         self._full, self._empty, self._mark = "#.|" if self._console.options.ascii_only else "█·┊"
 
     def say(self, text: str = "", style: str = "") -> None:
@@ -61,5 +62,7 @@ class Screen:
             self._console.print(Text(indent) + line)
 
     def _pause(self, beats: int) -> None:
+        """Keeps to a schedule, so that on a slow machine the work takes the place of the pauses."""
+        self._due += beats * _BEAT_S
         if self._paced:
-            time.sleep(beats * _PAUSE_S)
+            time.sleep(max(self._due - time.monotonic(), 0))
