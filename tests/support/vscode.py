@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.browser import OFFLINE_FLAGS, chromium
@@ -21,11 +22,20 @@ from tests.support.places import ROOT, SIDECAR, isolated_environment
 
 EXTENSION = ROOT / "clients/vscode"
 PROBE = ROOT / "tests/editors/vscode/probe"
-PATIENCE_S = 90
+PATIENCE_S = 120
+# Whichever test comes first pays for installing, building and starting everything.
+EDITOR_TEST = [pytest.mark.editor, pytest.mark.timeout(1200)]
+TIDYING = (
+    "workbench.action.closeQuickOpen",
+    "notifications.clearAll",
+    "notifications.hideList",
+    "workbench.action.closeAllEditors",
+)
 SETTINGS = {
     "editor.accessibilitySupport": "off",
     "extensions.autoCheckUpdates": False,
     "git.enabled": False,
+    "remote.autoForwardPorts": False,
     "telemetry.telemetryLevel": "off",
     "window.commandCenter": False,
     "window.title": "${rootName}",
@@ -92,7 +102,8 @@ class VSCode:
     def open(self, name):
         """A new window on the folder `root / name`."""
         folder = self.root / name
-        folder.mkdir(exist_ok=True)
+        (folder / ".vscode").mkdir(parents=True, exist_ok=True)
+        (folder / ".vscode/settings.json").write_text("{}")
         page = self._browser.new_page(viewport={"width": 1280, "height": 760})
         page.set_default_timeout(PATIENCE_S * 1000)
         return Window(page, folder, f"{self._url}/?folder={folder}")
@@ -102,19 +113,24 @@ class Window:
     """What a user sees and does, and `run` for what another extension does."""
 
     def __init__(self, page, folder, url):
-        self.page, self.folder, self._url = page, folder, url
+        self.page, self.folder = page, folder
         self._socket = folder.with_suffix(".sock")
         self.status = page.locator('[id="context-sidecar.context-sidecar.usage"]')
         self.tree = page.locator(".sidebar .monaco-list-row")
         self.choices = page.locator(".quick-input-widget:visible .quick-input-list .monaco-list-row")
-        self.notifications = page.locator(".notifications-toasts .notification-list-item")
         self.dialog = page.locator(".monaco-dialog-box")
         self.editor = page.locator(".editor-instance .view-lines")
-        self.load()
-
-    def load(self):
         self._socket.unlink(missing_ok=True)
-        self.page.goto(self._url)
+        page.goto(url)
+        self._await_extensions()
+
+    def reload(self):
+        """By the command, which saves the window's state first."""
+        self._socket.unlink()
+        self.palette("Developer: Reload Window")
+        self._await_extensions()
+
+    def _await_extensions(self):
         eventually(self._socket.exists)
         expect(self.status).to_be_visible()
 
@@ -136,7 +152,7 @@ class Window:
         self.run(f"await {call}" if wait else call, name=name, values=arguments)
 
     def palette(self, title):
-        self.command("workbench.action.showCommands", wait=False)
+        self.page.keyboard.press("F1")
         expect(self.choices.first).to_be_visible()
         self.page.locator(".quick-input-box input").fill(f">{title}")
         self.choose(title)
@@ -145,6 +161,16 @@ class Window:
         """Changes a setting of the user's; None removes it."""
         body = "await vscode.workspace.getConfiguration('sidecar').update(args.name, args.value ?? undefined, true)"
         self.run(body, name=name, value=value)
+
+    @contextmanager
+    def program(self, path):
+        """Sets `sidecar.path` for a while."""
+        self.configure("path", str(path))
+        try:
+            yield
+        finally:
+            self.configure("path", None)
+            expect(self.status.locator(".codicon-layers")).to_be_visible()
 
     def follow(self, session_id):
         self.run("await sidecar.follow(args.id)", id=session_id)
@@ -163,14 +189,26 @@ class Window:
     def row(self, text):
         return self.tree.filter(has_text=text).first
 
+    def notifications(self):
+        """Opens their list, since a toast would go away before a slow machine has looked at it."""
+        self.command("notifications.showList")
+        return self.page.locator(".notification-list-item:visible")
+
     def notification(self, text):
-        found = self.notifications.filter(has_text=text).first
+        found = self.notifications().filter(has_text=text).first
         expect(found).to_be_visible()
         return found
 
     def document(self, containing=""):
         """Waits until the active editor holds that text. Returns its `uri`, `language`, `text` and `selected` text."""
         return eventually(self.active_document, lambda found: found and containing in found["text"])
+
+    def provided(self, feature, uri, field):
+        """That field of each `Link` or `DocumentSymbol` that the editor has for a document."""
+        body = """const uri = vscode.Uri.parse(args.uri);
+        const found = await vscode.commands.executeCommand(`vscode.execute${args.feature}Provider`, uri);
+        return found.map((each) => String(each[args.field]))"""
+        return self.run(body, feature=feature, uri=uri, field=field)
 
     def active_document(self):
         return self.run("""
@@ -187,7 +225,7 @@ class Window:
         """Leaves no dialog, picker, notification or editor open."""
         if self.dialog.count():
             self.page.keyboard.press("Escape")
-        for name in ("workbench.action.closeQuickOpen", "notifications.clearAll", "workbench.action.closeAllEditors"):
+        for name in TIDYING:
             self.command(name)
 
 

@@ -28,13 +28,15 @@ export interface ClientOptions {
   askUser?: boolean;
 }
 
-export interface Client extends Disposable {
+export interface Client {
   /** If the daemon dies meanwhile, a request that is safe to repeat is repeated; `session/append` always is. */
   request<M extends Method>(method: M, params: Params<M>, token?: CancellationToken): Promise<Result<M>>;
   onNotification<N extends keyof Notifications>(method: N, listener: (params: Notifications[N]) => void): Disposable;
   /** After `connected`, read again whatever you show: notifications are not replayed. */
   readonly onDidChangeState: Event<ClientState>;
   readonly state: ClientState;
+  /** Hangs up, which ends its subscriptions and turn leases. */
+  dispose(): void;
 }
 
 export type ClientState = "idle" | "connecting" | "connected" | "unavailable";

@@ -1,11 +1,11 @@
 """What another extension gets: the exported API and the language model tools."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.editors.vscode.agent import OPTIONS, SUMMARY, turns
+from tests.support.vscode import EDITOR_TEST
 
-pytestmark = pytest.mark.editor
+pytestmark = EDITOR_TEST
 
 OPEN = {"dialect": "openai-chat", "model": {"name": "m", "contextWindow": 20_000, "maxOutputTokens": 0}}
 

@@ -5,44 +5,17 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.editors.vscode.agent import OPTIONS, SUMMARY, Session, turns
-from tests.support.vscode import eventually
+from tests.editors.vscode.agent import OPTIONS, SUMMARY, turns
+from tests.editors.vscode.chat import Chat
+from tests.support.vscode import EDITOR_TEST, eventually
 
-pytestmark = pytest.mark.editor
-
-
-class Chat:
-    def __init__(self, window, wire):
-        self.window, self.wire = window, wire
-        self.answer = window.page.locator(".interactive-item-container.interactive-response").last
-
-    def script(self, *replies):
-        self.window.run("state.replies = args.replies; state.requests = []", replies=replies)
-
-    def say(self, text, *replies, shows=None):
-        """Waits until the view shows `shows`, or the last reply. Returns the requests that the model got."""
-        self.script(*replies)
-        self.window.command("workbench.action.chat.open", {"query": f"@sidecar {text}", "isPartialQuery": True})
-        self.window.page.keyboard.press("Enter")
-        return self.finished(shows or replies[-1]["text"])
-
-    def finished(self, shows):
-        expect(self.answer).to_contain_text(shows)
-        expect(self.answer).not_to_contain_class("chat-response-loading")
-        return self.window.run("return state.requests")
-
-    @property
-    def session(self):
-        return Session(self.wire, self.window.run("return sidecar.followed"))
+pytestmark = EDITOR_TEST
 
 
 @pytest.fixture
 def chat(window, wire):
     window.configure("chatOptions", OPTIONS)
-    window.command("workbench.action.chat.open", {"mode": "ask"})
-    window.command("workbench.action.chat.newChat")
-    yield Chat(window, wire)
-    window.page.screenshot(path="/tmp/vs-chat.png")
+    yield Chat.started(window, wire)
     window.command("workbench.action.closeAuxiliaryBar")
 
 
@@ -96,6 +69,16 @@ def test_only_a_tool_that_the_user_attached_is_run(chat):
     assert texts(second)[-1] == "Rain in Oslo."
 
 
+def test_an_attached_file_reaches_the_model(chat):
+    notes = chat.window.folder / "notes.txt"
+    notes.write_text("The limit is nine retries.")
+    attach = "vscode.commands.executeCommand('workbench.action.chat.attachFile', vscode.Uri.file(args.path))"
+    chat.window.run(f"await {attach}", path=str(notes))
+    expect(chat.window.page.locator(".chat-attached-context-attachment")).to_contain_text("notes.txt")
+    (request,) = chat.say("What is the limit?", {"text": "Nine."})
+    assert texts(request) == ["What is the limit?\n\nAttached: notes.txt\nThe limit is nine retries."]
+
+
 def test_retrying_a_request_replaces_its_turn(chat):
     chat.say("Name a colour", {"text": "Teal."})
     chat.say("And another", {"text": "Teal again."})
@@ -106,15 +89,15 @@ def test_retrying_a_request_replaces_its_turn(chat):
     assert chat.session.contents() == ["Name a colour", "Teal.", "And another", "Ochre."]
 
 
-def test_stopping_a_reply_ends_the_turn(chat):
-    chat.script({"text": "Thinking it over.\n\n", "hangs": True})
-    chat.window.command("workbench.action.chat.open", {"query": "@sidecar Take your time"}, wait=False)
-    eventually(lambda: chat.window.run("return state.requests.length"))
+def test_stopping_a_reply_ends_the_turn_and_keeps_what_was_shown(chat):
+    chat.say("Name a colour", {"text": "Teal."})
+    chat.send("Take your time", {"text": "Thinking it over. There are so many.", "hangs": True})
+    expect(chat.answer).to_contain_text("Thinking it over")
     assert chat.session("session/status")["turnHeld"]
     chat.window.command("workbench.action.chat.cancel")
     eventually(lambda: not chat.session("session/status")["turnHeld"])
     (request,) = chat.say("Never mind", {"text": "Fine."})
-    assert texts(request)[0] == "Take your time"
+    assert texts(request)[2:] == ["Take your time", "Thinking it over. There are so many.", "Never mind"]
 
 
 def test_join_continues_the_followed_session(chat, session):

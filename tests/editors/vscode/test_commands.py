@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.editors.vscode.agent import SUMMARY, Session, turn, turns
-from tests.support.vscode import eventually
+from tests.support.vscode import EDITOR_TEST, eventually
 
-pytestmark = pytest.mark.editor
+pytestmark = EDITOR_TEST
 
 
 def compact(window, instructions=""):
@@ -100,7 +100,7 @@ def test_rewind_spares_messages_that_came_while_the_user_chose(window, session):
     expect(window.choices.first).to_contain_text("Turn 8")
     session("session/append", messages=turn(9))
     window.choose("Turn 8")
-    expect(window.notifications.locator(".codicon-error")).to_be_visible()
+    expect(window.notifications().locator(".codicon-error")).to_be_visible()
     assert len(session.contents()) == 18
 
 

@@ -5,18 +5,16 @@ import os
 import shlex
 import signal
 import sys
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.editors.vscode.agent import Session, connect, turn, turns
-from tests.support.places import SIDECAR
-from tests.support.vscode import eventually
+from tests.editors.vscode.agent import Session, connect, turn
+from tests.support.places import ROOT, SIDECAR
+from tests.support.vscode import EDITOR_TEST, eventually
 from tests.support.wire import Refused
 
-pytestmark = pytest.mark.editor
+pytestmark = EDITOR_TEST
 
 
 def kill_daemon(vscode):
@@ -30,16 +28,6 @@ def script(path, line):
     return str(path)
 
 
-@contextmanager
-def program(window, path):
-    window.configure("path", path)
-    try:
-        yield
-    finally:
-        window.configure("path", None)
-        expect(window.status.locator(".codicon-layers")).to_be_visible()
-
-
 def test_the_window_comes_back_and_follows_on_after_the_daemon_is_killed(vscode, window, session):
     window.command("sidecar.openTranscript")
     kill_daemon(vscode)
@@ -50,18 +38,17 @@ def test_the_window_comes_back_and_follows_on_after_the_daemon_is_killed(vscode,
             again("session/append", messages=turn(number, words=600))
             window.document(f"Answer {number}")
             expect(window.status).to_have_text(f"{session.title} · {again.percent()}")
-    expect(window.notifications).to_have_count(0)
+    expect(window.notifications()).to_have_count(0)
 
 
 def test_a_message_whose_reply_died_with_the_daemon_is_stored_once(vscode, window, session, tmp_path):
-    marker = tmp_path / "lose-a-reply"
-    relay = shlex.join([sys.executable, str(Path(__file__).with_name("relay.py")), SIDECAR, str(marker)])
-    with program(window, script(tmp_path / "relay", f"exec {relay}")):
+    lost = tmp_path / "lost"
+    relay = shlex.join([sys.executable, str(ROOT / "tests/editors/nvim/lose_reply.py"), str(lost), SIDECAR, "connect"])
+    with window.program(script(tmp_path / "relay", f"exec {relay}")):
         window.run("await (state.client = sidecar.connect()).request('turn/begin', args)", sessionId=session.id)
-        marker.touch()
         append = "state.append = state.client.request('session/append', args)"
         window.run(append, sessionId=session.id, messages=[{"role": "user", "content": "Only once"}])
-        eventually(lambda: not marker.exists())
+        eventually(lost.exists)
         assert session.contents()[-1] == "Only once"
         kill_daemon(vscode)
 
@@ -90,28 +77,25 @@ def test_a_request_that_is_not_safe_to_repeat_says_that_it_was_lost(vscode, wind
 )
 def test_a_program_that_does_not_run_is_explained(window, tmp_path, line, advice):
     path = tmp_path / "sidecar"
-    with program(window, script(path, line) if line else str(path)):
+    with window.program(script(path, line) if line else path):
         expect(window.status).to_have_text("Sidecar offline")
         window.command("sidecar.follow")
         window.notification(advice)
-        expect(window.notifications).to_have_count(1)
+        expect(window.notifications()).to_have_count(1)
 
 
-def test_a_workspace_cannot_choose_the_program(window, wire):
+def test_a_workspace_cannot_choose_the_program(window):
     ran = window.folder / "ran"
     theirs = script(window.folder / "bin-of-the-workspace/sidecar", f"touch {ran}")
     settings = window.folder / ".vscode/settings.json"
-    settings.parent.mkdir(exist_ok=True)
+    # The second setting shows when the file has been read.
     settings.write_text(json.dumps({"sidecar.path": theirs, "sidecar.followOnStartup": False}))
     try:
-        window.load()
         eventually(lambda: window.run("return !vscode.workspace.getConfiguration('sidecar').followOnStartup"))
-        session = Session.create(wire, turns(1))
-        window.follow(session.id)
-        expect(window.status).to_contain_text(session.title)
-        with program(window, "./bin-of-the-workspace/sidecar"):
+        window.run("const client = sidecar.connect(); await client.request('session/list', {}); client.dispose()")
+        with window.program("./bin-of-the-workspace/sidecar"):
             expect(window.status).to_have_text("Sidecar offline")
         assert not ran.exists()
     finally:
-        settings.unlink()
+        settings.write_text("{}")
         eventually(lambda: window.run("return vscode.workspace.getConfiguration('sidecar').followOnStartup"))

@@ -2,9 +2,9 @@ import zipfile
 
 import pytest
 
-from tests.support.vscode import EXTENSION, npm, vsix
+from tests.support.vscode import EDITOR_TEST, EXTENSION, npm, vsix
 
-pytestmark = pytest.mark.editor
+pytestmark = EDITOR_TEST
 
 
 @pytest.mark.parametrize("check", ["types", "lint", "format"])

@@ -4,9 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.editors.vscode.agent import Session, turns
-from tests.support.vscode import eventually
+from tests.support.vscode import EDITOR_TEST, eventually
 
-pytestmark = pytest.mark.editor
+pytestmark = EDITOR_TEST
 
 ACTIVE = "$(bug) [x](command:workbench.action.files.newUntitledFile) <img src=x> **b**"
 
@@ -17,9 +17,7 @@ def assert_is_text(element, shown=ACTIVE):
 
 
 def links_in(window, uri):
-    body = """const links = await vscode.commands.executeCommand("vscode.executeLinkProvider", vscode.Uri.parse(args.uri));
-    return links.map((link) => link.target.toString())"""
-    return window.run(body, uri=uri)
+    return window.provided("Link", uri, "target")
 
 
 @pytest.fixture
@@ -48,15 +46,11 @@ def test_it_is_text_in_a_picker(window, lively, command):
     assert_is_text(window.choices.filter(has_text="newUntitledFile").first, "$(bug) [x](command:")
 
 
-def test_it_is_text_in_a_notification(window, session, model):
-    def failing(_):
-        raise RuntimeError(ACTIVE)
-
-    session.wire.complete = failing
-    session("session/open", options={"onFailure": "fail"})
-    window.command("sidecar.compact", wait=False)
-    window.type("Compact", "")
-    assert_is_text(window.notification("not compacted"))
+def test_text_in_an_error_is_no_link_in_its_notification(window):
+    with window.program(ACTIVE):
+        expect(window.status).to_have_text("Sidecar offline")
+        window.command("sidecar.follow")
+        assert_is_text(window.notification("Cannot run"))
 
 
 def test_it_is_no_link_in_a_document(window, lively):
@@ -65,6 +59,8 @@ def test_it_is_no_link_in_a_document(window, lively):
     window.run("await vscode.commands.executeCommand('vscode.open', vscode.Uri.parse(args.uri))", uri=uri)
     eventually(lambda: window.document(ACTIVE)["language"] == "sidecar")
     assert links_in(window, uri) == []
+    window.command("sidecar.preview")
+    assert links_in(window, window.document('"messages"')["uri"]) == []
 
 
 def test_a_full_segment_opens_and_the_window_still_answers(window, wire):

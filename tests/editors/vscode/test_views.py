@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.editors.vscode.agent import SUMMARY, Session, connect, turn, turns
-from tests.support.vscode import eventually
+from tests.support.vscode import EDITOR_TEST, eventually
 
-pytestmark = pytest.mark.editor
+pytestmark = EDITOR_TEST
 
 
 def test_the_picker_follows_a_session_whose_usage_then_stays_live(window, wire):
@@ -88,11 +88,7 @@ def test_a_range_opens_with_an_outline(window, session):
     window.command("sidecar.openRange", wait=False)
     window.type("range", "3-4")
     document = window.document("Question 2 on")
-    outline = window.run(
-        """const uri = vscode.Uri.parse(args.uri);
-        return (await vscode.commands.executeCommand("vscode.executeDocumentSymbolProvider", uri)).map((s) => s.name)""",
-        uri=document["uri"],
-    )
+    outline = window.provided("DocumentSymbol", document["uri"], "name")
     assert outline == ["Item 3 · user · turn 2", "Item 4 · assistant · turn 2"]
 
 
@@ -126,5 +122,5 @@ def test_a_deleted_session_leaves_the_status_bar_and_its_documents(window, sessi
 
 
 def test_a_reloaded_window_follows_the_same_session(window, session):
-    window.load()
+    window.reload()
     expect(window.status).to_contain_text(session.title)

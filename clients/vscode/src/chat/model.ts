@@ -26,6 +26,7 @@ export interface ModelRequest {
   tools?: unknown;
 }
 
+/** Once cancelled, returns what has arrived so far. */
 export async function callModel(
   model: vscode.LanguageModelChat,
   request: ModelRequest,
@@ -40,7 +41,7 @@ export async function callModel(
   const response = await model.sendRequest((request.messages as Message[]).map(converted), { tools }, token);
   let content = "";
   const calls: ToolCall[] = [];
-  for await (const part of response.stream) {
+  for await (const part of untilCancelled(response.stream, token)) {
     if (part instanceof vscode.LanguageModelTextPart) {
       content += part.value;
       onText?.(part.value);
@@ -52,6 +53,20 @@ export async function callModel(
   return calls.length
     ? { role: "assistant", content: content || null, tool_calls: calls }
     : { role: "assistant", content };
+}
+
+/** A provider may never hear of a cancellation, and the session's turn must not wait for it. */
+async function* untilCancelled<T>(stream: AsyncIterable<T>, token: vscode.CancellationToken): AsyncGenerator<T> {
+  const parts = stream[Symbol.asyncIterator]();
+  while (!token.isCancellationRequested) {
+    let listener: vscode.Disposable | undefined;
+    const next = await new Promise<IteratorResult<T> | undefined>((resolve, reject) => {
+      listener = token.onCancellationRequested(() => resolve(undefined));
+      parts.next().then(resolve, reject);
+    }).finally(() => void listener?.dispose());
+    if (!next || next.done) return;
+    yield next.value;
+  }
 }
 
 /** `vscode.lm` has two roles, so system text and tool results go as the user's. */

@@ -35,7 +35,10 @@ class Chat {
     if (!model) throw new Error("This window has no model for the session.");
     const reply = await callModel(model, params, token);
     // `vscode.lm` does not say why a reply ended.
-    return { text: reply.content ?? "", stopReason: reply.tool_calls ? "other" : "stop" };
+    return {
+      text: reply.content ?? "",
+      stopReason: reply.tool_calls || token.isCancellationRequested ? "other" : "stop",
+    };
   };
 
   readonly answer: vscode.ChatRequestHandler = async (request, context, stream, token) => {

@@ -7,6 +7,7 @@ import { Failure, hasReason, messageOf } from "./errors";
 import { Link } from "./link";
 import { startForwarder } from "./program";
 import { identified, isRepeatable } from "./repeating";
+import { Standing } from "./standing";
 
 // A request that kills the daemon every time must not do so for ever.
 const MOST_ATTEMPTS = 3;
@@ -19,8 +20,7 @@ export class ReconnectingClient implements Client {
   readonly onDidChangeState = this.stateChanges.event;
 
   private readonly notifications = new EventEmitter().setMaxListeners(0);
-  private readonly sessions = new Set<string>();
-  private readonly turns = new Set<string>();
+  private readonly standing = new Standing();
   private readonly watchingPath = vscode.workspace.onDidChangeConfiguration((change) => {
     if (change.affectsConfiguration("sidecar.path") && this.state !== "idle") void this.restart();
   });
@@ -65,23 +65,16 @@ export class ReconnectingClient implements Client {
   }
 
   private async send<M extends Method>(method: M, params: Params<M>, token?: vscode.CancellationToken) {
+    this.standing.release(method, params);
     for (let attempt = 1; ; attempt++) {
       try {
         const result = await (await this.connected()).call(method, params, token);
-        this.remember(method, params as SessionParams);
+        this.standing.hold(method, params);
         return result;
       } catch (error) {
         if (!hasReason(error, "connectionLost") || !isRepeatable(method) || attempt === MOST_ATTEMPTS) throw error;
       }
     }
-  }
-
-  private remember(method: Method, { sessionId }: SessionParams): void {
-    const isLeaving = method === "session/close" || method === "session/delete";
-    if (method === "session/open") this.sessions.add(sessionId);
-    if (method === "turn/begin") this.turns.add(sessionId);
-    if (isLeaving) this.sessions.delete(sessionId);
-    if (isLeaving || method === "turn/end") this.turns.delete(sessionId);
   }
 
   private connected(): Promise<Link> {
@@ -113,18 +106,13 @@ export class ReconnectingClient implements Client {
 
   /** A session may have been deleted meanwhile, or its lease taken. The next request to it says so. */
   private async resume(link: Link): Promise<void> {
-    for (const [method, sessionIds] of [
-      ["session/open", this.sessions],
-      ["turn/begin", this.turns],
-    ] as const) {
-      for (const sessionId of sessionIds) {
-        try {
-          await link.call(method, { sessionId });
-        } catch (error) {
-          if (hasReason(error, "connectionLost")) throw error;
-          this.log.warn(`Could not resume ${sessionId}: ${messageOf(error)}`);
-          sessionIds.delete(sessionId);
-        }
+    for (const [method, params] of this.standing.requests()) {
+      try {
+        await link.call(method, params);
+      } catch (error) {
+        if (hasReason(error, "connectionLost")) throw error;
+        this.log.warn(`Could not repeat ${method} for ${params.sessionId}: ${messageOf(error)}`);
+        this.standing.release(method === "turn/begin" ? "turn/end" : "session/close", params);
       }
     }
   }

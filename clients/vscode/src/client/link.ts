@@ -59,7 +59,9 @@ export class Link extends lsp.LanguageClient {
   async call<M extends Method>(method: M, params: Params<M>, token?: vscode.CancellationToken): Promise<Result<M>> {
     try {
       // The library would take an undefined token for a second positional parameter.
-      return await (token ? this.sendRequest<Result<M>>(method, params, token) : this.sendRequest<Result<M>>(method, params));
+      return await (token
+        ? this.sendRequest<Result<M>>(method, params, token)
+        : this.sendRequest<Result<M>>(method, params));
     } catch (error) {
       const refusal = refusalOf(error);
       if (refusal) throw refusal;

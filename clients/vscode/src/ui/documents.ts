@@ -49,11 +49,11 @@ export function revealItem(editor: vscode.TextEditor, itemId: number, query = ""
   editor.revealRange(editor.selection, vscode.TextEditorRevealType.InCenter);
 }
 
-/** Not Markdown, whose extensions would look for links, commands among them, in what was stored. */
+/** Not Markdown or JSON, whose extensions would look for links, commands among them, in what was stored. */
 async function withLanguage(document: vscode.TextDocument): Promise<vscode.TextDocument> {
-  const isOurs = document.uri.scheme === SCHEME && document.uri.path.endsWith(".md");
-  if (!isOurs || document.languageId === LANGUAGE) return document;
-  return vscode.languages.setTextDocumentLanguage(document, LANGUAGE);
+  const language = document.uri.path.endsWith(REQUEST) ? "sidecar-json" : LANGUAGE;
+  if (document.uri.scheme !== SCHEME || document.languageId === language) return document;
+  return vscode.languages.setTextDocumentLanguage(document, language);
 }
 
 export function provideDocuments(client: Client, following: Following): vscode.Disposable {

@@ -63,9 +63,7 @@ export class Following implements vscode.Disposable {
   private async switchTo(sessionId: string): Promise<void> {
     const previous = this.sessionId;
     if (previous === sessionId) return;
-    // Status comes first because it refuses an unknown id as such, where opening would ask for a model to create it.
-    await this.client.request("session/status", { sessionId });
-    await this.client.request("session/open", { sessionId });
+    await this.client.request("session/watch", { sessionId });
     await this.load(sessionId);
     await this.memory.update(REMEMBERED, sessionId);
     if (previous) await this.client.request("session/close", { sessionId: previous }).catch(ignoreDeleted);

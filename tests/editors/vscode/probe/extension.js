@@ -21,7 +21,7 @@ const MODEL = {
 /** `replies` are what the model will say, and `requests` what it was sent. Tests keep their own values here too. */
 const state = { replies: [], requests: [] };
 
-async function respond(_model, messages, options, progress, token) {
+async function respond(_model, messages, options, progress) {
   state.requests.push({
     messages: messages.map(({ role, content }) => ({
       role: vscode.LanguageModelChatMessageRole[role],
@@ -38,8 +38,7 @@ async function respond(_model, messages, options, progress, token) {
     progress.report(
       new vscode.LanguageModelToolCallPart(call.id, call.name, call.input),
     );
-  if (hangs)
-    await new Promise((resolve) => token.onCancellationRequested(resolve));
+  if (hangs) await new Promise(() => {});
 }
 
 function described(part) {
