@@ -5,7 +5,7 @@ from textwrap import indent
 import click
 
 from sidecar.cli import layout, phrases, terminal
-from sidecar_protocol.inspection import ExplainParams, ExplainResult, Reduction
+from sidecar_protocol import ExplainResult, Reduction
 
 
 @click.command(cls=terminal.Command, epilog=terminal.examples("sidecar search INC-42 api", "sidecar explain api 42"))
@@ -14,8 +14,8 @@ from sidecar_protocol.inspection import ExplainParams, ExplainResult, Reduction
 @terminal.json_option
 def explain(session_id: str, item: int, as_json: bool) -> None:
     """Say where an item is now, and which logged steps put it there."""
-    with terminal.connected() as client:
-        found = terminal.ask(client, "session/explain", ExplainParams(session_id, item), ExplainResult)
+    with terminal.session_named(session_id) as session:
+        found = session.explain(item)
     if as_json:
         terminal.print_json(found)
         return

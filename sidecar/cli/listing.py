@@ -47,7 +47,8 @@ def stored_sessions(client: Client) -> list[SessionRow]:
     rows: list[SessionRow] = []
     params = ListParams()
     while True:
-        page = terminal.ask(client, "session/list", params, ListResult)
+        page = client.request("session/list", params)
+        assert isinstance(page, ListResult)
         rows += page.sessions
         for each in page.unreadable:
             terminal.warn(f"Session {each.session_id} cannot be read: {each.problem}")

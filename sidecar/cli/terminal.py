@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any
 
 import click
 import msgspec
@@ -15,9 +15,7 @@ from click.shell_completion import CompletionItem
 from sidecar.config.places import home
 from sidecar.errors import Refusal
 from sidecar_client import Client, Session, SidecarError, UnknownSession
-from sidecar_protocol import SESSION_ID_PATTERN, Wire
-
-Result = TypeVar("Result", bound=Wire)
+from sidecar_protocol import SESSION_ID_PATTERN
 
 # What a terminal obeys or a reader cannot see: control codes, line separators, marks that reorder, lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -100,10 +98,6 @@ def visiting(client: Client, session_id: str) -> Iterator[Session]:
     finally:
         with suppress(SidecarError):
             session.close()
-
-
-def ask(client: Client, method: str, params: Wire, _result: type[Result]) -> Result:
-    return cast(Result, client.request(method, params))
 
 
 def require_stored(session_id: str) -> None:

@@ -7,7 +7,7 @@ import click
 
 from sidecar.cli import layout, phrases, terminal
 from sidecar_client import ConnectionLost
-from sidecar_protocol import NOTIFICATIONS, ChangedNotice, Compaction, RevisionResult, SessionParams, UsageNotice
+from sidecar_protocol import NOTIFICATIONS, ChangedNotice, Compaction, UsageNotice
 
 _Notice = UsageNotice | Compaction | ChangedNotice
 _METHODS = {notice: method for method, notice in NOTIFICATIONS.items()}
@@ -27,7 +27,7 @@ def watch(session_id: str, as_json: bool) -> None:
         client.on("session/compaction", news.put)
         client.on("session/changed", news.put)
         client.on("lost", news.put)
-        terminal.ask(client, "session/watch", SessionParams(session_id), RevisionResult)
+        client.session(session_id).watch()
         last_usage = ""
         while not isinstance(notice := news.get(), ConnectionLost):
             if as_json:

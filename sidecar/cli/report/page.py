@@ -12,7 +12,7 @@ from sidecar.cli.report import plot
 from sidecar.history import ranges
 from sidecar.version import VERSION
 from sidecar_client import Client
-from sidecar_protocol.inspection import Reduction, Sample, TimelineParams, TimelineResult
+from sidecar_protocol import Reduction
 
 
 class _Group(NamedTuple):
@@ -23,8 +23,8 @@ class _Group(NamedTuple):
 
 def render(client: Client, session_id: str) -> str:
     session = client.session(session_id)
-    samples, steps = _timeline(client, session_id)
-    status = session.status()
+    status, timeline = session.status(), session.timeline()
+    samples, steps = timeline.samples, timeline.steps
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -46,14 +46,6 @@ def render(client: Client, session_id: str) -> str:
         counted=terminal.counted,
         version=VERSION,
     )
-
-
-def _timeline(client: Client, session_id: str) -> tuple[list[Sample], list[Reduction]]:
-    pages: list[TimelineResult] = []
-    while not pages or pages[-1].next_cursor:
-        params = TimelineParams(session_id, pages[-1].next_cursor if pages else None)
-        pages.append(terminal.ask(client, "session/timeline", params, TimelineResult))
-    return [each for page in pages for each in page.samples], [each for page in pages for each in page.steps]
 
 
 def _by_strategy(steps: Sequence[Reduction]) -> list[_Group]:

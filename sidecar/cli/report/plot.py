@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from sidecar.cli.phrases import KINDS
-from sidecar_protocol.inspection import Reduction, Sample
+from sidecar_protocol import Reduction, Sample
 
 COLORS = {
     "system": "#5b6573",
