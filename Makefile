@@ -40,6 +40,7 @@ vsix:
 
 schema: .venv/installed
 	$(BIN)/python -m sidecar_protocol.schema > protocol/schema.json
+	$(BIN)/python clients/nvim/scripts/annotate.py > clients/nvim/lua/sidecar/_protocol.lua
 
 bench: setup
 	$(BIN)/python -m tests.benchmarks
