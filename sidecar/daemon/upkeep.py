@@ -1,6 +1,7 @@
 """Keeping a session's derived files near its log, after the reply and out of the next step's way."""
 
 import asyncio
+import time
 from collections.abc import Callable
 
 from sidecar.daemon.actor import Actor
@@ -8,47 +9,47 @@ from sidecar.daemon.stored import Stored
 from sidecar.daemon.surroundings import Surroundings
 
 _AFTER_THE_REPLY_S = 0.002
-_QUIET_S = 0.5
-_INDEX_SLICE = 100  # Items. A search has to index about this many first, at most.
+# Indexing competes with steps for the interpreter, so it waits for a pause, which any model call brings. A host that
+# never pauses is indexed all the same once a search would have to wait most of a second for the backlog.
+_PAUSE_S = 0.2
+_MOST_LAG = 1000
+_SLICE = 100
 
 
 class Upkeep:
     def __init__(self, surroundings: Surroundings, actor: Actor, loaded: Callable[[], Stored | None]) -> None:
         self._surroundings, self._actor, self._loaded = surroundings, actor, loaded
-        self._timer: asyncio.TimerHandle | None = None
-        self._soon = False
-        self._indexing = False
+        self._changed_at = 0.0
+        self._tidying: asyncio.TimerHandle | None = None
+        self._indexing: asyncio.Task[None] | None = None
 
     def after_change(self, stored: Stored) -> None:
-        if self._soon:
-            return
-        self.stop()
-        is_behind = not self._indexing and stored.archive.lag(stored.session) >= _INDEX_SLICE
-        self._soon = stored.store.untidy or is_behind
-        delay = _AFTER_THE_REPLY_S if self._soon else _QUIET_S
-        self._timer = asyncio.get_running_loop().call_later(delay, self._actor.tell, self._work)
+        self._changed_at = time.monotonic()
+        if stored.store.untidy and self._tidying is None:
+            self._tidying = asyncio.get_running_loop().call_later(_AFTER_THE_REPLY_S, self._actor.tell, self._tidy)
+        if self._indexing is None or self._indexing.done():
+            self._indexing = asyncio.create_task(self._index(stored))
 
     def stop(self) -> None:
-        self._soon = False
-        if self._timer:
-            self._timer.cancel()
+        for pending in (self._tidying, self._indexing):
+            if pending:
+                pending.cancel()
+        self._tidying = self._indexing = None
 
-    async def _work(self) -> None:
-        was_soon, self._soon = self._soon, False
-        if not (stored := self._loaded()):
-            return
-        if stored.store.untidy:
+    async def _tidy(self) -> None:
+        self._tidying = None
+        if stored := self._loaded():
             await self._surroundings.in_thread(lambda: stored.store.tidy(stored.session))
-        lag = stored.archive.lag(stored.session)
-        if was_soon and lag < _INDEX_SLICE:
-            self._timer = asyncio.get_running_loop().call_later(_QUIET_S, self._actor.tell, self._work)
-        elif lag and not self._indexing:
-            self._indexing = True
-            indexing = stored.start_read(lambda archive, session: archive.catch_up(session, _INDEX_SLICE))
-            indexing.add_done_callback(lambda _: self._indexed(stored, lag))
 
-    def _indexed(self, stored: Stored, lag_before: int) -> None:
-        """An index that cannot be written makes no progress, and waits for the next change."""
-        self._indexing = False
-        if stored is self._loaded() and 0 < stored.archive.lag(stored.session) != lag_before:
-            self.after_change(stored)
+    async def _index(self, stored: Stored) -> None:
+        async def start_slice() -> asyncio.Future[None]:
+            return stored.start_read(lambda archive, session: archive.catch_up(session, _SLICE))
+
+        while lag := stored.archive.lag(stored.session):
+            if lag < _MOST_LAG and (wait := self._changed_at + _PAUSE_S - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
+                continue
+            before = stored.session
+            await (await self._actor.ask(start_slice))  # Through the actor, so never during a redaction.
+            if stored.session is before and stored.archive.lag(before) == lag:
+                return  # It makes no progress, so it waits for the next change.

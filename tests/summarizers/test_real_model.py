@@ -9,7 +9,6 @@ from sidecar.summarizers.choice import summarizer_for
 from sidecar.summarizers.writer import write_summary
 from sidecar.tokens.counter import ESTIMATE
 from tests.summarizers.briefs import brief, with_own_request
-from tests.support.llama import llama_server  # noqa: F401
 
 pytestmark = [pytest.mark.model, pytest.mark.anyio]
 

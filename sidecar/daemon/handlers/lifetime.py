@@ -101,7 +101,8 @@ async def close(registry: Registry, peer: Peer, params: SessionParams) -> Empty:
         if not live.stored and not await surroundings.in_thread(partial(exists, surroundings.home, live.id)):
             raise Refusal("unknownSession", f"There is no session {live.id!r}.")
         registry.close(live, peer)
-        if not (live.windows.following or live.windows.holder):
+        job = live.scheduler.running
+        if not (live.windows.following or live.windows.holder or (job and job.waiters)):
             await live.unload()
         return Empty()
 

@@ -1,1 +1,0 @@
-from tests.support.llama import llama_server  # noqa: F401
