@@ -12,10 +12,10 @@ Id = int | float | str
 EDGE_BYTES = 1024
 """How much of each end of an unreadable message is searched for its id."""
 
-_ID = rb'"id"\s*+:\s*+(-?\d++|"(?:[^"\\]|\\.)*+")\s*+'
-_SCALAR_MEMBER = rb'\s*+"\w++"\s*+:\s*+(?:"(?:[^"\\]|\\.)*+"|[\w.+-]++)\s*+'
+_ID = rb'"id"\s*+:\s*+(-?\d++|"(?:[^"\\]|\\.)*")\s*+'
+_SCALAR_MEMBER = rb'\s*+"\w++"\s*+:\s*+(?:"(?:[^"\\]|\\.)*"|[\w.+-]++)\s*+'
 _LEADING_ID = re.compile(rb"\s*+\{(?:%b,)*?\s*+%b(?:[,}]|$)" % (_SCALAR_MEMBER, _ID))
-_TRAILING_ID = re.compile(rb"%b(?:,%b)*+\}\s*+$" % (_ID, _SCALAR_MEMBER))
+_TRAILING_ID = re.compile(rb"%b(?:,%b)*\}\s*+$" % (_ID, _SCALAR_MEMBER))
 
 
 class Fault(Exception):

@@ -10,10 +10,13 @@ from pygls.exceptions import JsonRpcInvalidRequest, JsonRpcParseError
 
 from sidecar.daemon.address import ATTACH
 from sidecar.daemon.transport import lsp, params
+from sidecar.daemon.transport.depth import MAX_DEPTH, is_too_deep
 from sidecar.daemon.transport.faults import Fault, Id, salvage_id
-from sidecar.daemon.transport.scrub import MAX_DEPTH, TooDeep, scrub
+from sidecar.daemon.transport.scrub import is_utf8, scrub
 from sidecar_protocol.common import Wire
+from sidecar_protocol.context import PrepareParams
 from sidecar_protocol.methods import COMMANDS, REQUESTS
+from sidecar_protocol.sessions import AppendParams
 
 _MAX_BATCH_REPLIES = 1000
 _NO_PARAMS = Raw(b"{}")
@@ -67,15 +70,29 @@ class _Envelope(Struct):
     error: Any = UNSET
 
 
-_decode_envelope = msgspec.json.Decoder(_Envelope | list[Raw]).decode
+_decoder: msgspec.json.Decoder[_Envelope | list[Raw]] = msgspec.json.Decoder(_Envelope | list[Raw])
 
 
 def parse(body: bytes | bytearray) -> Message:
+    with suppress(RecursionError):
+        message = _decode(body)
+        if not is_too_deep(body, _bulk_of(message)):
+            return message
+    return Fault(f"The JSON is nested more than {MAX_DEPTH} deep.", reason="limitExceeded", ids=salvage_id(body, body))
+
+
+def _bulk_of(message: Message) -> list[Raw]:
+    match message:
+        case Request(params=AppendParams(messages=messages)):
+            return messages
+        case Request(params=PrepareParams(messages=messages, system=system, tools=tools)):
+            return [*(messages or ()), *(each for each in (system, tools) if isinstance(each, Raw))]
+    return []
+
+
+def _decode(body: bytes | bytearray) -> Message:
     try:
-        envelope = _decode_envelope(scrub(body))
-    except TooDeep:
-        message = f"The JSON is nested more than {MAX_DEPTH} deep."
-        return Fault(message, reason="limitExceeded", ids=salvage_id(body, body))
+        envelope = _envelope_of(body)
     except msgspec.ValidationError as error:
         return _invalid(f"Not a JSON-RPC message: {error}.", salvage_id(body, body))
     except msgspec.DecodeError as error:
@@ -83,6 +100,14 @@ def parse(body: bytes | bytearray) -> Message:
     if isinstance(envelope, list):
         return _invalid("LSP has no batches. Send each request in a frame of its own.", _batch_ids(envelope))
     return _classify(envelope)
+
+
+def _envelope_of(body: bytes | bytearray) -> _Envelope | list[Raw]:
+    """Inside a `Raw`, msgspec refuses a lone surrogate but passes invalid UTF-8. Only a broken text is scrubbed."""
+    if is_utf8(body):
+        with suppress(msgspec.DecodeError):
+            return _decoder.decode(body)
+    return _decoder.decode(scrub(body))
 
 
 def _classify(envelope: _Envelope) -> Message:

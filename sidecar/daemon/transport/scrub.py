@@ -1,16 +1,11 @@
-"""Replaces broken Unicode in JSON text and measures its nesting, without building its values.
+"""Replaces broken Unicode in JSON text without building its values, in short pieces as `depth` does."""
 
-msgspec does not look into a `Raw`, so this is what lets a handler trust one. The work is done by `bytes` methods on
-short pieces: each call holds the interpreter lock, and another thread gets its turn between two of them.
-"""
-
+import codecs
 import io
 import re
 from collections.abc import Iterator
-from itertools import accumulate
 
-MAX_DEPTH = 200
-PIECE_BYTES = 2**17
+from sidecar.daemon.transport.depth import PIECE_BYTES
 
 _HIGH = rb"\\u[dD][89abAB][0-9a-fA-F]{2}"
 _HIGH_SURROGATE = re.compile(_HIGH)
@@ -18,28 +13,24 @@ _LONE_SURROGATE = re.compile(
     rb"\\u[dD](?:[89abAB][0-9a-fA-F]{2}(?!\\u[dD][c-fC-F])|(?<!%b\\u[dD])[c-fC-F][0-9a-fA-F]{2})" % _HIGH
 )
 _ESCAPE_BYTES = len(rb"\ufffd")
-_OPEN, _CLOSE = b"\x01", b"\xff"  # +1 and -1 as signed bytes
-_STEPS = bytes.maketrans(b"[{]}", _OPEN * 2 + _CLOSE * 2)
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
-class TooDeep(Exception):
-    """Arrays and objects are nested more than `MAX_DEPTH` deep."""
+def is_utf8(text: bytes | bytearray, piece_bytes: int = PIECE_BYTES) -> bool:
+    if text.isascii():
+        return True
+    view, decoder = memoryview(text), codecs.getincrementaldecoder("utf-8")()
+    try:
+        for start in range(0, len(view), piece_bytes):
+            decoder.decode(view[start : start + piece_bytes], final=start + piece_bytes >= len(view))
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def scrub(text: bytes | bytearray, piece_bytes: int = PIECE_BYTES) -> bytes:
-    """`text` with U+FFFD for invalid UTF-8 and for lone surrogates, and otherwise unchanged. Raises `TooDeep`."""
+    """`text` with U+FFFD for invalid UTF-8 and for lone surrogates, and otherwise unchanged."""
     mended = io.BytesIO()
-    depth, in_string = 0, False
     for piece, masked in _pieces(text, piece_bytes):
-        marks = masked.replace(b'\\"', b"__").translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
-        runs = marks.split(b'"')
-        steps = b"".join(runs[in_string::2])
-        opened = steps.count(_OPEN)
-        if depth + opened > MAX_DEPTH and max(accumulate(memoryview(steps).cast("b"), initial=depth)) > MAX_DEPTH:
-            raise TooDeep
-        depth += 2 * opened - len(steps)
-        in_string ^= len(runs) % 2 == 0
         mended.write(_mend(piece, masked))
     return mended.getvalue()
 

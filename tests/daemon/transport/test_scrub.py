@@ -6,14 +6,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sidecar.daemon.transport.depth import MAX_DEPTH, exceeds
 from sidecar.daemon.transport.messages import Request, parse
-from sidecar.daemon.transport.scrub import MAX_DEPTH, TooDeep, scrub
+from sidecar.daemon.transport.scrub import is_utf8, scrub
 
 FRAGMENTS = [
     *(rb"\ud83d", rb"\uDE00", rb"\u00e9", b"\\\\", rb"\"", rb"\n", b"ud83d", b"[", b"}", b"a"),
     *("😀".encode(), "é".encode(), b"\xf0\x9f", b"\x80", b"\xff", b"\xed\xa0\xbd"),
 ]
 strings = st.lists(st.sampled_from(FRAGMENTS), max_size=40).map(lambda parts: b'"%b"' % b"".join(parts))
+escapes = st.text('\\"[]', max_size=20).map(lambda text: json.dumps(text).encode())
 piece_sizes = st.integers(16, 64)
 
 
@@ -24,16 +26,37 @@ def test_broken_unicode_is_replaced_and_nothing_else_changes(text, piece_bytes):
     scrubbed = scrub(text, piece_bytes)
     assert msgspec.json.decode(scrubbed) == expected
     assert scrubbed == text or "\ufffd" in expected
+    assert is_utf8(text, piece_bytes) == (text.decode(errors="replace").encode() == text)
 
 
-@given(strings, piece_sizes)
+@settings(max_examples=300)
+@given(strings | escapes, piece_sizes)
 def test_the_depth_limit_is_exact_whatever_the_strings_hold(text, piece_bytes):
     def nested(innermost):
         return (b"[[],{%b:" % text) * (MAX_DEPTH // 2 - 1) + innermost + b"}]" * (MAX_DEPTH // 2 - 1)
 
-    msgspec.json.decode(scrub(nested(b"[[],[%b]]" % text), piece_bytes))
-    with pytest.raises(TooDeep):
-        scrub(nested(b"[[],[%b,{}]]" % text), piece_bytes)
+    assert not exceeds(nested(b"[[],[%b]]" % text), MAX_DEPTH, piece_bytes)
+    assert exceeds(nested(b"[[],[%b,{}]]" % text), MAX_DEPTH, piece_bytes)
+
+
+@pytest.mark.parametrize("method", [b"session/append", b"context/prepare"])
+@pytest.mark.parametrize(
+    ("params", "outer_depth"),
+    [
+        (b'"messages":[{"a":"[[[["},%b,{}]', 3),
+        (b'"messages":[%b],"messages":[{}]', 3),
+        (b'"messages":[{},{}],"unknown":%b', 2),
+        (b'"messages":[{}],"tools":%b', 2),
+    ],
+)
+@pytest.mark.parametrize("depth", [MAX_DEPTH, MAX_DEPTH + 1, 100_000])
+def test_the_depth_limit_is_exact_wherever_the_nesting_is(method, params, outer_depth, depth):
+    nested = b"[" * (depth - outer_depth) + b"]" * (depth - outer_depth)
+    message = parse(b'{"jsonrpc":"2.0","id":1,"method":"%b","params":{"sessionId":"s",%b}}' % (method, params % nested))
+    if depth > MAX_DEPTH:
+        assert (message.data.reason, message.ids) == ("limitExceeded", (1,))
+    else:
+        assert message.params.session_id == "s"
 
 
 @settings(max_examples=500)

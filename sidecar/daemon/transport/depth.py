@@ -1,0 +1,61 @@
+"""Measures the nesting of JSON text without building its values, which msgspec does not do for a `Raw`.
+
+It works on short pieces: each call holds the interpreter lock, and another thread gets its turn between two of them.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from msgspec import Raw
+
+MAX_DEPTH = 200
+PIECE_BYTES = 2**17
+
+Text = bytes | bytearray | memoryview | Raw
+
+_OPEN, _CLOSE = b"\x01", b"\xff"  # +1 and -1 as signed bytes
+_STEPS = bytes.maketrans(b"[{]}", _OPEN * 2 + _CLOSE * 2)
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+
+
+def is_too_deep(text: Text, parts: Sequence[Raw] = ()) -> bool:
+    """`parts` are values in the text that do not overlap, such as its messages. They only make the answer quicker.
+
+    Nothing is nested deeper than the brackets outside the parts plus those of one part. Counting brackets, in strings
+    or not, takes a fraction of the time that telling the two apart does, and usually settles it.
+    """
+    counts = list(map(_openers, parts))
+    room = MAX_DEPTH - (_openers(text) - sum(counts))
+    doubtful = (part for part, count in zip(parts, counts, strict=True) if count > room)
+    return (room < 0 or any(exceeds(part, room) for part in doubtful)) and exceeds(text, MAX_DEPTH)
+
+
+def exceeds(text: Text, limit: int, piece_bytes: int = PIECE_BYTES) -> bool:
+    depth, in_string = 0, False
+    for piece in _pieces(text, piece_bytes):
+        marks = piece.replace(b"\\\\", b"__").replace(b'\\"', b"__").translate(_STEPS, _NOT_STRUCTURE)
+        runs = marks.replace(b'""', b"").split(b'"')
+        steps = b"".join(runs[in_string::2])
+        opened = steps.count(_OPEN)
+        if depth + opened > limit and max(accumulate(memoryview(steps).cast("b"), initial=depth)) > limit:
+            return True
+        depth += 2 * opened - len(steps)
+        in_string ^= len(runs) % 2 == 0
+    return False
+
+
+def _openers(text: Text) -> int:
+    if len(text) > PIECE_BYTES:
+        view = memoryview(text)
+        return sum(_openers(view[start : start + PIECE_BYTES]) for start in range(0, len(view), PIECE_BYTES))
+    return len(text) - len(bytes(text).replace(b"[", b"").replace(b"{", b""))  # Unlike `count`, this uses memchr.
+
+
+def _pieces(text: Text, size: int) -> Iterator[bytes]:
+    """No piece starts with an escaped character."""
+    view = memoryview(text)
+    while view:
+        piece = bytes(view[:size])
+        is_cut_in_escape = (len(piece) - len(piece.rstrip(b"\\"))) % 2
+        yield piece
+        view = view[size + is_cut_in_escape :]
