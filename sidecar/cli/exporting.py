@@ -41,7 +41,7 @@ _EXAMPLES = terminal.examples(
 def export(session_id: str, form: str) -> None:
     """Write a session's whole transcript to standard output, compacted messages included."""
     write = {"json": _array, "markdown": _page, "session": _session_lines}[form]
-    with terminal.connected() as client, terminal.visiting(client, session_id) as session:
+    with terminal.session_named(session_id) as session:
         for text in write(session, session.status()):
             sys.stdout.buffer.write(text.encode())
 
