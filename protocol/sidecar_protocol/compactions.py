@@ -16,7 +16,7 @@ class Fact(Wire, frozen=True):
 
 
 class Summary(Wire, frozen=True):
-    """A summary and its provenance. Level 1 covers items; a higher level merges its `children`."""
+    """A summary and its provenance. Level 1 covers only items; a higher level also merges its `children`."""
 
     id: int
     level: int

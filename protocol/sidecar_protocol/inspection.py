@@ -11,7 +11,7 @@ Place = Literal["request", "shortened", "summary", "dropped", "rewound"]
 class Reduction(Wire, frozen=True):
     """One logged reduction. `before` and `after` are the request's tokens; `lastItem` was the newest item then.
 
-    A compaction has a `trigger` and a `summary`, and `merged` if it also merged the earlier summaries.
+    A compaction has a `trigger` and a `summary`.
     """
 
     revision: int
@@ -24,7 +24,6 @@ class Reduction(Wire, frozen=True):
     source_ids: IdRanges
     trigger: Trigger | None = None
     summary: Summary | None = None
-    merged: Summary | None = None
     segment: int | None = None
 
 

@@ -23,12 +23,12 @@ class OwnRequest(Struct, frozen=True):
 class Brief(Struct, frozen=True):
     """One summary to write.
 
-    `pass1` and `single` cover `entries`; `pass2` covers `covered` (the note) and `entries`; `merge` covers `covered`.
+    It covers `entries` and `covered`, which is the note in pass 2, and otherwise any summaries that are to merge.
     `context` is the earlier summaries, which are not to be repeated. `entries` are as the model last saw them.
     `model` has the window that is really known, and `max_body_bytes` holds for any call to it.
     """
 
-    kind: Literal["pass1", "pass2", "single", "merge"]
+    kind: Literal["pass1", "pass2", "single"]
     session_id: str
     dialect: DialectName
     model: Model

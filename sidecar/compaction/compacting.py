@@ -9,6 +9,7 @@ from sidecar.compaction.gathering import gather
 from sidecar.compaction.head import write_head
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
+from sidecar.history import ranges
 from sidecar.history.events import Compacted, Rewritten, Segment
 from sidecar.history.state import Note
 from sidecar.pruning.dropping import drop_stale, drop_superseded_standing
@@ -42,12 +43,8 @@ def compact(
 ) -> Compaction | None:
     """None, and no change, if the request would not shrink, or not to `within`."""
     summary = _summary(draft, cut, note)
-    if note and summary.tokens >= cut.tokens:
+    if note and summary.tokens >= cut.tokens + sum(child.tokens for child in tiers.children_of(draft, summary)):
         return None
-    merged = None
-    if tiers.merge_is_due(draft):
-        merged = replace(note.merged if note and note.merged else tiers.merged_without_model(draft), id=summary.id)
-        summary = replace(summary, id=summary.id + 1)
     segment = None
     if draft.options.compaction_mode == "segments":
         segment = Segment(draft.session.next_segment, draft.options.compaction_detail)
@@ -59,7 +56,7 @@ def compact(
         segment=segment.number if segment else None,
         revision=draft.session.revision,
     )
-    event = Compacted(record, cut.index, cut.held, cut.hoisted, merged, segment)
+    event = Compacted(record, cut.index, cut.held, cut.hoisted, segment)
     ledger = gather(draft, cut.leaving)
     most = sum(entry.tokens for entry in draft.history.head) + int(cut.tokens * _MOST_KEPT)
 
@@ -84,11 +81,10 @@ def compact(
 def _summary(draft: Draft, cut: Cut, note: Note | None) -> Summary:
     """What came after a note's end, but leaves with it, is added by extraction."""
     if note is None:
-        summary = tiers.first_level(draft, tiers.extracted(draft, cut.covered), cut.source_ids)
-    else:
-        summary = note.summary
-        ids = [entry.id for entry in cut.covered]
-        if later := tiers.extracted(draft, cut.covered[ids.index(note.last_entry) + 1 :]).text:
-            text = f"{summary.text}\n\nAfter that:\n{later}"
-            summary = replace(summary, text=text, tokens=draft.rules.count(text))
-    return replace(summary, id=draft.session.next_summary, source_ids=cut.source_ids)
+        return tiers.without_model(draft, cut)
+    summary, ids = note.summary, [entry.id for entry in cut.covered]
+    if later := tiers.extracted(draft, cut.covered[ids.index(note.last_entry) + 1 :]).text:
+        text = f"{summary.text}\n\nAfter that:\n{later}"
+        summary = replace(summary, text=text, tokens=draft.rules.count(text))
+    sources = ranges.union(cut.source_ids, *(child.source_ids for child in tiers.children_of(draft, summary)))
+    return replace(summary, id=draft.session.next_summary, source_ids=sources)

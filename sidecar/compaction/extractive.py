@@ -50,16 +50,17 @@ def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> Written
     return _with_provenance(select(_ranked(lines), allowance, draft.rules.count).lines)
 
 
-def merge(summaries: Sequence[Summary], allowance: int, count: Counter) -> Written:
-    """Facts keep the sources that they had, also those of a model's summaries."""
-    text = thinned("\n".join(summary.text for summary in summaries), allowance, count)
+def merge(earlier: Sequence[Summary], new: Written, allowance: int, count: Counter) -> Written:
+    """`allowance` is for the earlier summaries. Facts keep the sources that they had."""
+    parts: list[Summary | Written] = [*earlier, new]
+    before = thinned("\n".join(summary.text for summary in earlier), allowance, count)
     return Written(
-        text,
+        f"{before}\n{new.text}".strip(),
         NAME,
         VERSION,
-        _bounded(fact for summary in summaries for fact in summary.known_facts),
-        _bounded(summaries[-1].open_questions),
-        _bounded(fact for summary in summaries for fact in summary.evidence_ids),
+        _bounded(fact for part in parts for fact in part.known_facts),
+        new.open_questions,
+        _bounded(fact for part in parts for fact in part.evidence_ids),
     )
 
 

@@ -1,5 +1,6 @@
-"""An order: the summaries to fetch from a model for one compaction, and the note that they become."""
+"""An order: the summary to fetch from a model for one compaction, and the note that it becomes."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
@@ -22,26 +23,24 @@ _LEAST_ALLOWANCE = 32
 
 
 class Order(Struct, frozen=True):
-    """`merge` is due when the summaries are at their cap, unless pass 1 has already `merged` them."""
+    """`children` are the active summaries that the new one is to replace."""
 
     draft: Draft
     cut: Cut
     brief: Brief
-    merge: Brief | None
-    merged: Summary | None = None
+    children: Sequence[Summary]
 
     @property
     def source_ids(self) -> IdRanges:
         return self.cut.source_ids
 
-    def note(self, compaction_id: str, written: Written, merged: Written | None) -> Note:
+    def note(self, compaction_id: str, written: Written) -> Note:
         return Note(
             compaction_id,
             self.brief.kind,
             last_entry=[entry for entry in self.cut.covered if is_lasting(entry)][-1].id,
             fingerprint=fingerprint(self.draft.history, self.cut.covered),
-            summary=tiers.first_level(self.draft, written, self.source_ids),
-            merged=tiers.next_level(self.draft, merged) if merged else self.merged,
+            summary=tiers.summary_of(self.draft, written, self.cut, self.children),
         )
 
 
@@ -69,7 +68,7 @@ def compaction_order(draft: Draft, cut: Cut, instructions: str | None = None) ->
         context=(),
         own_request=None,
     )
-    return replace(order, brief=brief, merge=None if note.merged else order.merge, merged=note.merged)
+    return replace(order, brief=brief, children=tiers.children_of(draft, note.summary))
 
 
 def _order(draft: Draft, cut: Cut, kind: Literal["pass1", "pass2", "single"], instructions: str | None) -> Order | None:
@@ -79,20 +78,23 @@ def _order(draft: Draft, cut: Cut, kind: Literal["pass1", "pass2", "single"], in
         return None
     model = session.profile.model
     seen = (*history.preamble, *history.head, *history.entries[cut.index :])
-    base = Brief(
+    tokens = session.tokens - sum(entry.tokens for entry in history.entries[cut.index :])
+    children = tiers.due_to_merge(draft)
+    brief = Brief(
         kind,
         session.id,
         session.dialect,
         replace(model, context_window=session.budget + model.max_output_tokens),
         max_tokens=max(summary_allowance(draft, levels_of(draft)), _LEAST_ALLOWANCE),
         max_body_bytes=body_limit(draft),
+        entries=entries,
+        covered=children,
+        context=() if children else history.summaries,
         also_known=(
             *(bytes(raw).decode() for raw in (session.frame.system, session.frame.tools)),
             *(item.words for entry in seen for item in entry.items),
         ),
+        instructions=instructions,
+        own_request=OwnRequest(partial(draft.render, cut=cut.index), session.frame, draft.as_predicted(tokens)),
     )
-    tokens = session.tokens - sum(entry.tokens for entry in history.entries[cut.index :])
-    own = OwnRequest(partial(draft.render, cut=cut.index), session.frame, draft.as_predicted(tokens))
-    brief = replace(base, entries=entries, context=history.summaries, instructions=instructions, own_request=own)
-    merge = replace(base, kind="merge", covered=history.summaries) if tiers.merge_is_due(draft) else None
-    return Order(draft, cut, brief, merge)
+    return Order(draft, cut, brief, children)

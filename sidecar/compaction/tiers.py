@@ -1,14 +1,17 @@
-"""Summaries in levels: a new one covers only new material, and at the cap the active ones merge into one."""
+"""Summaries in levels. A new one covers only new material; at the cap it also covers, and replaces, the active ones.
+
+Merging within the new summary needs no call of its own, so the provider's cache serves it like any other.
+"""
 
 from collections.abc import Sequence
 
 from sidecar.compaction import extractive
 from sidecar.compaction.brief import Written
+from sidecar.compaction.cut import Cut
 from sidecar.compaction.levels import levels_of, summary_allowance
 from sidecar.draft import Draft
 from sidecar.history import ranges
 from sidecar.history.items import Entry
-from sidecar_protocol.common import IdRanges
 from sidecar_protocol.compactions import Summary
 
 # Quoted lines say less per token than a model's prose, and every later request pays for them.
@@ -16,47 +19,47 @@ _EXTRACT_OF_ALLOWANCE = 0.3
 _LEAST_EXTRACT = 300
 
 
-def merge_is_due(draft: Draft) -> bool:
-    return len(draft.history.summaries) >= draft.options.max_summaries
+def due_to_merge(draft: Draft) -> tuple[Summary, ...]:
+    """The summaries that the next one is to replace."""
+    active = draft.history.summaries
+    return active if len(active) >= draft.options.max_summaries else ()
 
 
-def first_level(draft: Draft, written: Written, source_ids: IdRanges) -> Summary:
-    """Its id is final only at the commit."""
-    return _summary(draft, written, 1, source_ids, ())
-
-
-def next_level(draft: Draft, written: Written) -> Summary:
-    children = draft.history.summaries
-    level = max(child.level for child in children) + 1
-    sources = ranges.union(*(child.source_ids for child in children))
-    return _summary(draft, written, level, sources, tuple(child.id for child in children))
-
-
-def extracted(draft: Draft, entries: Sequence[Entry]) -> Written:
-    return extractive.summarize(draft, entries, _extract_allowance(draft))
-
-
-def merged_without_model(draft: Draft) -> Summary:
-    return next_level(draft, extractive.merge(draft.history.summaries, _extract_allowance(draft), draft.rules.count))
-
-
-def _extract_allowance(draft: Draft) -> int:
-    allowance = summary_allowance(draft, levels_of(draft))
-    return min(allowance, max(int(allowance * _EXTRACT_OF_ALLOWANCE), _LEAST_EXTRACT))
-
-
-def _summary(draft: Draft, written: Written, level: int, source_ids: IdRanges, children: tuple[int, ...]) -> Summary:
+def summary_of(draft: Draft, written: Written, cut: Cut, children: Sequence[Summary]) -> Summary:
     return Summary(
-        id=0,
-        level=level,
+        id=draft.session.next_summary,
+        level=1 + max((child.level for child in children), default=0),
         summarizer=written.summarizer,
         prompt_version=written.prompt_version,
-        source_ids=source_ids,
+        source_ids=ranges.union(cut.source_ids, *(child.source_ids for child in children)),
         time=draft.now,
         text=written.text,
         tokens=draft.rules.count(written.text),
-        children=children,
+        children=tuple(child.id for child in children),
         known_facts=written.known_facts,
         open_questions=written.open_questions,
         evidence_ids=written.evidence_ids,
     )
+
+
+def children_of(draft: Draft, summary: Summary) -> list[Summary]:
+    return [active for active in draft.history.summaries if active.id in summary.children]
+
+
+def extracted(draft: Draft, entries: Sequence[Entry]) -> Written:
+    allowance = summary_allowance(draft, levels_of(draft))
+    return extractive.summarize(draft, entries, _extract_allowance(allowance))
+
+
+def without_model(draft: Draft, cut: Cut) -> Summary:
+    written, children = extracted(draft, cut.covered), due_to_merge(draft)
+    if children:
+        allowance = summary_allowance(draft, levels_of(draft))
+        is_prose = any(child.summarizer != extractive.NAME for child in children)
+        room = max(allowance - draft.rules.count(written.text) if is_prose else 0, _extract_allowance(allowance))
+        written = extractive.merge(children, written, room, draft.rules.count)
+    return summary_of(draft, written, cut, children)
+
+
+def _extract_allowance(allowance: int) -> int:
+    return min(allowance // 2, max(int(allowance * _EXTRACT_OF_ALLOWANCE), _LEAST_EXTRACT))

@@ -67,16 +67,8 @@ class Job:
 
     async def fetch(self, write: Write, on_step: Report) -> Note:
         """Raises `SummaryFailed`."""
-        written, merged = await self._summary(write, on_step), None
-        order = self.order
-        if order.merge:
-            try:
-                merged = await write(order.merge)
-            except SummaryFailed as failure:
-                if order.draft.options.on_failure != "degrade":
-                    raise
-                on_step(f"the earlier summaries will be merged by extraction: {failure}")
-        return await anyio.to_thread.run_sync(order.note, self.id, written, merged, abandon_on_cancel=True)
+        written = await self._summary(write, on_step)
+        return await anyio.to_thread.run_sync(self.order.note, self.id, written, abandon_on_cancel=True)
 
     async def _summary(self, write: Write, on_step: Report) -> Written:
         try:
@@ -92,5 +84,4 @@ class Job:
 def _single_pass_for(pass_2: Order) -> Order | None:
     without_note = pass_2.draft.trial()
     without_note.emit(Noted(None))
-    single = compaction_order(without_note, pass_2.cut, pass_2.brief.instructions)
-    return single and replace(single, merge=pass_2.merge, merged=pass_2.merged)
+    return compaction_order(without_note, pass_2.cut, pass_2.brief.instructions)

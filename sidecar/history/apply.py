@@ -195,8 +195,8 @@ def _compact(history: History, event: ev.Compacted) -> None:
     history.preamble += [entry for entry in old if entry.id in hoisted]
     history.entries[: event.cut] = [entry for entry in old if entry.id in held]
     _account(history, went=[entry for entry in old if entry.id not in held and entry.id not in hoisted])
-    earlier = (event.merged,) if event.merged else history.summaries
-    history.summaries = (*earlier, event.record.summary) if event.record.summary else earlier
+    if summary := event.record.summary:
+        history.summaries = (*(each for each in history.summaries if each.id not in summary.children), summary)
     history.note = None
     history.compactions += 1
     if event.segment:

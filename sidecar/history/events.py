@@ -120,14 +120,13 @@ class Segment(Struct, frozen=True):
 class Compacted(_Event, frozen=True):
     """The first `cut` entries leave, except those `held` in place and those `hoisted` to the preamble.
 
-    `record.summary` joins the active summaries, after `merged` has replaced them.
+    `record.summary` joins the active summaries, in place of its children.
     """
 
     record: Compaction
     cut: int
     held: tuple[int, ...] = ()
     hoisted: tuple[int, ...] = ()
-    merged: Summary | None = None
     segment: Segment | None = None
 
 

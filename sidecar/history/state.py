@@ -60,7 +60,7 @@ class Limits(Struct, frozen=True, omit_defaults=True):
 class Note(Struct, frozen=True, omit_defaults=True):
     """A summary written ahead of need, of the entries up to and including `last_entry`.
 
-    It holds while `fingerprint` matches those entries. `merged` is the merge of the active summaries, if one is due.
+    It holds while `fingerprint` matches those entries.
     """
 
     compaction_id: str
@@ -68,7 +68,6 @@ class Note(Struct, frozen=True, omit_defaults=True):
     last_entry: int
     fingerprint: str
     summary: Summary
-    merged: Summary | None = None
 
 
 class History(Struct, omit_defaults=True):

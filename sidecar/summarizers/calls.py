@@ -68,11 +68,13 @@ def target_of(summarizer: Summarizer, brief: Brief) -> Target:
 def repeat_of_own(brief: Brief, target: Target, count: Counter) -> Ask | None:
     """None if the provider's cache cannot serve this summary, or the request has no room for the answer."""
     own = brief.own_request
-    if own is None or not target.is_own or brief.kind not in ("pass1", "single"):
+    if own is None or not target.is_own or brief.kind == "pass2":
         return None
     settings = _fit_settings(msgspec.json.decode(own.frame.settings))
     wanted = min(brief.max_tokens, target.output_limit)
-    closing = prompt.instruction(rendered=False, words=prompt.words_for(wanted), after_summaries=bool(brief.context))
+    closing = prompt.instruction(
+        rendered=False, words=prompt.words_for(wanted), after_summaries=bool(brief.context), merging=bool(brief.covered)
+    )
     closing = prompt.focused(closing, brief.instructions)
     room = min(target.output_limit, target.window - own.tokens - count(closing) - _SLACK_TOKENS)
     thinking_budget = _thinking_budget(settings)
@@ -109,8 +111,7 @@ class Rendering:
         usable = int(target.window * _USABLE_WINDOW)
         self._measure = pieces.measure_for(count, usable, max(1, brief.max_body_bytes - _SLACK_BYTES))
         self._cap = max(1, min(brief.max_tokens, target.output_limit, usable // 5))
-        # Pass 2 and a merge are quick because they send so little.
-        context = brief.context if brief.kind in ("pass1", "single") else ()
+        context = () if brief.kind == "pass2" else brief.context  # Pass 2 is quick because it sends so little.
         earlier = "\n\n".join(each.text for each in context)
         words = prompt.words_for(self._cap)
         self._closing = prompt.instruction(rendered=True, words=words, after_summaries=bool(context))

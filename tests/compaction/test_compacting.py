@@ -2,7 +2,6 @@ import pytest
 
 from sidecar.engine.preparing import MustWait
 from sidecar.history import events as ev
-from sidecar.history import ranges
 from tests.support.core import Host, prose
 
 
@@ -34,17 +33,17 @@ def test_a_summary_longer_than_what_it_covers_is_discarded():
     assert host.prepare().messages == before and host.history.note is None
 
 
-def test_when_a_fourth_summary_is_due_the_three_merge():
+def test_the_fourth_summary_merges_the_three():
     host, seen = worked(0, max_summaries=3), []
     for _ in range(4):
         for _ in range(8):
             host.round(prose(300))
         host.compact()
         seen.append([(summary.id, summary.level) for summary in host.history.summaries])
-    assert seen == [[(1, 1)], [(1, 1), (2, 1)], [(1, 1), (2, 1), (3, 1)], [(4, 2), (5, 1)]]
-    merged, newest = host.history.summaries
+    assert seen == [[(1, 1)], [(1, 1), (2, 1)], [(1, 1), (2, 1), (3, 1)], [(4, 2)]]
+    (merged,) = host.history.summaries
     assert merged.children == (1, 2, 3)
-    assert ranges.union(merged.source_ids, newest.source_ids) == ((2, host.history.entries[1].id - 1),)
+    assert merged.source_ids == ((2, host.history.entries[1].id - 1),)
 
 
 @pytest.mark.parametrize(("mode", "segment"), [("segments", 1), ("transcript", None), ("summary", None)])

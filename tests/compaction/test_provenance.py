@@ -45,7 +45,7 @@ def test_evidence_holds_the_summarys_ids_and_the_users_even_if_omitted():
 def test_a_merge_carries_over_its_childrens_provenance():
     first = summary("INC-42.", evidence_ids=(Fact("INC-42", (1,)),), open_questions=(Fact("Why?", (2,)),))
     second = summary("INC-42.", evidence_ids=(Fact("INC-42", (9,)),), known_facts=(Fact("It is open.", (9,)),))
-    result = check("INC-42 is open.", kind="merge", covered=(first, second))
+    result = check("INC-42 is open.", covered=(first, second))
     assert result.evidence_ids == (Fact("INC-42", (1, 9)),)
     assert (result.known_facts, result.open_questions) == (second.known_facts, first.open_questions)
 

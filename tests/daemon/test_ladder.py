@@ -165,11 +165,24 @@ def test_a_failure_is_not_held_against_a_later_compaction(daemon):
     assert SUMMARY in chat.sent()
 
 
-def test_a_merge_that_fails_is_extracted_and_the_new_summary_is_kept(daemon):
-    chat = daemon.chat(Summarizer(SUMMARY, SUMMARY, SUMMARY, ""), maxSummaries=2)
+def test_a_merge_that_fails_is_extracted_and_keeps_what_the_model_wrote_before(daemon):
+    chat = daemon.chat(Summarizer(SUMMARY, SUMMARY, ""), maxSummaries=2)
     for _ in range(3):
         chat.fill(50)
         chat.compact()
-    summaries = chat.status()["summaries"]
-    assert [(each["level"], each["summarizer"]) for each in summaries] == [(2, "extractive"), (1, "client")]
-    assert any("merged by extraction" in each["reason"] for each in logged(daemon, chat))
+    (merged,) = chat.status()["summaries"]
+    assert (merged["level"], merged["summarizer"], merged["children"]) == (2, "extractive", [1, 2])
+    assert SUMMARY in merged["text"]
+
+
+def test_a_merge_is_one_call_that_repeats_the_request(daemon):
+    model = Summarizer("First part.", "Second part.", "All of it.")
+    chat = daemon.chat(model, maxSummaries=2)
+    for _ in range(3):
+        chat.fill(50)
+        before = chat.prepare()["messages"]
+        chat.compact()
+    *repeated, instruction = model.calls[2]["messages"]
+    assert len(model.calls) == 3 and repeated == before[: len(repeated)]
+    assert "replaces the earlier summaries" in instruction["content"]
+    assert [(each["level"], each["text"]) for each in chat.status()["summaries"]] == [(2, "All of it.")]

@@ -242,8 +242,8 @@ async def test_a_window_too_small_for_the_instruction_fails_without_a_call():
     assert host.calls == []
 
 
-@pytest.mark.parametrize(("kind", "sends_context"), [("pass2", False), ("merge", False), ("single", True)])
-async def test_pass_2_and_a_merge_send_only_what_they_cover(kind, sends_context):
+@pytest.mark.parametrize(("kind", "sends_context"), [("pass2", False), ("single", True)])
+async def test_pass_2_sends_only_what_it_covers(kind, sends_context):
     host = Host()
     asked = brief("Go on.", kind=kind, covered=(summary(TASK),), context=(summary("Long ago."),))
     await host.write(asked if sends_context else with_own_request(asked))

@@ -136,7 +136,7 @@ class Host:
     def answer(self, order, text="The work went on.", known_facts=()):
         """Stores a model's summary for an order, as the scheduler does."""
         written = Written(text, "scripted", "1", known_facts)
-        note = order.note("job", written, written if order.merge else None)
+        note = order.note("job", written)
         self.change(lambda draft: draft.emit(ev.Noted(note)))
 
     def original(self, item_id):

@@ -22,5 +22,5 @@ def step_of(event: Event, change: Change, last_item: int) -> Reduction | None:
     )
     if isinstance(event, Compacted):
         done = event.record
-        return replace(step, trigger=done.trigger, summary=done.summary, merged=event.merged, segment=done.segment)
+        return replace(step, trigger=done.trigger, summary=done.summary, segment=done.segment)
     return step

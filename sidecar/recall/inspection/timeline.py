@@ -81,7 +81,7 @@ class _Recorder:
             self._is_shrinking = True
         if step := step_of(event, change, self._last_item):
             self.steps.append(step)
-            self.weight += _ROW_WEIGHT + sum(2 * len(each.text) for each in (step.summary, step.merged) if each)
+            self.weight += _ROW_WEIGHT + (2 * len(step.summary.text) if step.summary else 0)
 
     def _sample_if_due(self) -> None:
         if self._is_shrinking or self._unsampled_items >= self._stride:

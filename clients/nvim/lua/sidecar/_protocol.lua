@@ -269,7 +269,7 @@
 
 --- One logged reduction. `before` and `after` are the request's tokens; `lastItem` was the newest item then.
 ---
---- A compaction has a `trigger` and a `summary`, and `merged` if it also merged the earlier summaries.
+--- A compaction has a `trigger` and a `summary`.
 ---@class sidecar.Reduction
 ---@field revision integer
 ---@field time number
@@ -281,7 +281,6 @@
 ---@field sourceIds [integer, integer][]
 ---@field trigger? "automatic"|"backlog"|"event"|"manual"|"model_switch"|"overflow"
 ---@field summary? sidecar.Summary
----@field merged? sidecar.Summary
 ---@field segment? integer
 
 --- Exactly one of `usage` and `error`. `revision` names the prepare that it answers.
@@ -404,7 +403,7 @@
 ---@field turnHeld boolean
 ---@field compacting? sidecar.Compaction
 
---- A summary and its provenance. Level 1 covers items; a higher level merges its `children`.
+--- A summary and its provenance. Level 1 covers only items; a higher level also merges its `children`.
 ---@class sidecar.Summary
 ---@field id integer
 ---@field level integer
