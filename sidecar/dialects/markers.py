@@ -18,7 +18,7 @@ _UNMARKABLE = ("thinking", "redacted_thinking")
 _MARKER = re.compile(rb'"(?:cache_control|prompt_cache_breakpoint)"\s*:\s*[^n\s]')
 
 
-def may_be_marked(raw: Raw) -> bool:
+def may_be_marked(raw: Raw | bytes) -> bool:
     """Rules out nearly every message without decoding it."""
     data = bytes(raw)
     return (b'"cache_control"' in data or b'"prompt_cache_breakpoint"' in data) and bool(_MARKER.search(data))
@@ -66,6 +66,8 @@ def mark_last(blocks: list[Any], markers: Json) -> bool:
 def keep_newest(messages: list[Raw], slots: int) -> list[Json]:
     """Takes all but the newest `slots` markers off `messages`, in place. Returns those that stay, oldest first."""
     kept: list[Json] = []
+    if not may_be_marked(b"".join(messages)):  # Spares a routine step the look at each message.
+        return kept
     for index in reversed([index for index, raw in enumerate(messages) if may_be_marked(raw)]):
         message, changed = decode(messages[index]), False
         for holder in reversed([holder for holder in _holders(message) if markers_on(holder)]):
