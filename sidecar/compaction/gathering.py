@@ -1,6 +1,5 @@
 """Adding what leaves the request to the ledger."""
 
-import heapq
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,7 +10,6 @@ from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
 from sidecar.history.items import Entry
 from sidecar.history.ledger import Command, FileUse, Ledger, Name, Quote
-from sidecar.history.names import distinct_names
 from sidecar.history.pointers import READ_TOOL
 from sidecar.history.rounds import Exchange
 from sidecar.pruning.excerpts import clip, excerpt
@@ -59,22 +57,22 @@ def gather(draft: Draft, leaving: Sequence[Entry]) -> Ledger:
 def gather_names(draft: Draft, leaving: Iterable[Entry]) -> Ledger:
     ledger = draft.history.ledger
     uses = {name.text: (name.item_id, name.weight) for name in ledger.names}
-    for entry in sorted(leaving, key=lambda entry: entry.id):
-        weight = 1.0 if entry.is_reply or entry.starts_turn or entry.steer else _SEEN_WEIGHT
-        for text in names_of(entry) if entry.id > 0 else ():
-            last, earlier = uses.get(text, (entry.id, 0.0))
-            uses[text] = max(entry.id, last), weight + _faded(earlier, entry.id - last)
+    entries = sorted((entry for entry in leaving if entry.id > 0), key=lambda entry: entry.id)
+    newer = sum(entry.tokens for entry in entries)
+    for entry in entries:
+        newer -= entry.tokens
+        is_written = entry.is_reply or entry.starts_turn or entry.steer
+        if not is_written and newer > draft.capacity:
+            continue  # In a backlog, names that a tool printed a whole window ago would not make the index.
+        use = entry.id, 1.0 if is_written else _SEEN_WEIGHT
+        for text in entry.names:
+            if old := uses.get(text):
+                uses[text] = max(entry.id, old[0]), use[1] + _faded(old[1], entry.id - old[0])
+            else:
+                uses[text] = use
     most, newest = min(max(draft.capacity // 100, 50), 2000), draft.session.next_item
-    kept = heapq.nlargest(most, uses.items(), key=lambda use: _worth(use[0], use[1][1], newest - use[1][0]))
+    kept = sorted(uses.items(), key=lambda use: -_worth(use[0], use[1][1], newest - use[1][0]))[:most]
     return replace(ledger, names=tuple(Name(last, text, round(weight, 2)) for text, (last, weight) in kept))
-
-
-def names_of(entry: Entry) -> dict[str, None]:
-    return distinct_names(text_of(entry))
-
-
-def text_of(entry: Entry) -> str:
-    return "\n".join(text for item in entry.items for text in (item.text, *map(tools.argument_text, item.calls)))
 
 
 def _worth(name: str, weight: float, age: int) -> float:
@@ -89,7 +87,7 @@ def _faded(weight: float, age: int) -> float:
 def forget(ledger: Ledger, dropped: Sequence[Entry]) -> Ledger:
     """Without anything that came from these originals."""
     ids = {entry.id for entry in dropped}
-    names = {name for entry in dropped for name in names_of(entry)}
+    names = {name for entry in dropped for name in entry.names}
     return Ledger(
         user_words=tuple(quote for quote in ledger.user_words if quote.item_id not in ids),
         plan=None if ledger.plan is None or ledger.plan.item_id in ids else ledger.plan,

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from sidecar.compaction.gathering import names_of, text_of
 from sidecar.compaction.selection import Line, select, states_a_rule
 from sidecar.draft import Draft
 from sidecar.history.ledger import Command, Ledger, Quote
 from sidecar.history.names import distinct_names
-from sidecar.history.tools import paths_of
+from sidecar.history.tools import argument_text, paths_of
 from sidecar.pruning.excerpts import excerpt
 from sidecar.tokens.counter import Counter
 
@@ -90,13 +89,14 @@ def _commands(commands: Sequence[Command]) -> list[Line]:
 
 
 def _written(draft: Draft, ledger: Ledger) -> list[Line]:
-    """Only for the files being worked on, the latest first. A line that the request holds anyway is left out."""
+    """Only for the files being worked on, the latest first. A line that a later call repeats is left out."""
     entries = draft.history.entries
     touched = [use.path for use in ledger.files]
     touched += [path for entry in entries for call in entry.calls for path in paths_of(call)]
     in_hand = list(dict.fromkeys(reversed(touched)))[:_FILES_IN_HAND]
     edits = [edit for path in in_hand for edit in reversed(ledger.edits) if edit.about == path]
-    seen = {line.strip() for entry in entries for line in text_of(entry).splitlines()} if edits else set()
+    texts = (argument_text(call) for entry in entries for call in entry.calls)
+    seen = {line.strip() for text in texts for line in text.splitlines()} if edits else set()
     lines = []
     for edit in edits:
         fresh = [line for line in edit.text.splitlines() if line not in seen]
@@ -111,7 +111,7 @@ def _names(draft: Draft, ledger: Ledger, shown: str) -> list[Line]:
     """Only names that the request holds nowhere else, the most used first."""
     present = distinct_names(shown)
     for entry in draft.history.entries:
-        present |= names_of(entry)
+        present |= entry.names
     absent = (name.text for name in ledger.names if name.text not in present)
     return [Line(line, -index) for index, line in enumerate(_rows(absent))]
 

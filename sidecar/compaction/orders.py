@@ -35,6 +35,8 @@ class Order(Struct, frozen=True):
         return self.cut.source_ids
 
     def note(self, compaction_id: str, written: Written) -> Note:
+        for entry in self.draft.history.entries:
+            _ = entry.names  # Found now, in the background, so that the request which commits the note need not.
         return Note(
             compaction_id,
             self.brief.kind,

@@ -1,14 +1,21 @@
 """The provider-neutral view of a message, and the entry that holds one in the history."""
 
+import re
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Raw, Struct
+
+from sidecar.history.names import distinct_names
 
 Kind = Literal["system", "user", "assistant", "tool_result", "backend_tool_call", "reasoning"]
 REPLY_KINDS: frozenset[Kind] = frozenset({"assistant", "backend_tool_call", "reasoning"})
 
 Form = Literal["original", "cleaned", "trimmed", "cleared", "notice", "filler", "reminder", "head"]
 """How an entry differs from what was appended. `cleaned` kept all its words; the last three are our own."""
+
+# Argument keys, and the escapes that would join a letter to the name after them.
+_ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|.)|"\w{1,40}":')
 
 
 class Call(Struct, frozen=True):
@@ -54,7 +61,7 @@ class Item(Struct, frozen=True):
         return "\n".join([self.text, *(call.arguments for call in self.calls)]) if self.calls else self.text
 
 
-class Entry(Struct, frozen=True, omit_defaults=True):
+class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
     """A message as the model sees it. Our own messages have negative ids, which never reach the wire.
 
     `items` is derived from `raw` and is not stored. `digest` and `full_tokens` are the original's.
@@ -93,6 +100,13 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     def calls(self) -> list[Call]:
         """The calls that the host must answer."""
         return [call for item in self.items if item.kind == "assistant" for call in item.calls]
+
+    @cached_property
+    def names(self) -> dict[str, None]:
+        """An ordered set. It is kept, since a ledger reads the same entries again."""
+        texts = [item.text for item in self.items]
+        texts += [_ESCAPE.sub(" ", call.arguments) for item in self.items for call in item.calls]
+        return distinct_names("\n".join(texts))
 
     def text_of(self, kind: Kind) -> str:
         return "\n".join(item.text for item in self.items if item.kind == kind and item.text)

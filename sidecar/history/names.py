@@ -1,6 +1,7 @@
 """Names that an agent cannot guess once it no longer sees them: identifiers, file names and ticket ids."""
 
 import re
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 from string import ascii_letters, digits
@@ -23,16 +24,21 @@ _RANDOM = re.compile(r"(?:\d+[A-Za-z]+){4}")  # Base64 and generated ids, which 
 
 def names_in(text: str) -> list[str]:
     """In order, with repeats."""
-    return list(chain.from_iterable(map(_names_in_token, _tokens(text))))
+    return list(_names(_tokens(text)))
 
 
 def distinct_names(text: str) -> dict[str, None]:
     """An ordered set."""
-    return dict.fromkeys(chain.from_iterable(map(_names_in_token, dict.fromkeys(_tokens(text)))))
+    return dict.fromkeys(_names(dict.fromkeys(_tokens(text))))
 
 
 def _tokens(text: str) -> list[bytes]:
-    return [token for token in text.encode().translate(_SEPARATE).split() if 3 < len(token) <= 2 * _LONGEST]
+    return text.encode().translate(_SEPARATE).split()
+
+
+def _names(tokens: Iterable[bytes]) -> Iterator[str]:
+    candidates = [token for token in tokens if 3 < len(token) <= 2 * _LONGEST and not token.isdigit()]
+    return chain.from_iterable(map(_names_in_token, candidates))
 
 
 @lru_cache(maxsize=32_768)
