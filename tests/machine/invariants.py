@@ -116,4 +116,6 @@ def unshrinkable_tokens(conversation, frame_tokens):
         fixed += conversation.of_role("task")
     images = sum(str(said.message).count("base64") for said in fixed)
     pins = sum(tokens_of(text) + 10 for _, text in conversation.pins) + 80 * bool(conversation.pins)
+    pinned = {item_id for item_id, _ in conversation.pins}
+    pins += sum(tokens_of(json.dumps(said.message)) for said in conversation.said if said.id in pinned)
     return frame_tokens + sum(request_tokens([said.message]) + 15 for said in fixed) + 300 * images + pins + 40
