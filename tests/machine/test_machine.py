@@ -101,6 +101,8 @@ class Machine(RuleBasedStateMachine):
             self.before_item[item_id] = self.conversation
             said = Said(item_id, said.message, said.role, said.words)
             self.conversation = self.conversation.with_(said=(*self.conversation.said, said))
+            if said.role == "steer":
+                self.excuse_steers()  # One append can compact, and a rewind can stop in the middle of it.
         self.host.append(*(said.message for said in batch), **info)
         self.changed_at = self.host.session.revision
 
