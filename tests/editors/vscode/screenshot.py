@@ -9,7 +9,7 @@ from tests.editors.vscode.chat import Chat
 from tests.support.places import ROOT
 from tests.support.vscode import running_vscode
 
-TITLE = "Fix the flaky upload test"
+TITLE = "Flaky upload test"
 FAILURE = "FAILED tests/test_upload.py::test_retry\nTimeoutError: no answer after 2.5 s\n1 failed, 41 passed"
 SUMMARY = (
     "The user wants test_retry in tests/test_upload.py to stop failing. It fails with a TimeoutError, because "
@@ -27,32 +27,33 @@ def tool_round(number, name, arguments, result):
 
 def main():
     with running_vscode() as vscode, connect(vscode.home, Model(SUMMARY)) as wire:
-        Session.create(wire, turns(14, words=600), title="Port the parser to Rust")
-        Session.create(wire, turns(3), title="Update the changelog")
+        Session.create(wire, turns(14, words=600), title="Port the parser")
+        Session.create(wire, turns(3), title="Release notes")
         work = [
             {"role": "user", "content": "test_retry fails now and then. Find out why."},
             *tool_round(1, "bash", {"command": "pytest tests/test_upload.py"}, FAILURE),
             *tool_round(2, "read_file", {"path": "upload/retry.py"}, "time.sleep(delay)  # the real clock\n" * 90),
             {"role": "assistant", "content": "It sleeps on the real clock. I will pass a clock in."},
+            {"role": "user", "content": "Go ahead."},
+            *tool_round(3, "read_file", {"path": "upload/client.py"}, "retry(send, attempts=5)\n" * 80),
         ]
         session = Session.create(wire, work, title=TITLE, sessionId="upload")
         session("session/pin", text="Never touch migrations/")
-        for _ in range(2):
-            session("session/append", messages=turns(6, words=300))
-            session("context/compact")
+        session("context/compact")
+        session("session/append", messages=turns(6, words=300))
+        session("context/compact")
         session("session/append", messages=turns(9, words=600))
 
         window = vscode.open("uploader")
         window.follow(session.id)
         chat = Chat.started(window, wire)
-        search = {"id": "call_3", "name": "recall_search", "input": {"query": "TimeoutError"}}
+        search = {"id": "call_4", "name": "recall_search", "input": {"query": "TimeoutError"}}
         answer = "`test_retry` raised `TimeoutError: no answer after 2.5 s` (item 3)."
-        chat.say("/join What was the first error, exactly?", {"call": search}, {"text": answer})
+        chat.say("/join What was the first error, exactly?", {"call": search}, {"text": answer}, shows="item 3")
         window.command("sidecar.sessions.focus")
         window.row("Segment 1").click()
-        expect(window.editor).to_contain_text("Segment 1")
+        expect(window.editor.locator(".mtkb").first).to_contain_text("Segment")  # Bold once the colours are there.
         window.page.mouse.move(640, 10)
-        window.page.wait_for_timeout(3000)  # Colours come last, and nothing tells when.
         window.page.screenshot(path=ROOT / "docs/images/vscode.png")
 
 

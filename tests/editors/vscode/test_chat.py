@@ -106,6 +106,13 @@ def test_join_continues_the_followed_session(chat, session):
     assert session.contents()[-2:] == ["Sum it up", "It backs off."]
 
 
+def test_a_transcript_that_happens_to_be_open_is_not_sent_back(chat, session):
+    chat.window.command("sidecar.openTranscript")
+    expect(chat.window.page.locator(".chat-attached-context-attachment")).to_contain_text("transcript.md")
+    (request,) = chat.say("/join Sum it up", {"text": "It backs off."})
+    assert texts(request)[-1] == "Sum it up"
+
+
 def test_a_models_command_link_is_not_a_link(chat):
     chat.say("Link", {"text": "[press me](command:workbench.action.files.newUntitledFile)"}, shows="press me")
     assert chat.answer.locator("a[data-href^='command:']").count() == 0

@@ -45,9 +45,11 @@ export async function appendPrompt(client: Client, thread: Thread, context: vsco
 
 /** The prompt, and the text of the files and selections attached to it. */
 export async function promptOf({ prompt, references }: vscode.ChatRequest): Promise<string> {
-  const attachments = references.map(async ({ value }) => {
+  const attachments = references.map(async ({ id, value }) => {
     const { uri, range } = value instanceof vscode.Location ? value : { uri: value, range: undefined };
     if (!(uri instanceof vscode.Uri)) return typeof value === "string" ? value : "";
+    // VS Code attaches the active editor unasked, which would bring a compacted segment straight back.
+    if (id.startsWith("vscode.implicit") && uri.scheme === "sidecar") return "";
     const text = await vscode.workspace.openTextDocument(uri).then(
       (document) => document.getText(range),
       () => "(not a text file)",
