@@ -107,6 +107,7 @@ class Database:
     def commit(self, progress: Progress) -> None:
         self._db.execute("UPDATE progress SET state = ?", (msgspec.json.encode(progress),))
         self._db.commit()
+        self._db.execute("PRAGMA shrink_memory")  # Or each idle session would keep a full page cache.
         self.progress = progress
 
     def passage(self, key: int) -> Passage:
