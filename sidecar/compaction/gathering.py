@@ -23,7 +23,27 @@ _SEEN_WEIGHT = 0.2  # A name that only a tool printed, against 1 for a name that
 
 
 def gather(draft: Draft, leaving: Sequence[Entry]) -> Ledger:
+    ledger, keys = draft.history.ledger, _keys(leaving)
+    for done, ahead in list(ledger.worked_ahead.items()):
+        if done <= keys:
+            rest = [entry for entry in leaving if (entry.id, entry.digest) not in done]
+            return _gathered(draft, ahead, rest) if rest else ahead
+    return _gathered(draft, ledger, leaving)
+
+
+def gather_ahead(draft: Draft, leaving: Sequence[Entry]) -> None:
+    """Does most of `gather` in the background, to spare the request that commits the note."""
     ledger = draft.history.ledger
+    ahead = _gathered(draft, ledger, leaving)
+    ledger.worked_ahead.clear()
+    ledger.worked_ahead[_keys(leaving)] = ahead
+
+
+def _keys(entries: Iterable[Entry]) -> frozenset[tuple[int, int]]:
+    return frozenset((entry.id, entry.digest) for entry in entries)
+
+
+def _gathered(draft: Draft, ledger: Ledger, leaving: Sequence[Entry]) -> Ledger:
     longest = max(draft.share(draft.options.ledger_percent), 400)  # In characters, so a quarter of the ledger.
     plan, commands, edits = ledger.plan, list(ledger.commands), list(ledger.edits)
     files = {use.path: use for use in ledger.files}
@@ -50,12 +70,16 @@ def gather(draft: Draft, leaving: Sequence[Entry]) -> Ledger:
         files=tuple(files.values())[-_MOST_FILES:],
         commands=_bounded_commands(commands),
         edits=_newest_within(edits[-_MOST_EDITS:], 4 * longest),
-        names=gather_names(draft, leaving).names,
+        names=_names(draft, ledger, leaving),
     )
 
 
 def gather_names(draft: Draft, leaving: Iterable[Entry]) -> Ledger:
-    ledger = draft.history.ledger
+    """For a prune, which leaves the calls where they are."""
+    return replace(draft.history.ledger, names=_names(draft, draft.history.ledger, leaving))
+
+
+def _names(draft: Draft, ledger: Ledger, leaving: Iterable[Entry]) -> tuple[Name, ...]:
     uses = {name.text: (name.item_id, name.weight) for name in ledger.names}
     entries = sorted((entry for entry in leaving if entry.id > 0), key=lambda entry: entry.id)
     newer = sum(entry.tokens for entry in entries)
@@ -72,7 +96,7 @@ def gather_names(draft: Draft, leaving: Iterable[Entry]) -> Ledger:
                 uses[text] = use
     most, newest = min(max(draft.capacity // 100, 50), 2000), draft.session.next_item
     kept = sorted(uses.items(), key=lambda use: -_worth(use[0], use[1][1], newest - use[1][0]))[:most]
-    return replace(ledger, names=tuple(Name(last, text, round(weight, 2)) for text, (last, weight) in kept))
+    return tuple(Name(last, text, round(weight, 2)) for text, (last, weight) in kept)
 
 
 def _worth(name: str, weight: float, age: int) -> float:
@@ -113,9 +137,7 @@ def _edited(edits: list[Quote], exchange: Exchange) -> list[Quote]:
     for change in tools.changes_by(exchange.call):
         gone = {line.strip() for line in change.old.splitlines()}
         edits = [
-            replace(edit, text="\n".join(line for line in edit.text.splitlines() if line not in gone))
-            if edit.about == change.path and gone
-            else edit
+            _without(edit, gone) if edit.about == change.path else edit
             for edit in edits[-_MOST_EDITS:]
             if not (change.is_whole and edit.about == change.path)
         ]
@@ -123,6 +145,11 @@ def _edited(edits: list[Quote], exchange: Exchange) -> list[Quote]:
         telling = dict.fromkeys(line for line in lines if _TELLING_LINE <= len(line) <= _LONGEST_LINE)
         edits.append(Quote(exchange.asker.id, "\n".join(telling), change.path))
     return [edit for edit in edits if edit.text]
+
+
+def _without(edit: Quote, gone: set[str]) -> Quote:
+    lines = edit.text.split("\n")
+    return edit if gone.isdisjoint(lines) else replace(edit, text="\n".join(each for each in lines if each not in gone))
 
 
 def _plan(earlier: Quote | None, exchange: Exchange, longest: int) -> Quote:

@@ -2,14 +2,12 @@
 
 import re
 
-from msgspec.structs import replace
-
 from sidecar.compaction import extractive
 from sidecar.compaction.ledger_text import ledger_text
 from sidecar.compaction.levels import ledger_allowance, levels_of, summary_allowance
 from sidecar.draft import BRIDGE_TOKENS, Draft
 from sidecar.history import ranges
-from sidecar.history.events import Headed, Rewritten
+from sidecar.history.events import Headed, OwnMessage, Rewritten
 from sidecar.history.injected import LEDGER_TAG, SUMMARY_TAG
 from sidecar.history.ledger import Ledger
 from sidecar.history.pointers import READ_TOOL, SEARCH_TOOL
@@ -38,13 +36,20 @@ def write_head(draft: Draft, reason: str, ledger: Ledger | None = None, *, most:
     if any(body):
         label = f"{_LABEL} Exact records of what has left the context window; [n] is an item id."
         texts.append(_wrapped(LEDGER_TAG, "", "\n\n".join(filter(None, [label, *body]))))
-    owns = [draft.own(draft.dialect.user_message(text)) for text in texts]
-    messages = tuple(replace(own, id=own.id - at, tokens=own.tokens + BRIDGE_TOKENS) for at, own in enumerate(owns))
+    messages = tuple(_message(draft, text, draft.session.next_own - at) for at, text in enumerate(texts))
     changed = [own.message for own in messages] != [entry.raw for entry in history.head]
     if changed or ledger != history.ledger:
         draft.emit(Headed(ledger, messages))
     if changed:
         draft.emit(Rewritten(reason))
+
+
+def _message(draft: Draft, text: str, own_id: int) -> OwnMessage:
+    """An earlier summary stands as it is, and is not counted again."""
+    if same := next((entry for entry in draft.history.head if entry.items[0].text == text), None):
+        return OwnMessage(own_id, same.raw, same.tokens)
+    own = draft.own(draft.dialect.user_message(text))
+    return OwnMessage(own_id, own.message, own.tokens + BRIDGE_TOKENS)
 
 
 def shown_pins(draft: Draft) -> list[Pin]:

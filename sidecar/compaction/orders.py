@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sidecar.compaction import tiers
 from sidecar.compaction.brief import Brief, OwnRequest, Written
 from sidecar.compaction.cut import Cut, before_tail
+from sidecar.compaction.gathering import gather_ahead
 from sidecar.compaction.levels import levels_of, summary_allowance
 from sidecar.compaction.notes import fingerprint, is_lasting, valid_note
 from sidecar.draft import Draft
@@ -35,8 +36,7 @@ class Order(Struct, frozen=True):
         return self.cut.source_ids
 
     def note(self, compaction_id: str, written: Written) -> Note:
-        for entry in self.draft.history.entries:
-            _ = entry.names  # Found now, in the background, so that the request which commits the note need not.
+        gather_ahead(self.draft, self.cut.leaving)
         return Note(
             compaction_id,
             self.brief.kind,

@@ -136,10 +136,23 @@ class LiveSession:
             self.stored, self._last_revision = None, stored.session.revision
             await self.surroundings.in_thread(stored.close)
 
-    async def commit(self, stored: Stored, decide: Callable[[Draft], T], profile: Profile | None = None) -> T:
-        """Decides and stores in one worker thread, then tells the windows. `profile` is one about to be stored."""
+    async def commit(
+        self,
+        stored: Stored,
+        decide: Callable[[Draft], T],
+        profile: Profile | None = None,
+        *,
+        is_quick: Callable[[Draft], bool] | None = None,
+    ) -> T:
+        """Decides and stores in one worker thread, then tells the windows. `profile` is one about to be stored.
+
+        A decision that `is_quick` takes less time than the way to a thread and back, so it is made here.
+        """
         draft = self.draft(stored, profile)
         try:
+            if is_quick and not _needs_recount(draft) and is_quick(draft):
+                result = decide(draft)
+                return await self._commit(stored, draft, lambda _: result) if draft.events else result
             return await self._commit(stored, draft, decide)
         except SegmentFailed as failure:
             cause = str(failure)
@@ -185,7 +198,7 @@ class LiveSession:
 
     async def _commit(self, stored: Stored, draft: Draft, decide: Callable[[Draft], T]) -> T:
         def work() -> T:
-            if draft.history.estimated and not draft.rules.count.estimated:
+            if _needs_recount(draft):
                 recount(draft)
             result = decide(draft)
             if draft.events:
@@ -213,3 +226,7 @@ class LiveSession:
         if changed := announcing.changed(draft):
             self.windows.notify("session/changed", changed)
         self.announce_usage(draft)
+
+
+def _needs_recount(draft: Draft) -> bool:
+    return draft.history.estimated and not draft.rules.count.estimated

@@ -1,6 +1,6 @@
 """`context/prepare`: repair, compact if due, prune, evict, fit, then the reminder."""
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import Cut, before_tail
@@ -21,6 +21,9 @@ from sidecar.history.events import Noted, Sent
 from sidecar.pruning import classic, images, stable
 from sidecar.pruning.dropping import drop_stale
 from sidecar_protocol.context import PrepareParams, PrepareResult
+
+_ROUTINE_BYTES = 1_000_000
+_REMINDER_WEIGHT = 100  # Counting a byte takes this much longer than sending it.
 
 
 class Wanted(Struct, frozen=True):
@@ -70,6 +73,17 @@ def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> P
     request = draft.render(draft.closing)
     result = PrepareResult(request.messages, usage_of(draft), draft.result().revision, request.system, rewrite)
     return Prepared(result, Handed.of(draft, params.reminder), wanted, _crowding(draft))
+
+
+def is_routine(draft: Draft, params: PrepareParams) -> bool:
+    """Whether `prepare` has nothing large to read or count, and no compaction ahead."""
+    frame = draft.session.frame
+    given = (params.system, frame.system), (params.tools, frame.tools), (params.settings, frame.settings)
+    return (
+        all(new is UNSET or new == old for new, old in given)
+        and draft.history.size + _REMINDER_WEIGHT * len(params.reminder or "") < _ROUTINE_BYTES
+        and draft.used + params.expect_tokens < draft.level(draft.options.trigger_percent)
+    )
 
 
 def preview(draft: Draft) -> PrepareResult:

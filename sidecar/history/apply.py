@@ -121,6 +121,7 @@ def _apply_to_history(history: History, event: ev.Event, parse: Parse) -> None:
             for part in (history.preamble, history.head, history.entries):
                 part[:] = [replace(entry, tokens=event.tokens.get(entry.id, entry.tokens)) for entry in part]
             history.tokens = sum(entry.tokens for entry in history.messages)
+            history.result_tokens = sum(entry.tokens for entry in history.entries if entry.kind == "tool_result")
             history.estimated = event.estimated
 
 
@@ -149,6 +150,7 @@ def _account(history: History, came: Iterable[Entry] = (), went: Iterable[Entry]
         for entry in entries:
             history.tokens += sign * entry.tokens
             history.size += sign * len(entry.raw)
+            history.result_tokens += sign * entry.tokens * (entry.kind == "tool_result")
             for item in entry.items:
                 history.images += sign * sum(media.kind == "image" for media in item.media) if item.media else 0
                 if item.kind == "backend_tool_call":

@@ -1,5 +1,6 @@
 """What code remembers, word for word, of the items that left the request. Every list is bounded, oldest first."""
 
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -40,10 +41,15 @@ class Name(Struct, frozen=True, array_like=True):
     weight: float
 
 
-class Ledger(Struct, frozen=True, omit_defaults=True):
+class Ledger(Struct, frozen=True, omit_defaults=True, dict=True):
     user_words: tuple[Quote, ...] = ()
     plan: Quote | None = None
     files: tuple[FileUse, ...] = ()
     commands: tuple[Command, ...] = ()
     edits: tuple[Quote, ...] = ()
     names: tuple[Name, ...] = ()
+
+    @cached_property
+    def worked_ahead(self) -> dict[frozenset[tuple[int, int]], "Ledger"]:
+        """A memo, never stored: what this ledger becomes once the entries with these ids and digests have left."""
+        return {}

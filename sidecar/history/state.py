@@ -92,6 +92,7 @@ class History(Struct, omit_defaults=True):
     tokens: int = 0
     size: int = 0
     images: int = 0
+    result_tokens: int = 0
     open_calls: int = 0
     open_server_calls: int = 0
 

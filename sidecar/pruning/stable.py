@@ -34,11 +34,12 @@ def cap_on_arrival(draft: Draft, entry: Entry) -> None:
 
 def prune(draft: Draft) -> list[Entry]:
     """Returns the pruned entries as they were."""
-    if draft.used <= draft.level(draft.options.prune_above_percent):
+    least_gain = draft.used * draft.options.prune_gain_percent / 100
+    if draft.used <= draft.level(draft.options.prune_above_percent) or draft.history.result_tokens < least_gain:
         return []
     batch = _candidates(draft)
     gain = sum(candidate.gain for candidate in batch)
-    if not batch or gain * 100 < draft.used * draft.options.prune_gain_percent:
+    if not batch or gain < least_gain:
         return []
     tools: defaultdict[int, dict[int, str]] = defaultdict(dict)
     for exchange in rounds.exchanges(draft.history.entries, draft.spans):

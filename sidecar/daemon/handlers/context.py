@@ -74,7 +74,8 @@ async def _prepare_once(
     live: LiveSession, stored: Stored, peer: Peer, params: PrepareParams, fallback: Fallback | None
 ) -> Prepared:
     if params.messages is None:
-        return await live.commit(stored, lambda draft: preparing.prepare(draft, params, fallback))
+        decide = partial(preparing.prepare, params=params, fallback=fallback)
+        return await live.commit(stored, decide, is_quick=partial(preparing.is_routine, params=params))
     before = stored.session.history.segments
     prepared, seen = await live.commit(stored, lambda draft: live.arrays.prepare(stored, peer, draft, params, fallback))
     live.arrays.remember(peer, seen)
