@@ -80,7 +80,8 @@ class Archive:
     def refresh(self, session: Session) -> None:
         """Makes the segment files and their index match the branch. Never raises."""
         try:
-            self._segments.refresh(session)
+            if not self._segments.look_untouched(session):
+                self._segments.refresh(session)
         except Exception as error:
             _log.warning("The segments of %s were not refreshed: %s", session.id, type(error).__name__)
 

@@ -72,6 +72,30 @@ class Segments:
                 self._tidy(session, checked)
         return checked
 
+    def look_untouched(self, session: Session) -> bool:
+        """Spares a session that has just been loaded the reading of every file, which would grow with its age.
+
+        A file is trusted if it is older than INDEX.md and has the size given there. Reading one always checks it.
+        """
+        with self._lock:
+            if self._refreshed_at >= 0 or self._checked or session.history.dropped:
+                return False
+            self._refreshed_at = session.revision
+            index = _content(self._folder.segment_index).decode(errors="replace")
+            rows, indexed_at = segment_format.index_rows(index), _stamp(self._folder.segment_index)[2]
+            files = sum(1 for _ in self._folder.segments.glob("segment_*.md"))
+
+            def is_as_listed(number: int, row: str) -> bool:
+                size, _, changed_at = _stamp(self._folder.segment(number))
+                return f"| {size} |" in row if changed_at < indexed_at else self._ensure(session, number).line == row
+
+            return (
+                list(rows) == list(ranges.ids(session.history.segments))
+                and files == len(rows)
+                and index == segment_format.render_index(rows.values())
+                and all(is_as_listed(*each) for each in rows.items())
+            )
+
     def text(self, session: Session, number: int) -> str:
         numbers = session.history.segments
         if not ranges.holds(numbers, number):

@@ -97,6 +97,18 @@ def test_missing_and_damaged_files_are_rebuilt_alike(rig, damage, restart):
     assert files(rig) == before
 
 
+@pytest.mark.parametrize("damage", [None, lambda old: old[:-9], lambda old: old.replace(b"1", b"2", 1)])
+def test_a_restart_finds_one_damaged_file_beside_a_sound_index(rig, damage):
+    for _ in range(2):
+        rig.append(*ROUND)
+        rig.compact()
+    before, path = files(rig), rig.folder.segment(1)
+    rig.reopen()
+    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    rig.archive.refresh(rig.session)
+    assert files(rig) == before
+
+
 def test_files_follow_a_rewind_and_its_undoing(rig):
     rig.append(*ROUND)
     rig.compact()
