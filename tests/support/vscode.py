@@ -82,6 +82,7 @@ def running_vscode(home=None):
             home,
             EXTENSIONS_GALLERY="{}",
             PATH=f"{Path(SIDECAR).parent}:{os.environ['PATH']}",
+            TMPDIR=str(root),
             VSCODE_CLI="1",  # Keeps this PATH, which a login shell would replace.
             XDG_CONFIG_HOME=str(root),
             XDG_DATA_HOME=str(root),

@@ -1,10 +1,12 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { setTimeout as delay } from "node:timers/promises";
 import type * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
 import type { ClientOptions, Method, Params, Result } from "../api";
 import { Failure, messageOf, refusalOf } from "./errors";
 
 const START_TIMEOUT_MS = 60_000;
+const LAST_WORDS_MS = 5000;
 
 /** One run of `sidecar connect`. It never restarts: `ReconnectingClient` makes a new one. */
 export class Link extends lsp.LanguageClient {
@@ -50,6 +52,8 @@ export class Link extends lsp.LanguageClient {
       await Promise.race([this.start(), this.ended.then(() => Promise.reject(new Error("it exited")))]);
     } catch (error) {
       this.forwarder.kill();
+      // A write can fail before the program's complaint has been read.
+      await Promise.race([this.ended, delay(LAST_WORDS_MS)]);
       throw new Failure("unavailable", `"sidecar connect" did not start: ${this.lastWords || messageOf(error)}`);
     } finally {
       clearTimeout(timer);
