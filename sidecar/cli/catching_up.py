@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from sidecar.cli.sources import Choices, append, batches, own_client
-from sidecar.cli.terminal import Failure, progress, visiting, warn
+from sidecar.cli.sources import Choices, append, batches
+from sidecar.cli.terminal import Failure, connected, progress, warn
 from sidecar.importers.comparing import START, Difference, Diverged, Match, compare
 from sidecar.importers.conversation import Conversation
 from sidecar.importers.defaults import UNKNOWN_MODEL
@@ -23,7 +23,7 @@ _REMEMBERED_MATCHES = 1000
 
 def connected_without_models() -> Client:
     """The environment outranks every other setting, and unlike an option it is not stored with the session."""
-    return own_client(["connect"], os.environ | {"SIDECAR_SUMMARIZER": "extractive"})
+    return connected(os.environ | {"SIDECAR_SUMMARIZER": "extractive"})
 
 
 class Addition(NamedTuple):
@@ -56,8 +56,7 @@ class Importer:
         stem, numbers = self._name, count(2)
         while True:
             try:
-                # Closing is what ends the lease: `turn/end` would also answer the calls that are still running.
-                with visiting(self._client, self._name) as session:
+                with _visiting(self._client, self._name) as session:
                     return self._catch_up(session)
             except (Diverged, _Mismatch) as why:
                 if self._exact:
@@ -133,7 +132,8 @@ class Importer:
                 raise Failure(f"The session {self._name} changed during the import. Nothing was added; try again.")
             undo = session.delete if created else partial(_rewind_if_changed, session, start)
             with self._without_models(now):
-                self._client.open(self._name, model=model)
+                if model != now.model:
+                    self._client.open(self._name, model=model)
                 yield
         except BaseException:
             try:
@@ -175,6 +175,17 @@ class Importer:
     def _set_summarizer(self, name: str | None) -> object:
         """Returns the one in force."""
         return self._client.open(self._name, options={"summarizer": name}).status().options["summarizer"]
+
+
+@contextmanager
+def _visiting(client: Client, session_id: str) -> Iterator[Session]:
+    """Closing is what ends the lease: `turn/end` would also answer the calls that are still running."""
+    session = client.session(session_id)
+    try:
+        yield session
+    finally:
+        with suppress(SidecarError):
+            session.close()
 
 
 def _delete_if_empty(session: Session) -> None:

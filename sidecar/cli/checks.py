@@ -6,13 +6,12 @@ import shlex
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from importlib import metadata
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from sidecar.cli import terminal
+from sidecar.cli import extras, terminal
 from sidecar.config import places
 from sidecar.config.configuration import Configuration
 from sidecar.daemon import address
@@ -24,8 +23,6 @@ from sidecar.storage.folder import SessionFolder, stored_folders
 from sidecar.storage.reader import Damage
 from sidecar.version import VERSION
 
-_EXTRAS = {"anthropic": "anthropic", "openai": "openai", "mcp": "mcp", "report": "matplotlib"}
-
 
 class Finding(Struct, frozen=True):
     status: Literal["ok", "warning", "problem"]
@@ -35,9 +32,9 @@ class Finding(Struct, frozen=True):
 
 def install() -> Iterator[Finding]:
     yield Finding("ok", "install", f"context-sidecar {VERSION} on Python {platform.python_version()}")
-    for extra, package in _EXTRAS.items():
-        found = _version(package)
-        detail = f"{package} {found}" if found else f"not installed; if you need it: {terminal.install_command(extra)}"
+    for extra, package in extras.PACKAGES.items():
+        found = extras.installed_version(extra)
+        detail = f"{package} {found}" if found else f"not installed; if you need it: {extras.install_command(extra)}"
         yield Finding("ok", f"extra {extra}", detail)
 
 
@@ -65,8 +62,8 @@ def configuration(environment: Mapping[str, str]) -> Iterator[Finding]:
     problems = list(files.problems)
     try:
         summarizer = files.resolve("", {}, environment).options.summarizer
-        if summarizer in _EXTRAS and not _version(summarizer):
-            problems.append(f"The {summarizer} summarizer needs its SDK: {terminal.install_command(summarizer)}")
+        if summarizer in extras.PACKAGES and not extras.installed_version(summarizer):
+            problems.append(f"The {summarizer} summarizer needs its SDK: {extras.install_command(summarizer)}")
     except Refusal as refusal:
         problems.append(str(refusal))
     yield from (Finding("problem", "configuration", problem) for problem in problems)
@@ -141,10 +138,3 @@ def _session(folder: SessionFolder) -> Iterator[Finding]:
 
 def _config_files(environment: Mapping[str, str]) -> tuple[Path, Path]:
     return places.user_config(environment), places.managed_config(environment)
-
-
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None

@@ -1,7 +1,9 @@
 """`sidecar import`."""
 
 import sys
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,7 @@ from sidecar.cli.sources import (
     warn_about,
 )
 from sidecar.cli.terminal import Failure, counted, note, one_line, print_json, say
-from sidecar.importers.conversation import Conversation
+from sidecar.importers.conversation import FORMATS, Conversation
 from sidecar.importers.defaults import session_name
 from sidecar.importers.reading import read
 from sidecar.importers.text import is_compressed
@@ -54,13 +56,39 @@ def import_(file: str, name: str | None, follow: bool, as_json: bool, **chosen: 
         with blaming(file), suppress(KeyboardInterrupt):
             _follow(file, choices, importer, as_json)
         return
-    with conversation_in(file, choices) as conversation, connected_without_models() as client:
-        addition = importer(client, conversation).catch_up()
+    with closing(_Connecting()) as connecting, conversation_in(file, choices, connecting.start) as conversation:
+        addition = importer(connecting.client(), conversation).catch_up()
         warn_about(file, conversation)
         if as_json:
             print_json(_as_json(conversation, addition))
         else:
             _describe(conversation, addition)
+
+
+class _Connecting:
+    """Reaches the daemon in a thread, so that it can start while the file is read."""
+
+    def __init__(self) -> None:
+        self._outcome: Future[Client] = Future()
+        self._thread = threading.Thread(target=self._connect, daemon=True)
+
+    def start(self) -> None:
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def client(self) -> Client:
+        self.start()
+        return self._outcome.result()
+
+    def close(self) -> None:
+        """Does not wait for a connection that is no longer wanted."""
+        self._outcome.add_done_callback(lambda outcome: outcome.exception() or outcome.result().close())
+
+    def _connect(self) -> None:
+        try:
+            self._outcome.set_result(connected_without_models())
+        except Exception as error:
+            self._outcome.set_exception(error)
 
 
 def _follow(file: str, choices: Choices, importer: Callable[[Client, Conversation], Importer], as_json: bool) -> None:
@@ -102,7 +130,7 @@ def _as_json(conversation: Conversation, addition: Addition) -> dict[str, object
     return {
         "sessionId": session.session_id,
         "created": addition.created,
-        "format": conversation.format.lower().replace(" ", "-"),
+        "format": conversation.format,
         "dialect": session.dialect,
         "model": session.model,
         "added": addition.added,
@@ -117,7 +145,7 @@ def _as_json(conversation: Conversation, addition: Addition) -> dict[str, object
 def _describe(conversation: Conversation, addition: Addition) -> None:
     session = addition.session
     say(_headline(addition))
-    say(f"  Read as  {conversation.format}, in the {session.dialect} dialect")
+    say(f"  Read as  {FORMATS[conversation.format]}, in the {session.dialect} dialect")
     say(f"  Holds    {counted(session.items, 'message')} in {counted(session.turns, 'turn')}")
     say(f"  Model    {one_line(session.model.name)}, with a window of {session.model.context_window:,} tokens")
     if skipped := conversation.skipped:

@@ -8,8 +8,7 @@ import click
 
 from sidecar.cli import layout, phrases, terminal
 from sidecar.cli.layout import Cell, Column
-from sidecar_client import Client
-from sidecar_protocol import ListParams, ListResult, SessionRow
+from sidecar_protocol import SessionRow
 
 _COLUMNS = (
     Column("SESSION"),
@@ -30,7 +29,7 @@ _DEEPEST_INDENT = 4
 def list_sessions(workspace: Path | None, as_json: bool) -> None:
     """List the stored sessions, newest first, with sub-agents under their parent."""
     with terminal.connected() as client:
-        rows = stored_sessions(client)
+        rows = list(client.sessions())
     if workspace:
         names = {str(workspace), str(workspace.absolute()), str(workspace.resolve())}
         rows = [row for row in rows if row.workspace in names]
@@ -40,21 +39,6 @@ def list_sessions(workspace: Path | None, as_json: bool) -> None:
         layout.table(_COLUMNS, (_cells(depth, row) for depth, row in _as_tree(rows)))
     else:
         terminal.note("No sessions. `sidecar import FILE` brings one in.")
-
-
-def stored_sessions(client: Client) -> list[SessionRow]:
-    """Tells the user of those that cannot be read, which `Client.sessions` passes over."""
-    rows: list[SessionRow] = []
-    params = ListParams()
-    while True:
-        page = client.request("session/list", params)
-        assert isinstance(page, ListResult)
-        rows += page.sessions
-        for each in page.unreadable:
-            terminal.warn(f"Session {each.session_id} cannot be read: {each.problem}")
-        if page.next_cursor is None:
-            return rows
-        params = ListParams(cursor=page.next_cursor)
 
 
 def _as_tree(rows: Sequence[SessionRow]) -> Iterator[tuple[int, SessionRow]]:

@@ -1,5 +1,6 @@
 """The entry point, and the table of subcommands."""
 
+import gc
 import sys
 
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
@@ -48,4 +49,7 @@ def main() -> None:
 
     from sidecar.cli.group import command_group
 
-    command_group(COMMANDS)(prog_name="sidecar")
+    try:
+        command_group(COMMANDS)(prog_name="sidecar")
+    finally:
+        gc.freeze()  # Or Python's exit searches every loaded module for cycles, which a short command notices.

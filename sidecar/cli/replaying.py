@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 import click
 import msgspec
 
-from sidecar.cli import terminal
+from sidecar.cli import extras, terminal
 from sidecar.cli.sources import (
     Choices,
     append,
     batches,
     conversation_in,
-    own_client,
     source_options,
     unwind_on_sigterm,
     warn_about,
@@ -86,7 +85,7 @@ def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: b
     prices = _Prices(given.pop("price"), given.pop("cache_read"), given.pop("cache_write"))
     choices = Choices(**given)
     if report:
-        terminal.require_extra("report", "matplotlib")
+        extras.require("report")
     unwind_on_sigterm()
     with conversation_in(file, choices) as conversation, _private_client(options) as client:
         model, name = choices.model_for(conversation), session_name(file)
@@ -131,7 +130,7 @@ def _private_client(options: dict[str, Any]) -> Iterator[Client]:
         for place in (places.user_config, places.managed_config):
             if place(os.environ).is_file():
                 shutil.copyfile(place(os.environ), place(environment))
-        with own_client(["serve", "--stdio"], environment) as client:
+        with terminal.connected(environment, private=True) as client:
             yield client
 
 

@@ -5,7 +5,6 @@ import msgspec
 
 from sidecar.cli import layout, terminal
 from sidecar.cli.layout import Cell, Column
-from sidecar.cli.listing import stored_sessions
 from sidecar_client import SessionBusy, StorageFailed, UnknownSession
 from sidecar_protocol import Hit
 
@@ -28,7 +27,7 @@ def search(query: str, session_ids: tuple[str, ...], limit: int, as_json: bool) 
     found: list[tuple[str, Hit]] = []
     is_complete = True
     with terminal.connected() as client:
-        names = list(dict.fromkeys(session_ids)) or [row.session_id for row in stored_sessions(client)]
+        names = list(dict.fromkeys(session_ids)) or [row.session_id for row in client.sessions()]
         with terminal.progress("Searching", len(names)) as done:
             for count, name in enumerate(names, 1):
                 try:

@@ -16,7 +16,7 @@ from sidecar.importers.defaults import model_of
 from sidecar.importers.faults import BadFile
 from sidecar.importers.reading import read
 from sidecar.importers.spool import Spooled
-from sidecar_client import Client, InvalidParams, LimitExceeded, Session
+from sidecar_client import InvalidParams, LimitExceeded, Session
 from sidecar_protocol import AppendResult, DialectName, Model
 
 STANDARD_INPUT = "-"
@@ -61,7 +61,7 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--max-output", type=_tokens, metavar="N", help="Tokens kept free for the reply."),
         click.option("--model", metavar="NAME", help="The model, if not the one that the file names."),
         click.option("--dialect", type=click.Choice(DIALECTS), help="For messages that would do in more than one."),
-        click.option("--skip-damaged", is_flag=True, help="Pass over the lines of a log that are not JSON."),
+        click.option("--skip-damaged", is_flag=True, help="Leave out lines that are not JSON, and invalid records."),
     )
     for option in reversed(options):
         command = option(command)
@@ -69,13 +69,24 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextmanager
-def conversation_in(file: str, choices: Choices) -> Iterator[Conversation]:
-    """The whole file, checked. A `BadFile` from here or from the block becomes the command's one line."""
+def conversation_in(
+    file: str, choices: Choices, meanwhile: Callable[[], object] | None = None
+) -> Iterator[Conversation]:
+    """The whole file, checked. A `BadFile` from here or from the block becomes the command's one line.
+
+    `meanwhile` is called between reads, once the file has shown itself to be a conversation.
+    """
+
+    def advance(bytes_read: int) -> None:
+        done(bytes_read)
+        if meanwhile and conversation.format:
+            meanwhile()
+
     with blaming(file), closing(Conversation(choices.dialect)) as conversation:
         with nullcontext(sys.stdin.buffer) if file == STANDARD_INPUT else Path(file).open("rb") as stream:
             size = None if file == STANDARD_INPUT else Path(file).stat().st_size or None
             with progress("Reading", size) as done:
-                read(_Counted(stream, done), conversation, skip_damaged=choices.skip_damaged)
+                read(_Counted(stream, advance), conversation, skip_damaged=choices.skip_damaged)
         yield conversation
 
 
@@ -90,13 +101,6 @@ def blaming(file: str) -> Iterator[None]:
 def warn_about(file: str, conversation: Conversation) -> None:
     for warning in conversation.warnings:
         warn(f"{_shown(file)}: {warning}.")
-
-
-def own_client(arguments: list[str], environment: dict[str, str]) -> Client:
-    """Of this installation's `sidecar`, whatever is on the path."""
-    client = Client(command=[sys.executable, "-P", "-m", "sidecar", *arguments], env=environment)
-    client.on("warning", warn)
-    return client
 
 
 def batches(messages: Iterable[Spooled]) -> Iterator[list[Spooled]]:
@@ -134,7 +138,7 @@ def _shown(file: str) -> str:
 
 
 class _Counted:
-    def __init__(self, stream: BinaryIO, done: Callable[[float], None]) -> None:
+    def __init__(self, stream: BinaryIO, done: Callable[[int], None]) -> None:
         self._stream, self._done, self._bytes = stream, done, 0
 
     def read(self, size: int) -> bytes:

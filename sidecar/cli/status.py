@@ -48,7 +48,8 @@ def _facts(now: StatusResult) -> Iterator[tuple[str, str | None]]:
     yield "History", ", ".join([*history, counted(now.compactions, "compaction")])
     yield "Updated", f"{phrases.moment(now.updated_at)}, revision {now.revision}"
     trigger = now.options["triggerPercent"]
-    yield "Window", f"{phrases.fullness(usage.used, usage.size, usage.estimated)}; compacts at {trigger:g}%"
+    outlook = "the next request will compact it" if usage.used > usage.size else f"compacts at {trigger:g}%"
+    yield "Window", f"{phrases.fullness(usage.used, usage.size, usage.estimated)}; {outlook}"
     yield "Under way", f"a summary ({job.strategy}): {job.reason}" if (job := now.compacting) else None
     yield "Turn", "held by a window" if now.turn_held else None
 

@@ -3,9 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from importlib.util import find_spec
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import IO, Any
 
 import click
@@ -75,9 +74,10 @@ SESSION = _SessionName()
 session_argument = click.argument("session_id", metavar="SESSION", type=SESSION)
 
 
-def connected() -> Client:
-    """A client of the shared daemon, which is started if need be. Use it in `with`."""
-    client = Client(command=[sys.executable, "-P", "-m", "sidecar", "connect"])
+def connected(environment: Mapping[str, str] | None = None, *, private: bool = False) -> Client:
+    """A client of this installation's daemon, whatever is on the path. It is started if need be. Use it in `with`."""
+    arguments = ("serve", "--stdio") if private else ("connect",)
+    client = Client(command=[sys.executable, "-P", "-m", "sidecar", *arguments], env=environment)
     client.on("warning", warn)
     return client
 
@@ -87,17 +87,6 @@ def session_named(session_id: str) -> Iterator[Session]:
     """Neither opened nor closed, since both touch what others are doing with it. Hanging up lets go of it."""
     with connected() as client:
         yield client.session(session_id)
-
-
-@contextmanager
-def visiting(client: Client, session_id: str) -> Iterator[Session]:
-    """For a command that stays connected: closes the session afterwards, so that a private daemon can have it."""
-    session = client.session(session_id)
-    try:
-        yield session
-    finally:
-        with suppress(SidecarError):
-            session.close()
 
 
 def require_stored(session_id: str) -> None:
@@ -171,15 +160,6 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
     with bar:
         task = bar.add_task(one_line(description), total=total)
         yield lambda done: bar.update(task, completed=done)
-
-
-def require_extra(extra: str, module: str) -> None:
-    if find_spec(module) is None:
-        raise Failure(f"This needs {module}, which is not installed. Run: {install_command(extra)}")
-
-
-def install_command(extra: str) -> str:
-    return f"pip install 'context-sidecar[{extra}]'"
 
 
 def _write(stream: IO[str], line: str) -> None:

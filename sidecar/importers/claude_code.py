@@ -23,7 +23,7 @@ class _Reply(NamedTuple):
 
 
 class ClaudeCode:
-    name = "Claude Code log"
+    name = "claude-code"
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -94,11 +94,34 @@ class ClaudeCode:
         key = (message.get("id"), record.get("requestId"))
         if not blocks:
             into.skip("empty reply")
-        elif reply and key[0] and reply.key == key and len(reply.blocks) < _MOST_BLOCKS:
-            reply.blocks.extend([block for block in blocks if block not in reply.blocks])
-            into.replace(reply.position, {"role": "assistant", "content": reply.blocks})
-        else:
+            return
+        goes_on = reply and key[0] and reply.key == key and len(reply.blocks) < _MOST_BLOCKS
+        earlier = reply.blocks if reply and goes_on else []
+        blocks, results = _without_results(earlier + [block for block in blocks if block not in earlier])
+        if reply and goes_on:
+            into.replace(reply.position, {"role": "assistant", "content": blocks})
+            self._reply = reply._replace(blocks=blocks)
+        elif blocks:
             self._reply = _Reply(key, into.add({"role": "assistant", "content": blocks}), blocks)
+        if results:
+            into.add({"role": "user", "content": results})
+
+
+def _without_results(blocks: list[Json]) -> tuple[list[Json], list[Json]]:
+    """A gateway that runs a tool itself may put a plain result in the reply. The two become an ordinary pair."""
+    results = [block for block in blocks if fields(block).get("type") == "tool_result"]
+    if not results:
+        return blocks, []
+    answered = [result.get("tool_use_id") for result in results]
+    return [
+        block | {"type": "tool_use"} if _is_server_call(block) and block.get("id") in answered else block
+        for block in blocks
+        if block not in results
+    ], results
+
+
+def _is_server_call(block: Any) -> bool:
+    return fields(block).get("type") == "server_tool_use"
 
 
 def _content(record: Json) -> Any:

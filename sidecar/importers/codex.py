@@ -13,7 +13,7 @@ _TURN_EDGES = ("task_started", "task_complete", "turn_aborted")
 
 
 class Codex:
-    name = "Codex log"
+    name = "codex"
 
     @staticmethod
     def recognises(record: Json) -> bool:

@@ -12,6 +12,15 @@ from sidecar.importers.spool import Spool
 from sidecar_protocol.common import DialectName, MessageInfo
 
 DIALECTS: tuple[DialectName, ...] = get_args(DialectName)
+FORMATS = {
+    "claude-code": "Claude Code log",
+    "codex": "Codex log",
+    "pi": "pi log",
+    "messages": "list of messages",
+    "request": "request body",
+    "session": "session export",
+}
+"""By the name in `--json`, which is public: the words for people."""
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
 _MOST_REASONS = 40
 _LONGEST_LABEL = 1000
@@ -66,7 +75,7 @@ class Conversation:
 
     def require(self, dialect: DialectName) -> None:
         if dialect not in self.dialects:
-            raise BadRecord(f"a {self.format} is read as {dialect}, and is not converted to {self.dialect}")
+            raise BadRecord(f"a {FORMATS[self.format]} is read as {dialect}, and is not converted to {self.dialect}")
         self.dialects = [dialect]
 
     def prefer(self, dialect: DialectName) -> None:

@@ -28,7 +28,7 @@ class Line(Wire, frozen=True):
 
 
 class Exported:
-    name = "session export"
+    name = "session"
 
     @staticmethod
     def recognises(record: Json) -> bool:

@@ -16,7 +16,7 @@ _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 class Messages:
-    name = "list of messages"
+    name = "messages"
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -33,9 +33,13 @@ class Messages:
             raise BadRecord("not a message: it has no role")
         if "role" in record and _BODIES.isdisjoint(record) and (key := next(_keys(record, _FOREIGN_BODIES), None)):
             raise BadRecord(f"not a message of a known dialect: it has {key} and no content")
-        self._into.add(record)
-        if len(self._into.dialects) > 1 and (hint := _hint(record)):
-            self._into.prefer(hint)
+        into, was_open = self._into, len(self._into.dialects) > 1
+        into.add(record)
+        if was_open and "role" not in record and not self.recognises(record):
+            # That dialect lets any item pass, so a stray record could choose it unnoticed.
+            into.warnings.append(f"line {into.line} has no role, so the file was read as {into.dialect}")
+        if len(into.dialects) > 1 and (hint := _hint(record)):
+            into.prefer(hint)
 
 
 def read_body(into: Conversation, body: Json, key: str) -> None:
@@ -74,5 +78,6 @@ def _body_hint(body: Json, key: str, tool: Json) -> DialectName | None:
         return "openai-responses"
     if "function" in tool:
         return "openai-chat"
-    is_claude = (label(body.get("model")) or "").startswith("claude-") and "max_tokens" in body
-    return "anthropic" if is_claude or "input_schema" in tool or body.keys() & {"system", "anthropic_version"} else None
+    is_claude = (label(body.get("model")) or "").startswith("claude-") and body.get("max_tokens")
+    has_own_field = any(_keys(body, ("system", "anthropic_version")))
+    return "anthropic" if is_claude or has_own_field or "input_schema" in tool else None

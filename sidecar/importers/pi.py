@@ -15,7 +15,7 @@ _FROM_EXTENSIONS = ("custom", "hookMessage")
 
 
 class Pi:
-    name = "pi log"
+    name = "pi"
 
     @staticmethod
     def recognises(record: Json) -> bool:

@@ -1,9 +1,8 @@
 """Finds the records of a file, and hands them to the reader of its format."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from sidecar.dialects.interface import Json
 from sidecar.importers.claude_code import ClaudeCode
@@ -16,6 +15,8 @@ from sidecar.importers.messages import Messages, read_body
 from sidecar.importers.pi import Pi
 from sidecar.importers.text import Bytes, Text
 
+Result = TypeVar("Result")
+
 _FORMATS = (Exported, Codex, Pi, Messages, ClaudeCode)
 _MOST_UNRECOGNISED = 100
 """A log may open with bookkeeping of a type that is newer than this code."""
@@ -25,8 +26,8 @@ _JSON_TYPES = {str: "a string", list: "an array", bool: "a boolean", type(None):
 
 
 def read(source: Bytes, into: Conversation, *, skip_damaged: bool = False) -> None:
-    """Raises `BadFile`. `skip_damaged` passes over the lines of a log that are not JSON."""
-    cursor, records = Cursor(Text(source, into.warnings)), _Records(into)
+    """Raises `BadFile`. `skip_damaged` passes over later lines that are not JSON, and records that are not valid."""
+    cursor, records = Cursor(Text(source, into.warnings)), _Records(into, skip_damaged)
     try:
         if _read_opening(cursor, records, into):
             if cursor.peek():
@@ -43,8 +44,9 @@ def read(source: Bytes, into: Conversation, *, skip_damaged: bool = False) -> No
 class _Records:
     """Holds the first records back until one of them shows the format."""
 
-    def __init__(self, into: Conversation) -> None:
-        self._into = into
+    def __init__(self, into: Conversation, skip_damaged: bool) -> None:
+        self._into, self._skip_damaged = into, skip_damaged
+        self._is_first = True
         self._read: Callable[[Json], None] | None = None
         self._waiting: list[tuple[Json, int]] = []
 
@@ -53,40 +55,55 @@ class _Records:
             raise BadFile(
                 f"expected a message, which is an object, not {_JSON_TYPES.get(type(record), 'a number')}", line
             )
-        self._waiting.append((record, line))
         if not self._read and (kind := next((each for each in _FORMATS if each.recognises(record)), None)):
             self._into.format = kind.name
-            with _at(line):
-                self._read = kind(self._into).read
+            self._read = _at(line, kind, self._into).read
+        self._waiting.append((record, line))
         if self._read:
             for each, at in self._waiting:
-                self._into.line = at
-                with _at(at):
-                    self._read(each)
+                self._hand_over(self._read, each, at)
             self._waiting.clear()
         elif len(self._waiting) > _MOST_UNRECOGNISED:
             self.require_recognised()
+
+    def _hand_over(self, read: Callable[[Json], None], record: Json, line: int) -> None:
+        self._into.line = line
+        try:
+            _at(line, read, record)
+        except BadFile as fault:
+            if self._is_first:  # It may be a header, on which the rest depends.
+                raise
+            if not self._skip_damaged:
+                raise _skippable(fault) from None
+            self._into.skip("invalid record")
+        self._is_first = False
 
     def require_recognised(self) -> None:
         if self._waiting:
             raise BadFile(_NOT_A_CONVERSATION, self._waiting[0][1])
 
 
-@contextmanager
-def _at(line: int) -> Iterator[None]:
+def _at(line: int, step: Callable[..., Result], *arguments: Any) -> Result:
+    """Takes a step, and blames this line for what goes wrong."""
     try:
-        yield
+        return step(*arguments)
     except BadRecord as bad:
         raise BadFile(str(bad), line) from None
     except RecursionError:
         raise BadFile("the JSON is nested too deeply", line) from None
 
 
+def _skippable(fault: BadFile) -> BadFile:
+    return BadFile(f"{fault}. --skip-damaged leaves it out")
+
+
 def _read_opening(cursor: Cursor, records: _Records, into: Conversation) -> bool:
     """True if the first value was the whole conversation, and not the first line of many."""
     opening, line = cursor.peek(), cursor.line
     if opening not in ("[", "{"):
-        raise BadFile("not JSON: a conversation starts with [ or {" if opening else "the file is empty", line)
+        raise BadFile(
+            "not a conversation: expected JSON that starts with [ or {" if opening else "the file is empty", line
+        )
     into.is_whole = False
     if opening == "[":
         _read_array(cursor, records)
@@ -97,32 +114,36 @@ def _read_opening(cursor: Cursor, records: _Records, into: Conversation) -> bool
     return is_document
 
 
-def _read_array(cursor: Cursor, records: _Records) -> None:
+def _read_array(cursor: Cursor, records: _Records) -> bool:
+    """False if it is empty."""
+    line = 0
     for _ in cursor.elements():
         line = cursor.line
         records.take(cursor.value(), line)
+    return bool(line)
 
 
 def _read_object(cursor: Cursor, records: _Records, into: Conversation) -> bool:
     """Goes field by field, since a request body may be of any size. False if the object is only a record."""
-    line, body, list_key = cursor.line, {}, None
+    line, body, list_key, has_messages = cursor.line, {}, None, False
     for key in cursor.members():
         if key in _LISTS and cursor.peek() == "[":
-            if list_key:
-                raise BadFile(f"{key} is a second list of messages", cursor.line)
-            list_key = key
-            _read_array(cursor, records)
+            start = cursor.line
+            if _read_array(cursor, records):
+                if has_messages:
+                    raise BadFile(f"{key} is a second list of messages", start)
+                list_key, has_messages = key, True
+            list_key = list_key or key
         else:
             body[key] = cursor.value()
-    if not list_key and isinstance(body.get("input"), str) and "model" in body:
+    if not list_key and isinstance(body.get("input"), str) and not body.keys().isdisjoint(("model", "instructions")):
         list_key = "input"
         records.take({"role": "user", "content": body["input"]}, line)
     if not list_key:
         records.take(body, line)
         return False
-    into.format = "request body"
-    with _at(line):
-        read_body(into, body, list_key)
+    into.format = "request"
+    _at(line, read_body, into, body, list_key)
     return True
 
 
@@ -138,7 +159,7 @@ def _read_lines(cursor: Cursor, records: _Records, into: Conversation, skip_dama
                 into.skip("damaged line")
             else:
                 records.require_recognised()
-                raise
+                raise _skippable(fault) from None
             cursor.skip_line()
         else:
             records.take(record, line)

@@ -45,24 +45,27 @@ class Spool:
         """Whether any message has been left behind."""
         self._leaf = 0
         self._changed_from: int | None = None
+        self._digested_through = 0
 
     def close(self) -> None:
         self._database.close()
 
     def add(self, message: Json, info: MessageInfo | None, line: int) -> int:
         """Returns its position."""
-        row = (self._leaf, line, encoded(info), self._remembered(message))
+        row = (self._leaf, line, encoded(info), encoded(message))
         added = self._database.execute("INSERT INTO messages (node, line, info, body) VALUES (?, ?, ?, ?)", row)
         assert added.lastrowid
         self._changed(added.lastrowid)
         return added.lastrowid
 
     def replace(self, position: int, message: Json) -> None:
-        self._database.execute("UPDATE messages SET body = ? WHERE position = ?", (self._remembered(message), position))
+        self._database.execute("UPDATE messages SET body = ? WHERE position = ?", (encoded(message), position))
+        self._digested_through = min(self._digested_through, position - 1)
         self._changed(position)
 
     def clear(self) -> int:
         """Returns how many messages there were."""
+        self._digest_messages()
         if removed := self._database.execute("DELETE FROM messages").rowcount:
             self.has_forked = True
             self._changed(0)
@@ -84,7 +87,8 @@ class Spool:
 
     def ever_held(self, message: Json) -> bool:
         """Also true of a message on another branch."""
-        return bool(self._scalar("SELECT count(*) FROM seen WHERE digest = ?", (digest(message),)))
+        self._digest_messages()
+        return bool(self._scalar("SELECT count(*) FROM seen WHERE digest = ?", (_digest(message),)))
 
     @property
     def has_changed(self) -> bool:
@@ -116,9 +120,12 @@ class Spool:
     def _scalar(self, query: str, values: Any) -> int:
         return int(self._database.execute(query, values).fetchone()[0])
 
-    def _remembered(self, message: Json) -> bytes:
-        self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest(message),))
-        return encoded(message)
+    def _digest_messages(self) -> None:
+        """Put off until now, since only a file that has been revised needs them."""
+        query = "SELECT position, body FROM messages WHERE position > ? ORDER BY 1"
+        for position, body in self._database.execute(query, (self._digested_through,)):
+            self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (_digest(msgspec.json.decode(body)),))
+            self._digested_through = position
 
     def _changed(self, position: int) -> None:
         self._changed_from = position if self._changed_from is None else min(position, self._changed_from)
@@ -139,5 +146,5 @@ def canonical(message: Json) -> bytes:
     return encoded(without_markers(message), sort_keys=True)
 
 
-def digest(message: Json) -> bytes:
+def _digest(message: Json) -> bytes:
     return blake2b(canonical(message), digest_size=16).digest()

@@ -79,12 +79,21 @@ class Text:
             data = self._source.read(size)
             text = self._decoder.decode(data, not data)
             if text or not data:
-                return text if text.isascii() else _MARKED.sub(self._as_legacy, text)
+                return _MARKED.sub(self._as_legacy, text) if _has_marks(text) else text
 
     def _as_legacy(self, marked: re.Match[str]) -> str:
         if _LEGACY not in self._warnings:
             self._warnings.append(_LEGACY)
         return bytes([ord(marked[0]) - _MARK]).decode("cp1252", "replace")
+
+
+def _has_marks(text: str) -> bool:
+    """Encoding finds a surrogate several times as fast as a pattern does."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return True
+    return False
 
 
 def is_compressed(head: bytes) -> bool:

@@ -1,6 +1,7 @@
 """How fast `sidecar import` is, and whether its memory grows with the file: `python -m tests.benchmarks.importing`.
 
 Each figure is of the real command against a daemon that is already running, the command's start-up included.
+As after an install, the modules have been compiled.
 """
 
 import json
@@ -16,7 +17,7 @@ from pathlib import Path
 
 from tests.importers import logs
 from tests.support.checkers.builders import BUILDERS
-from tests.support.places import SHARED, SIDECAR, isolated_environment
+from tests.support.places import SHARED, SIDECAR, TOOLS, isolated_environment
 
 SIZES_MB = (20, 100)
 _WORDS = (
@@ -105,7 +106,7 @@ def generate(path, name, size):
 
 def measure(label, path, home):
     """Reads the daemon's figures from /proc, so it needs Linux."""
-    environment = isolated_environment(home)
+    environment = isolated_environment(home, PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(TOOLS / "bytecode"))
     with subprocess.Popen([SIDECAR, "serve"], env=environment, stderr=subprocess.PIPE) as daemon:
         try:
             daemon.stderr.readline()

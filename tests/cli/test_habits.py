@@ -1,10 +1,13 @@
 """What holds for every command: help, statuses, pipes, colour, completion, and stored text that stays text."""
 
 import json
+import shlex
 import subprocess
 import sys
+import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 
 from sidecar.cli import terminal
 from sidecar.cli.main import COMMANDS
@@ -69,7 +72,16 @@ def test_an_unknown_session_is_one_line_and_is_not_created(shell, line):
 @pytest.mark.parametrize(("command", "extra", "module"), [("mcp", "mcp", "mcp"), ("report", "report", "matplotlib")])
 def test_a_missing_extra_says_how_to_install_it(home, monkeypatch, command, extra, module):
     monkeypatch.setitem(sys.modules, module, None)
-    assert f"pip install 'context-sidecar[{extra}]'" in Shell(home).failure(command, "any")
+    advice = shlex.split(Shell(home).failure(command, "any").partition(f"the [{extra}] extra. Run: ")[2])
+    assert advice[:4] == [sys.executable, "-m", "pip", "install"]
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"][extra]
+    assert list(map(Requirement, advice[4:])) == list(map(Requirement, declared))
+
+
+def test_an_environment_without_pip_is_told_to_use_uv(home, monkeypatch):
+    for module in ("pip", "mcp"):
+        monkeypatch.setitem(sys.modules, module, None)
+    assert f"uv pip install --python {shlex.quote(sys.executable)} 'mcp" in Shell(home).failure("mcp", "any")
 
 
 def test_stored_text_stays_text(shell, subtests):

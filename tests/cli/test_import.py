@@ -7,6 +7,7 @@ import uuid
 
 import pytest
 
+from tests.cli.shell import Shell
 from tests.importers import logs
 from tests.importers.logs import CLAUDE_LOG, PI_HEADER, assistant, lines, pi, user
 from tests.support import checkers
@@ -152,6 +153,35 @@ def test_a_refusal_on_the_last_line_leaves_no_half_of_a_session_or_of_an_additio
     log.imports(*turns(1))
     log.fails(*turns(260), bad)
     assert log.messages() == turns(1)
+
+
+def test_a_file_that_is_no_conversation_starts_no_daemon(home):
+    Shell(home).failure("import", "-", input='{"name": "app"}')
+    assert list(home.iterdir()) == []
+
+
+def test_a_daemon_that_cannot_start_is_one_line(tmp_path):
+    (tmp_path / "file").touch()
+    assert "status 1" in Shell(tmp_path / "file" / "home").failure("import", "-", input=lines(*turns(1)))
+
+
+@pytest.mark.parametrize(
+    ("records", "name"),
+    [
+        (CLAUDE_LOG, "claude-code"),
+        (logs.CODEX_LOG, "codex"),
+        (logs.PI_LOG, "pi"),
+        (turns(1), "messages"),
+        ([{"messages": turns(1)}], "request"),
+    ],
+)
+def test_json_names_the_format(log, records, name):
+    assert log.imports(*records)["format"] == name
+
+
+def test_the_status_of_a_long_import_says_when_it_will_fit(log):
+    log.imports(*turns(4, 1000), flags=("--window", "3k", "--max-output", "0"))
+    assert "the next request will compact it" in log.shell.out("status", log.name)
 
 
 def test_a_missing_file_is_one_line(log):

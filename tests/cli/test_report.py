@@ -31,6 +31,12 @@ def test_the_page_holds_each_compaction_and_keeps_text_as_text(shell, tmp_path, 
     assert [code for code in (*OBEYED, "<script") if code in page] == []
 
 
+def test_json_gives_the_path(shell, tmp_path):
+    path = tmp_path / "page.html"
+    assert shell.json("report", shell.daemon.chat(task=None).id, "-o", path) == {"path": str(path)}
+    assert path.exists()
+
+
 @pytest.mark.parametrize("task", [None, "One message."])
 def test_a_session_with_next_to_nothing_has_a_page(shell, task):
     result = shell.run("report", shell.daemon.chat(task=task).id, "-o", "-")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sidecar.cli import checks
+from sidecar.cli import extras
 from tests.cli.shell import Shell, compacted
 
 
@@ -42,9 +42,9 @@ def test_a_fresh_install_is_healthy_and_stays_untouched(tmp_path):
 
 
 def test_a_missing_sdk_is_a_problem_only_if_it_is_the_summarizer(home, monkeypatch):
-    monkeypatch.setattr(checks, "_version", lambda _: None)
-    assert "context-sidecar[openai]" in findings(Shell(home))["extra openai"][1]
-    assert "context-sidecar[openai]" in findings(Shell(home), 1, SIDECAR_SUMMARIZER="openai")["configuration"][1]
+    monkeypatch.setattr(extras, "installed_version", lambda _: None)
+    assert "pip install 'openai" in findings(Shell(home))["extra openai"][1]
+    assert "pip install 'openai" in findings(Shell(home), 1, SIDECAR_SUMMARIZER="openai")["configuration"][1]
 
 
 @pytest.mark.parametrize(("name", "mode", "remedy"), [("sessions", 0o755, "chmod 700"), ("config.toml", 0o666, "o-w")])

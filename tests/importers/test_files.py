@@ -15,7 +15,7 @@ from sidecar.importers.conversation import Conversation
 from sidecar.importers.faults import BadFile
 from sidecar.importers.reading import read
 from sidecar.importers.text import zstd
-from tests.importers.logs import CLAUDE_LOG, CODEX_LOG, PI_LOG, assistant, imported, lines, user
+from tests.importers.logs import CLAUDE_LOG, CODEX_LOG, PI_LOG, assistant, claude_block, imported, lines, user
 
 CHAT = [user("Répare le café ☕ 😀"), assistant("Done.") | {"n": [1e-7, -12.5, True, None]}]
 BODY = {"model": "claude-x", "max_tokens": 4096, "system": "Be brief.", "messages": CHAT}
@@ -97,9 +97,9 @@ GOOD = lines(user("Hello"))
     [
         ("", "line 1: the file is empty"),
         ("[]", "line 1: the file holds no messages"),
-        ("\n\nname,age\n", "line 3: not JSON"),
+        ("\n\nname,age\n", "line 3: not a conversation: expected JSON"),
         (b"PK\x03\x04\0\0\0\0", "line 1: the file is not JSON but a zip archive"),
-        (bytes(range(256)), "line 1: not JSON"),
+        (bytes(range(256)), "line 1: not a conversation: expected JSON"),
         (gzip.compress(GOOD.encode())[:-9], "the compressed data is cut short"),
         (b"\xfd7zXZ\0" + b"?" * 99, "the compressed data cannot be read"),
         ('{"name": "app", "type": "module"}', "line 1: not a conversation"),
@@ -119,6 +119,7 @@ GOOD = lines(user("Hello"))
         (GOOD + lines({"type": "function_call"}), "line 2: not a message: call_id must be a string"),
         (lines({"role": "user", "parts": [{"text": "x"}]}), "line 1: not a message of a known dialect"),
         (lines(CLAUDE_LOG[1], {"type": "user", "message": "x"}), "line 2: the record's message must be an object"),
+        (lines(BODY | {"input": CHAT}), "line 1: input is a second list of messages"),
         (lines(BODY, BODY), "line 2: more follows the conversation's end"),
         (GOOD + "[" * 100_000, "line 2: the JSON is nested too deeply"),
         (GOOD + '{"n": ' + "9" * 5000 + "}", "line 2: a number has too many digits"),
@@ -134,6 +135,19 @@ def test_a_bad_file_is_refused_with_its_cause_and_line(content, expected):
 def test_damaged_lines_can_be_skipped():
     found = imported(GOOD + '{"role": "user",\n' + GOOD + "\0\0\0\n" + GOOD, skip_damaged=True)
     assert (len(found.messages), found.skipped) == (3, {"damaged line": 2})
+
+
+@pytest.mark.parametrize("damage", ["{oops}\n", lines(claude_block("r1", {"type": "text", "text": None}))])
+def test_a_refusal_names_the_flag_that_keeps_the_rest(damage):
+    content = lines(*CLAUDE_LOG[:4]) + damage + lines(*CLAUDE_LOG[4:])
+    with pytest.raises(BadFile, match=r"line 5: .*--skip-damaged"):
+        imported(content)
+    assert imported(content, skip_damaged=True).messages == imported(lines(*CLAUDE_LOG)).messages
+
+
+def test_a_bad_header_is_never_skipped():
+    with pytest.raises(BadFile, match="line 1: this release reads only"):
+        imported(lines({"type": "sidecar_session", "version": 99}, {"message": CHAT[0]}), skip_damaged=True)
 
 
 def test_a_value_past_the_limit_is_refused(monkeypatch):

@@ -46,6 +46,12 @@ def test_claude_code_merges_a_reply_across_the_results_between_its_blocks():
     assert (found.marks[:2], found.skipped) == ([None, "injected"], {"file-history-snapshot": 1})
 
 
+def test_claude_code_pairs_a_result_that_a_gateway_put_in_the_reply():
+    call = use("a") | {"type": "server_tool_use"}
+    found = read(claude_user("Go"), *(claude_block("r", block) for block in (call, result("a"), text("Done."))))
+    assert found.messages == [user("Go"), assistant([use("a"), text("Done.")]), user([result("a")])]
+
+
 def test_claude_code_does_not_merge_replies_across_a_prompt():
     found = read(claude_block("same", text("One")), claude_user("More"), claude_block("same", text("Two")))
     assert found.messages == [assistant([text("One")]), user("More"), assistant([text("Two")])]
@@ -154,6 +160,11 @@ def test_the_dialect_may_show_only_in_the_last_message(dialect):
     assert (found.dialect, found.messages) == (dialect, messages)
 
 
+def test_a_stray_record_does_not_choose_the_dialect_in_silence():
+    found = read(user("Go"), {"type": "metadata"}, assistant("Done."))
+    assert found.warnings == ["line 2 has no role, so the file was read as openai-responses"]
+
+
 def test_dialects_cannot_be_mixed():
     with pytest.raises(BadFile, match=r"line 2: not a message in anthropic: .* It looks like openai-chat"):
         read(BUILDERS["anthropic"].result("a", "ok"), BUILDERS["openai-chat"].result("a", "ok"))
@@ -172,6 +183,10 @@ SCHEMA_TOOL, FUNCTION_TOOL = {"name": "read", "input_schema": {}}, {"type": "fun
         ({"messages": HI, "system": [text("Be brief.")]}, "anthropic", {"system": [text("Be brief.")]}),
         ({"input": HI, "instructions": "Be brief."}, "openai-responses", {"system": "Be brief."}),
         ({"input": "Hi", "model": "gpt-5"}, "openai-responses", {}),
+        ({"input": "Hi", "instructions": "Be brief."}, "openai-responses", {"system": "Be brief."}),
+        ({"messages": HI, "system": None, "tools": None, "model": "claude-x", "max_tokens": None}, "openai-chat", {}),
+        ({"input": [], "messages": HI}, "openai-chat", {}),
+        ({"input": HI, "messages": []}, "openai-responses", {}),
     ],
 )
 def test_a_request_body_tells_its_dialect_and_keeps_its_system_and_tools(body, dialect, frame):

@@ -83,7 +83,7 @@ class ClientMethods(ABC, Generic[AnySession]):
         parent_id: str | None = None,
     ) -> AnySession:
         """Creates or joins a session, and subscribes to it. `options` has the wire's camelCase names."""
-        folder = None if workspace is None else os.fspath(workspace)
+        folder = _folder(workspace)
         params = wire.OpenParams(session_id, dialect, model, dict(options or {}) or None, title, folder, parent_id)
         opened = await self._ask("session/open", params, None)
         assert isinstance(opened, wire.OpenResult)
@@ -95,10 +95,13 @@ class ClientMethods(ABC, Generic[AnySession]):
 
     @iteration
     async def sessions(
-        self, *, workspace: str | None = None, parent_id: str | None = None
+        self, *, workspace: str | os.PathLike[str] | None = None, parent_id: str | None = None
     ) -> AsyncIterator[wire.SessionRow]:
-        """The stored sessions, newest first. Pages are fetched as they are needed."""
-        async for page in Pages(self._ask, "session/list", wire.ListParams(workspace, parent_id), wire.ListResult):
+        """The stored sessions, newest first. Pages are fetched as they are needed. An unreadable one is a warning."""
+        params = wire.ListParams(_folder(workspace), parent_id)
+        async for page in Pages(self._ask, "session/list", params, wire.ListResult):
+            for each in page.unreadable:
+                self._deliver("warning", f"Session {each.session_id} cannot be read: {each.problem}")
             for row in page.sessions:
                 yield row
 
@@ -223,6 +226,10 @@ class ClientMethods(ABC, Generic[AnySession]):
             self._cancel_completion(request_id)
         if not on_purpose:
             self._deliver("lost", why)
+
+
+def _folder(workspace: str | os.PathLike[str] | None) -> str | None:
+    return None if workspace is None else os.fspath(workspace)
 
 
 def result_type(method: str, params: wire.Wire) -> type[wire.Wire]:

@@ -11,7 +11,10 @@ from sidecar_client._errors import ProgramNotFound
 
 Command = Sequence[str | os.PathLike[str]]
 
-_ADVICE = "Install it with `pip install context-sidecar`, or give its path: Client(command=[path, 'connect'])."
+_ADVICE = (
+    "Install it with `pip install .` in a checkout of context-sidecar, "
+    "or give its path: Client(command=[path, 'connect'])."
+)
 
 
 def start(command: Command | None, private: bool, env: Mapping[str, str] | None) -> subprocess.Popen[bytes]:

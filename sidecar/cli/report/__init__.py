@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from sidecar.cli import terminal
+from sidecar.cli import extras, terminal
 from sidecar.storage.files import FILE_MODE
 from sidecar_client import Client
 
@@ -20,19 +20,25 @@ from sidecar_client import Client
     type=click.Path(dir_okay=False, allow_dash=True, readable=False),
     help="Where to write it; - is standard output.  [default: SESSION.html]",
 )
-def report(session_id: str, output: str | None) -> None:
+@terminal.json_option
+def report(session_id: str, output: str | None, as_json: bool) -> None:
     """Write one HTML page that shows the context over time, and each compaction with its summary and sources.
 
     It prints the page's path. The page quotes the conversation, so read it before you share it.
     """
-    terminal.require_extra("report", "matplotlib")
+    if as_json and output == "-":
+        raise click.UsageError("Give --json or --output -, not both.")
+    extras.require("report")
     with terminal.connected() as client:
         if output == "-":
             terminal.print_utf8(_page(client, session_id))
-        else:
-            path = Path(output or f"{session_id}.html")
-            write_report(client, session_id, path)
-            terminal.say(str(path))
+            return
+        path = Path(output or f"{session_id}.html")
+        write_report(client, session_id, path)
+    if as_json:
+        terminal.print_json({"path": str(path)})
+    else:
+        terminal.say(str(path))
 
 
 def write_report(client: Client, session_id: str, path: Path) -> None:

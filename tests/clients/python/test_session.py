@@ -57,7 +57,7 @@ def test_a_sessions_whole_life(client, tmp_path):
     assert (session.status().items, copy.status().items) == (2, 4)
     session.close()
     session.delete()
-    assert [row.session_id for row in client.sessions(workspace=str(tmp_path))] == ["copy"]
+    assert [row.session_id for row in client.sessions(workspace=tmp_path)] == ["copy"]
 
 
 def test_pages_are_followed(client):
@@ -73,6 +73,15 @@ def test_pages_are_followed(client):
 def test_the_list_follows_pages(client):
     names = {client.open(**NEW).id for _ in range(205)}
     assert {row.session_id for row in client.sessions()} == names
+
+
+def test_a_session_that_cannot_be_listed_is_a_warning(client, home):
+    (home / "sessions/broken").mkdir(parents=True)
+    (home / "sessions/broken/updates.jsonl").write_text("not a log\n")
+    client.on("warning", (warnings := []).append)
+    assert list(client.sessions()) == []
+    client.drain()
+    assert len(warnings) == 1 and warnings[0].startswith("Session broken cannot be read")
 
 
 def test_messages_may_be_any_mix_of_objects_and_plain_data(client):

@@ -1,0 +1,38 @@
+"""The optional packages, and how to get one into the Python that runs this."""
+
+import shlex
+import sys
+from importlib import metadata
+from importlib.util import find_spec
+
+from sidecar.cli.terminal import Failure
+
+PACKAGES = {"anthropic": "anthropic", "openai": "openai", "mcp": "mcp", "report": "matplotlib"}
+"""By extra. Each is also the name of its module."""
+
+
+def require(extra: str) -> None:
+    if find_spec(PACKAGES[extra]) is None:
+        raise Failure(f"This needs the [{extra}] extra. Run: {install_command(extra)}")
+
+
+def installed_version(extra: str) -> str | None:
+    try:
+        return metadata.version(PACKAGES[extra])
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def install_command(extra: str) -> str:
+    """Names the extra's own packages, since this project is in no index, and this Python, which pipx and uv hide."""
+    has_pip = find_spec("pip") is not None
+    pip = [sys.executable, "-m", "pip", "install"] if has_pip else ["uv", "pip", "install", "--python", sys.executable]
+    return shlex.join([*pip, *(_requirements(extra) or [PACKAGES[extra]])])
+
+
+def _requirements(extra: str) -> list[str]:
+    try:
+        declared = [line.partition(";") for line in metadata.requires("context-sidecar") or ()]
+    except metadata.PackageNotFoundError:  # Run from a checkout that was never installed.
+        return []
+    return [name.strip() for name, _, marker in declared if marker.replace('"', "'").strip() == f"extra == '{extra}'"]
