@@ -28,6 +28,7 @@ _EXTENSION = re.compile(r"\.[^\W\d_][^\W_]{0,4}$")
 # A path without an extension looks like "client/server", unless one of these marks it.
 _PATH_OR_FLAG_BEFORE = re.compile(r"(?:^|[\s(\"'~./])/$|(?:^|[\s(/])\.$|(?:^|[\s(])--$")
 _FOLDER_AFTER = re.compile(r"/(?![\w*])")
+_WILDCARD_AFTER = re.compile(r"[_-]\*(?!\*)|\*\.\w")
 _SOURCE_FOLDER = re.compile(r"(?:src|lib|pkg|cmd|packages)/")
 _UNSPACED_RUN = re.compile(rf"[{UNSPACED}]++")
 _TICKET_IN_PROSE = re.compile(r"(?:[a-z]++-)*([A-Z][A-Z\d]*+(?:-\d++)+)(?:-[a-z]++)*")
@@ -36,6 +37,7 @@ _ABBREVIATION = re.compile(r"(?:[^\W\d_]\.){2,}(?<![ch]\.)|(?i:e\.g|i\.e|p\.e[xj
 _HOUSEHOLD_NAMES = frozenset(
     {"github", "gitlab", "graphql", "ios", "javascript", "macos", "mongodb", "mysql", "node.js", "oauth", "openai"}
     | {"postgresql", "powershell", "pypi", "sqlite", "typescript", "websocket"}
+    | {"base64", "iso-8601", "sha-1", "sha-256", "utf-8", "utf-16"}
 )
 # Up to here a model can count steps or files itself.
 _LARGEST_OWN_COUNT = 20
@@ -59,7 +61,9 @@ def claims_in(text: str, *, code: bool) -> Iterator[str]:
     for found in _TERM.finditer(text):
         term, start, end = found[0], found.start(), found.end()
         before, after = text[max(0, start - 3) : start], text[end : end + 16]
-        if code:
+        if _WILDCARD_AFTER.match(after):  # Of tests/test_*.py, only the folder is a name.
+            yield from filter(None, [term.rpartition("/")[0]])
+        elif code:
             yield from _exact(term, after)
         elif _PATH_OR_FLAG_BEFORE.search(before) or _FOLDER_AFTER.match(after) or _SOURCE_FOLDER.match(term):
             yield term

@@ -7,6 +7,7 @@ from msgspec import Struct
 from sidecar.compaction.answer import Rejection
 from sidecar.compaction.brief import Brief
 from sidecar.compaction.claims import Finder, key_of
+from sidecar.compaction.counts import counts_in
 from sidecar.compaction.sentences import Line, Sentence, lines_of
 from sidecar.history import ranges
 from sidecar.history.items import Entry
@@ -46,7 +47,10 @@ class Checked(Struct, frozen=True):
 def check_facts(text: str, brief: Brief) -> Checked:
     summaries = (*brief.context, *brief.covered)
     item_ids = ranges.union(ranges.of(entry.id for entry in brief.entries), *(each.source_ids for each in summaries))
-    lines = lines_of(text, item_ids)
+    said = (each for entry in brief.entries for each in _texts(entry))
+    # One message can hold several calls, and the ids count what earlier summaries cover.
+    items = sum(len(entry.calls) for entry in brief.entries) + sum(last - first + 1 for first, last in item_ids)
+    lines = lines_of(text, item_ids, counts_in(text, said, items))
     support = _support({key_of(claim) for line in lines for each in line.sentences for claim in each.claims}, brief)
     kept: list[Line] = []
     struck: list[Sentence] = []

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from sidecar.compaction.claims import claims_in
+from sidecar.compaction.counts import COUNT, Counts
 from sidecar.history import ranges
 from sidecar_protocol.common import IdRanges
 
@@ -38,13 +39,13 @@ class Line(Struct, frozen=True):
         return (self.marker + "".join(each.text for each in self.sentences)).rstrip()
 
 
-def lines_of(text: str, item_ids: IdRanges) -> list[Line]:
+def lines_of(text: str, item_ids: IdRanges, counts: Counts) -> list[Line]:
     """A reference to one of `item_ids` is no claim."""
     lines = []
     for line in text.split("\n"):
         marker = _FENCE.fullmatch(line) or _MARKER.match(line)
         start = marker.end() if marker else 0
-        sentences = (Sentence(each, tuple(_claims(each, item_ids))) for each in _split(line[start:]))
+        sentences = (Sentence(each, tuple(_claims(each, item_ids, counts))) for each in _split(line[start:]))
         lines.append(Line(line[:start], tuple(sentences)))
     return lines
 
@@ -59,7 +60,7 @@ def _split(line: str) -> Iterator[str]:
         yield line[start:]
 
 
-def _claims(sentence: str, item_ids: IdRanges) -> Iterator[str]:
+def _claims(sentence: str, item_ids: IdRanges, counts: Counts) -> Iterator[str]:
     def unless_ours(reference: re.Match[str]) -> str:
         ours = all(ranges.holds(item_ids, int(number)) for number in re.findall(r"\d+", reference[0]))
         return " " if ours else reference[0]
@@ -68,4 +69,6 @@ def _claims(sentence: str, item_ids: IdRanges) -> Iterator[str]:
         if index % 2:
             yield from claims_in(part, code=True)
         else:
-            yield from claims_in(_ITEM_REFERENCE.sub(unless_ours, part), code=False)
+            yield from (count["number"] for count in COUNT.finditer(part) if count[0] in counts.copied)
+            asserted = COUNT.sub(lambda count: " " if count[0] in counts.own else count[0], part)
+            yield from claims_in(_ITEM_REFERENCE.sub(unless_ours, asserted), code=False)

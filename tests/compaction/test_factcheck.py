@@ -59,6 +59,8 @@ def check(source, text):
         ("2026-01-05", "Due on 2026-05-01."),
         ("db-1 and 2", "Restart db-2."),
         ("a", "See item 77."),
+        ("at most 15 retries", "It allows 12 retries."),
+        ("tests/test_a.py", "See `specs/test_*.py`."),
         ("修复INC-42的问题", "已修复INC-24的问题。"),
         ("端口是8080", "端口是８０８１。"),
         ("parse_config를 수정", "parse_confg를 수정했다."),
@@ -79,6 +81,8 @@ def test_a_changed_name_is_struck(source, sentence):
         ("", "Ran 3 tests and edited 12 files in the 2nd of 2-3 rounds, a 4-step job; 3/4 pass."),
         ("", "It uses TypeScript on GitHub, with PRs, URLs and APIs."),
         ("src/a/x.py", "Edited x.py, that is a/x.py, in `src/a/`."),
+        ("tests/test_a.py", "Ran `tests/test_*.py` and *.py, all UTF-8."),
+        ("2 files changed, 15 retries", "Read 7 files, with 15 retries."),
         ("C:\\repo\\src\\x.py", "Edited src/x.py."),
         ("a.py b.py", "Edited a.py/b.py."),
         ("pkg/__init__.py .github/workflows/ci.yml", "Edited `__init__.py` and .github/workflows/ci.yml."),
@@ -114,6 +118,19 @@ def test_an_honest_sentence_stands(source, text):
 )
 def test_only_the_false_sentence_goes(text, left):
     assert check("INC-42", text).text == left
+
+
+@pytest.mark.parametrize(
+    ("source", "sentence", "stands"),
+    [
+        ("text", "It read 30 files in 25 tool calls.", True),
+        ("text", "It read 300 files.", False),
+        ("text", "It found 30 rows.", False),
+        ("32 files changed", "It changed 23 files.", False),
+    ],
+)
+def test_a_model_may_count_the_conversation_itself(source, sentence, stands):
+    assert bool(check_facts(sentence, brief(*[source] * 40)).text) == stands
 
 
 def test_an_answer_that_would_lose_too_much_is_rejected():
