@@ -13,6 +13,7 @@ from sidecar.compaction.selection import Line, select, sentences, states_a_rule
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
 from sidecar.history.items import Entry
+from sidecar.history.names import TICKET
 from sidecar.history.rounds import Exchange
 from sidecar.pruning.excerpts import clip
 from sidecar.tokens.counter import Counter
@@ -21,7 +22,6 @@ from sidecar_protocol.compactions import Fact, Summary
 NAME, VERSION = "extractive", "extractive-1"
 
 _ITEM = re.compile(r"\[(\d+)\] ")
-_EVIDENCE = re.compile(r"\b[A-Z][A-Z0-9]{1,9}-\d{1,8}\b")
 _REASONING = re.compile(
     r"\b(?:because|cause[ds]?|found|decided|instead|so that|turns out|the (?:issue|problem|bug|fix)|fail\w*|pass\w*)\b"
     r"|因為|因为|原因|問題|问题|發現|发现|決定|决定|完成",
@@ -69,7 +69,7 @@ def thinned(text: str, allowance: int, count: Counter) -> str:
     lines = []
     for line in filter(str.strip, text.splitlines()):
         for piece in [line] if _ITEM.match(line) or len(line) < 400 else sentences(line):
-            if states_a_rule(piece) or _EVIDENCE.search(piece) or piece.startswith("#"):
+            if states_a_rule(piece) or TICKET.search(piece) or piece.startswith("#"):
                 rank = _ANSWER
             elif "] User: " in piece[:20] or "] Agent, in answer: " in piece[:32]:
                 rank = _REQUEST
@@ -92,7 +92,7 @@ def _with_provenance(lines: list[str]) -> Written:
         VERSION,
         known_facts=_bounded(fact for fact in quoted if _REASONING.search(fact.text) or "in answer" in fact.text[:20]),
         open_questions=_bounded(fact for fact in said[-1:] if fact.text.endswith(("?", "？"))),
-        evidence_ids=_bounded(Fact(each, fact.item_ids) for fact in quoted for each in _EVIDENCE.findall(fact.text)),
+        evidence_ids=_bounded(Fact(each, fact.item_ids) for fact in quoted for each in TICKET.findall(fact.text)),
     )
 
 
@@ -124,7 +124,7 @@ def _said(entry: Entry, ends_turn: bool, is_latest: bool) -> Iterator[Line]:
                 f"[{entry.id}] {label}: {_gist(text, 600 if is_latest else 320)}", _LATEST if is_latest else _ANSWER
             )
         else:
-            telling = _REASONING.search(text[:2000]) or _EVIDENCE.search(text[:2000])
+            telling = _REASONING.search(text[:2000]) or TICKET.search(text[:2000])
             yield Line(f"[{entry.id}] {label}: {_gist(text, 240)}", _FINDING if telling else _ASIDE)
 
 
@@ -133,9 +133,7 @@ def _gist(text: str, most: int) -> str:
     prose = sentences(_LAYOUT.sub("", "\n".join(text[:8000].split("```")[::2])))
     if sum(map(len, prose)) > most:
         prose[1:] = [
-            each
-            for each in prose[1:]
-            if _REASONING.search(each) or _EVIDENCE.search(each) or each.endswith(("?", "？"))
+            each for each in prose[1:] if _REASONING.search(each) or TICKET.search(each) or each.endswith(("?", "？"))
         ] or prose[1:]
     return clip(" ".join(prose) or text, most)
 
@@ -169,7 +167,7 @@ def _done(draft: Draft, exchanges: Sequence[Exchange]) -> Iterator[Line]:
 
 
 def _evidence_line(text: str) -> str:
-    return next((clip(line, 100) for line in text[:1000].splitlines() if _EVIDENCE.search(line)), "")
+    return next((clip(line, 100) for line in text[:1000].splitlines() if TICKET.search(line)), "")
 
 
 def _verdict(output: str) -> str:

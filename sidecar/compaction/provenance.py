@@ -9,6 +9,7 @@ from sidecar.compaction.brief import Brief, Written
 from sidecar.compaction.claims import UNSPACED, key_of
 from sidecar.compaction.factcheck import Checked
 from sidecar.compaction.sentences import Line, Sentence
+from sidecar.history.names import TICKET
 from sidecar_protocol.compactions import Fact
 
 MOST_FACTS = 24
@@ -17,12 +18,12 @@ _LONGEST_FACT = 400
 _EVIDENCE = re.compile(
     r"""
     (?<![A-Za-z0-9_-])(?:
-      (?!UTF-|SHA-|ISO-|GPT-)[A-Z][A-Z0-9]{1,15}(?:-[0-9]++){1,3}        # INC-42, CVE-2024-1234
+      (?!UTF-|SHA-|ISO-|GPT-)(?:TICKET)
     | (?=[0-9]{0,63}+[a-f])(?=[a-f]{0,63}+[0-9])[0-9a-f]{7,64}+(?:-[0-9a-f]{4,12}+){0,4}  # a hash, a UUID
     | [A-Z]{1,4}+[0-9]{3,6}+ | ERR_[A-Z0-9_]{1,60}+ | 0x[0-9A-Fa-f]{4,16}+ | \#[0-9]{2,9}+  # TS2345, #123
     )(?![A-Za-z0-9_])
-    """,
-    re.VERBOSE,
+    """.replace("TICKET", TICKET.pattern),
+    re.VERBOSE | re.ASCII,
 )
 # Short words are mostly grammar. Without spaces, two characters stand in for a word.
 _WORD = re.compile(rf"([^\W\d_{UNSPACED}]{{5,}}+)|(?=([{UNSPACED}]{{2}}))")

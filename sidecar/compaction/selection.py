@@ -7,10 +7,20 @@ from typing import NamedTuple
 from sidecar.tokens.counter import Counter
 
 _RULE = re.compile(
-    r"\b(?:never|always|must|do not|don['’]t|avoid|forbid\w*|make sure|not allowed|off.limits|constraint"
-    r"|nunca|não|siempre|jamais|toujours|niemals|nicht|нельзя|никогда)\b"
-    r"|不要|不能|不可|不得|禁止|必須|必须|務必|务必|ないで|必ず|하지 마",
-    re.IGNORECASE,
+    r"""
+      \b(?:
+        never | always | must(?:n['’]?t)? | do\ not | don['’]?t | should(?:n['’]?t|\ not) | may\ not | avoid
+      | forbid\w* | prohibit\w* | make\ sure | not\ allowed | off.limits | hands\ off | under\ no | no\ changes
+      | constraints? | remember | from\ now\ on | (?:important|note|rules?|requirements?)(?=:)
+      | unchanged | untouched | read.only | leave(?:\ \S+){1,5}\ (?:alone|as\ is) | (?:stay|keep)\ (?:out|away)
+      | without\ (?:touch|chang|modify)ing | only\ (?:use|edit|change|touch|modify) | use\ only
+      | nunca | não | sempre | siempre | no\ (?:toques|cambies|modifiques|uses|edites|borres)
+      | jamais | toujours | ne(?:\ \w+)?\ pas | niemals | nicht | non\ (?:toccare|modificare|usare)
+      | нельзя | никогда | всегда | не\ \w+(?:й|йте|ть)
+      )\b
+    | 不要|不能|不可|不得|不准|禁止|必須|必须|務必|务必|請勿|请勿|[别別][动動改碰删刪用]|ないで|必ず|지\ 마
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _MOST_MISSES = 8  # Counting a line costs time, and by then little room is left.

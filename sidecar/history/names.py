@@ -16,7 +16,11 @@ _EXTENSIONS = (
     "md|mjs|mod|php|proto|py|pyi|rb|rs|rst|scala|scss|sh|sql|svelte|swift|tf|toml|ts|tsx|txt|vim|vue|xml|yaml|yml|zig"
 )
 _FILE = re.compile(rf"[\w.-]*\w\w\.(?:{_EXTENSIONS})")
-_TICKET = re.compile(r"[A-Z][A-Z0-9]{1,9}-\d{1,8}")
+TICKET = re.compile(
+    r"\b[A-Z][A-Z0-9]{1,15}(?:-[A-Z0-9]{1,12}){0,2}-[A-Z]{0,6}\d[A-Z0-9]{0,11}\b|(?<![\w-])[a-z]{2,10}-\d{4,8}\b",
+    re.ASCII,
+)
+"""The id of a ticket or a piece of evidence: INC-42, CVE-2024-3094, EVID-7F3A, run-20417."""
 _WORD = re.compile(r"\b[A-Za-z_]\w{4,}")
 _COMPOUND = re.compile(r"[a-z][A-Z]|[A-Za-z0-9]_[A-Za-z0-9]")
 _RANDOM = re.compile(r"(?:\d+[A-Za-z]+){4}")  # Base64 and generated ids, which nobody types again.
@@ -44,7 +48,7 @@ def _names(tokens: Iterable[bytes]) -> Iterator[str]:
 @lru_cache(maxsize=32_768)
 def _names_in_token(token: bytes) -> tuple[str, ...]:
     word = token.decode().strip(".-")
-    if _TICKET.fullmatch(word) or ("." in word and _FILE.fullmatch(word)):
+    if TICKET.fullmatch(word) or ("." in word and _FILE.fullmatch(word)):
         return (word,)
     return tuple(
         name

@@ -3,6 +3,7 @@
 import pytest
 
 from sidecar.compaction.gathering import gather, gather_ahead
+from sidecar.compaction.selection import states_a_rule
 from sidecar.history.injected import LEDGER_TAG, SUMMARY_TAG
 from tests.support.core import Host, prose
 
@@ -88,6 +89,37 @@ def test_the_first_request_and_a_rule_outlast_much_small_talk(rule):
         host.reply(prose(100))
     assert host.history.compactions > 10
     assert "[1] Port the shop to Rust." in request.text and rule in request.text
+
+
+@pytest.mark.parametrize(
+    ("text", "is_rule"),
+    [
+        ("Leave the migrations/ folder alone.", True),
+        ("No changes to the schema, please.", True),
+        ("You mustn't edit it, and shouldn't try.", True),
+        ("Constraints: Python 3.9.", True),
+        ("Only edit files under src/.", True),
+        ("Keep the public API unchanged.", True),
+        ("Ne touche pas au dossier.", True),
+        ("No toques la carpeta.", True),
+        ("Не трогай папку.", True),
+        ("别动这个目录。", True),
+        ("It only fails on Linux, so keep looking.", False),
+        ("Write a note about the rules engine.", False),
+    ],
+)
+def test_a_rule_is_known_by_its_words(text, is_rule):
+    assert states_a_rule(text) == is_rule
+
+
+@pytest.mark.parametrize("name", ["INC-42", "CVE-2024-3094", "EVID-7F3A", "run-20417"])
+def test_an_id_that_only_a_tool_printed_is_indexed(name):
+    host = Host(pruning="off")
+    host.user("Find the cause.")
+    host.round(f"{prose(600)} see {name}. {prose(600)}")
+    host.round(prose(300))
+    host.compact()
+    assert name in host.prepare().text
 
 
 def test_a_rule_in_the_middle_of_a_long_message_is_kept():
