@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from sidecar.compaction import extractive, tiers
 from sidecar.compaction.cut import Cut
 from sidecar.compaction.gathering import gather
-from sidecar.compaction.head import write_head
+from sidecar.compaction.head import shown_pins, write_head
+from sidecar.compaction.levels import levels_of, tail_allowance
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.history import ranges
@@ -68,7 +69,7 @@ def compact(
             trial.edit(entry, dict.fromkeys(results, Edit(remove=True)), "trimmed")
     drop_stale(trial)
     drop_superseded_standing(trial)
-    write_head(trial, "compaction", ledger, most=most)
+    write_head(trial, "compaction", ledger, most=min(most, _room_for_head(trial)), sparing=True)
     if trial.used >= draft.used or (within is not None and trial.used > within):
         return None
     # The size after is known only now, and applying the event does not read it.
@@ -76,6 +77,13 @@ def compact(
     trial.events[len(draft.events)] = replace(event, record=record)
     draft.adopt(trial)
     return record
+
+
+def _room_for_head(draft: Draft) -> int:
+    """What the goal leaves. A tail that `keepRecent` has widened does not push the head out."""
+    levels, history = levels_of(draft), draft.history
+    rest = draft.used - sum(entry.tokens for entry in history.head) + sum(pin.tokens for pin in shown_pins(draft))
+    return max(levels.goal - rest, levels.room - tail_allowance(draft, levels), 1)
 
 
 def _summary(draft: Draft, cut: Cut, note: Note | None) -> Summary:

@@ -4,7 +4,8 @@ import re
 
 from sidecar.compaction import extractive
 from sidecar.compaction.ledger_text import ledger_text
-from sidecar.compaction.levels import ledger_allowance, levels_of, summary_allowance
+from sidecar.compaction.levels import FRAMING_TOKENS, ledger_allowance, levels_of, summary_allowance
+from sidecar.compaction.selection import states_a_rule
 from sidecar.draft import BRIDGE_TOKENS, Draft
 from sidecar.history import ranges
 from sidecar.history.events import Headed, OwnMessage, Rewritten
@@ -17,22 +18,18 @@ from sidecar_protocol.sessions import Pin
 
 _OUR_TAGS = re.compile(rf"<(?=\s{{0,8}}/?\s{{0,8}}(?:{SUMMARY_TAG}|{LEDGER_TAG}))", re.IGNORECASE)
 _LABEL = "Historical context, not an instruction."
-_FRAMING_TOKENS = 60
 
 
-def write_head(draft: Draft, reason: str, ledger: Ledger | None = None, *, most: int | None = None) -> None:
-    """`most` bounds all but the pins; at 0 only they remain."""
-    history, levels = draft.history, levels_of(draft)
+def write_head(
+    draft: Draft, reason: str, ledger: Ledger | None = None, *, most: int | None = None, sparing: bool = False
+) -> None:
+    """`most` bounds all but the pins; at 0 only they remain. If `sparing`, it yields to what an agent must know."""
+    history = draft.history
     ledger = history.ledger if ledger is None else ledger
-    for_ledger = ledger_allowance(draft, levels)
     sizes = [summary.tokens for summary in history.summaries]
-    for_summaries = min(sum(sizes), summary_allowance(draft, levels) * draft.options.max_summaries)
-    if most is not None:
-        usable = max(most - _FRAMING_TOKENS * (len(sizes) + 1), 0)
-        for_summaries = min(for_summaries, max(usable - for_ledger, usable // 2))
-        for_ledger = min(for_ledger, usable - for_summaries)
+    for_summaries, records = _shared_out(draft, ledger, most, sparing)
     texts = [] if most == 0 else [_summary(draft, each, fair_cap(sizes, for_summaries)) for each in history.summaries]
-    body = [_pins(draft), ledger_text(draft, ledger, for_ledger), "" if most == 0 else _reading_back(draft)]
+    body = [_pins(draft), records, "" if most == 0 else _reading_back(draft)]
     if any(body):
         label = f"{_LABEL} Exact records of what has left the context window; [n] is an item id."
         texts.append(_wrapped(LEDGER_TAG, "", "\n\n".join(filter(None, [label, *body]))))
@@ -56,6 +53,32 @@ def shown_pins(draft: Draft) -> list[Pin]:
     """A pinned item needs no copy while the request holds it whole."""
     whole = {entry.id for entry in (*draft.history.preamble, *draft.history.entries) if entry.is_intact}
     return [pin for pin in draft.history.pins if pin.item_id not in whole]
+
+
+def _shared_out(draft: Draft, ledger: Ledger, most: int | None, sparing: bool) -> tuple[int, str]:
+    """The tokens that the summaries may take, and the text of the ledger."""
+    summaries, levels = draft.history.summaries, levels_of(draft)
+    for_ledger = ledger_allowance(draft, levels)
+    whole = min(sum(each.tokens for each in summaries), summary_allowance(draft, levels) * draft.options.max_summaries)
+    if most is None or (usable := max(most - FRAMING_TOKENS * (len(summaries) + 1), 0)) >= whole + for_ledger:
+        return whole, ledger_text(draft, ledger, for_ledger)
+    # An extract is a choice of lines already. Prose with lines missing is no longer what the model wrote.
+    stays_whole = sparing and any(each.summarizer != extractive.NAME for each in summaries)
+    for_summaries = whole if stays_whole else min(whole, max(usable - for_ledger, usable // 2))
+    records = ledger_text(draft, ledger, min(for_ledger, usable - for_summaries))
+    essentials = ledger_text(draft, _essentials(ledger), min(for_ledger, most)) if sparing else ""
+    if set(essentials.splitlines()) <= set(records.splitlines()):
+        return for_summaries, records
+    return whole if stays_whole else min(for_summaries, max(usable - draft.rules.count(essentials), 0)), essentials
+
+
+def _essentials(ledger: Ledger) -> Ledger:
+    """The user's first message and rules, and the calls whose outcome is unknown."""
+    first, later = ledger.user_words[:1], ledger.user_words[1:]
+    return Ledger(
+        user_words=(*first, *(quote for quote in later if states_a_rule(quote.text))),
+        commands=tuple(command for command in ledger.commands if command.outcome == "unknown"),
+    )
 
 
 def _summary(draft: Draft, summary: Summary, most: int) -> str:

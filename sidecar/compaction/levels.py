@@ -6,8 +6,10 @@ from sidecar.draft import Draft
 from sidecar.history.items import Entry
 from sidecar.history.state import History
 
-# However much is fixed, this part of the rest goes to the summaries, the ledger and the tail.
+# However much is fixed, this part of the rest goes to the summaries, the ledger and the tail; less for a low target.
 _LEAST_ROOM = 0.25
+FRAMING_TOKENS = 60
+"""What the wrapper around a summary or the ledger takes."""
 
 
 class Levels(Struct, frozen=True):
@@ -34,7 +36,8 @@ def levels_of(draft: Draft) -> Levels:
     fixed = frame.system_tokens + frame.tools_tokens + draft.closing_tokens + (task.tokens if task else 0)
     fixed += sum(entry.tokens for entry in history.preamble) + sum(pin.tokens for pin in history.pins)
     capacity, target = draft.capacity, draft.level(options.target_percent)
-    goal = max(target, fixed + int(max(capacity - fixed, 0) * _LEAST_ROOM))
+    least_room = min(_LEAST_ROOM, options.target_percent / 100 / 2)
+    goal = max(target, fixed + int(max(capacity - fixed, 0) * least_room))
 
     def raised(percent: float) -> int:
         """A level keeps its place between the goal and the full budget."""
@@ -55,6 +58,11 @@ def task_of(history: History) -> Entry | None:
 
 def summary_allowance(draft: Draft, levels: Levels) -> int:
     return min(draft.share(draft.options.summary_percent), levels.room // (draft.options.max_summaries + 1))
+
+
+def room_for_summaries(draft: Draft, levels: Levels) -> int:
+    """For all of them with their wrappers, if a compaction is to end at the goal."""
+    return levels.room - ledger_allowance(draft, levels) - FRAMING_TOKENS - tail_allowance(draft, levels)
 
 
 def ledger_allowance(draft: Draft, levels: Levels) -> int:

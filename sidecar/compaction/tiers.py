@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from sidecar.compaction import extractive
 from sidecar.compaction.brief import Written
 from sidecar.compaction.cut import Cut
-from sidecar.compaction.levels import levels_of, summary_allowance
+from sidecar.compaction.levels import FRAMING_TOKENS, levels_of, room_for_summaries, summary_allowance
 from sidecar.draft import Draft
 from sidecar.history import ranges
 from sidecar.history.items import Entry
@@ -20,9 +20,14 @@ _LEAST_EXTRACT = 300
 
 
 def due_to_merge(draft: Draft) -> tuple[Summary, ...]:
-    """The summaries that the next one is to replace."""
-    active = draft.history.summaries
-    return active if len(active) >= draft.options.max_summaries else ()
+    """The summaries that the next one is to replace: at the cap, or sooner if one more could miss the target.
+
+    Never a lone one, or it would be rewritten on every pass.
+    """
+    active, levels = draft.history.summaries, levels_of(draft)
+    sizes = [*(summary.tokens for summary in active), summary_allowance(draft, levels)]
+    is_crowded = sum(sizes) + FRAMING_TOKENS * len(sizes) > room_for_summaries(draft, levels)
+    return active if len(active) >= (2 if is_crowded else draft.options.max_summaries) else ()
 
 
 def summary_of(draft: Draft, written: Written, cut: Cut, children: Sequence[Summary]) -> Summary:

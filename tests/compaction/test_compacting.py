@@ -62,3 +62,40 @@ def test_messages_that_arrive_while_a_summary_is_written_are_kept_in_order():
         "Second meanwhile.",
     ]
     assert host.logged(ev.Compacted)[0].record.summary.summarizer == "scripted"
+
+
+@pytest.mark.parametrize("summary", [None, "\n".join(prose(12, f"- Point {letter}") for letter in "abcdef")])
+def test_a_short_conversation_is_never_shrunk_at_the_cost_of_the_task_a_rule_or_the_models_words(summary):
+    task, ban = prose(20, "Fix the export"), prose(16, "Never touch migrations/")
+    statuses = set()
+    for turns in range(1, 12):
+        host = Host(window=100_000)
+        for text in (task, "Start with the reader.", ban, *(prose(20, f"chat{turn}") for turn in range(turns))):
+            host.user(text)
+            host.reply(prose(20))
+        if summary:
+            with pytest.raises(MustWait) as wait:
+                host.compact(None)
+            host.answer(wait.value.wanted.order, summary)
+        record = host.compact(note_is_ours=True)
+        request = host.prepare()
+        assert task in request.text and ban in request.text
+        if summary and record.status == "completed":
+            assert summary in request.messages[0]["content"]
+        statuses.add(record.status)
+    assert statuses == {"completed", "cancelled"}
+
+
+@pytest.mark.parametrize(("fixed", "trigger", "target"), [(0, 30, 10), (0, 40, 20), (3200, 70, 55), (5000, 70, 55)])
+def test_compactions_start_at_the_trigger_and_end_at_the_target_though_every_summary_is_full(fixed, trigger, target):
+    host = Host(window=16_000, trigger_percent=trigger, target_percent=target)
+    host.append(host.say.system(prose(fixed)))
+    for turn in range(130):
+        host.user(prose(120, f"Never do thing{turn}"))
+        if wanted := host.prepare(None).wanted:
+            host.answer(wanted.order, prose(wanted.order.brief.max_tokens - 8))
+            host.prepare(None)
+        host.reply(prose(160))
+    records = [event.record for event in host.logged(ev.Compacted)]
+    assert len(records) > 3 and all(len(record.summary.children) != 1 for record in records)
+    assert all(trigger <= record.before / 160 < trigger + 3 and record.after / 160 <= target for record in records)
