@@ -36,6 +36,7 @@ class Job:
         self.outcome: Compaction | None = None
         self.waiters: list[Report] = []
         self.has_missed_a_deadline = False
+        self.expected_size = 0  # Of the session, with the tokens that the host has announced.
 
     @property
     def is_prefire(self) -> bool:

@@ -80,15 +80,24 @@ class Scheduler:
         """The compaction that windows know as `in_progress`."""
         return self._job.id if self._job and self._job.status == "in_progress" and not self._job.outcome else None
 
+    @property
+    def still_expected(self) -> int:
+        """Announced tokens that have not come, once the summary for them is written. The host need not say it twice."""
+        job = self._job
+        return max(job.expected_size - self._owner.session.tokens, 0) if job and job.note and not job.outcome else 0
+
     def prefire(self, draft: Draft, summarizer: Summarizer) -> None:
         if wanted := preparing.prefire(draft):
             self._start(Signal.PREFIRE, wanted, summarizer)
 
     def demand(self, wanted: Wanted, summarizer: Summarizer) -> Job:
         """Starts the job, or joins the one that is running."""
-        if not (job := self.running):
-            return self._start(Signal.DEMAND, wanted, summarizer)
-        self._advance(Signal.DEMAND)
+        if job := self.running:
+            self._advance(Signal.DEMAND)
+        else:
+            job = self._start(Signal.DEMAND, wanted, summarizer)
+        if wanted.expected:
+            job.expected_size = wanted.order.draft.session.tokens + wanted.expected
         if job.status == "prefire":
             job.status = "in_progress"
             self._announce(job)

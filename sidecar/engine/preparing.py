@@ -27,10 +27,11 @@ _REMINDER_WEIGHT = 100  # Counting a byte takes this much longer than sending it
 
 
 class Wanted(Struct, frozen=True):
-    """A summary that a model should write."""
+    """A summary that a model should write. `expected` is the tokens that the host has announced."""
 
     order: Order
     cause: Cause
+    expected: int = 0
 
 
 class Prepared(Struct, frozen=True):
@@ -144,7 +145,7 @@ def _compact_if_due(draft: Draft, cause: Cause, expected: int, fallback: Fallbac
     if _compact_with_note(draft, cut, cause, _goal(levels, expected), has_model=fallback is None):
         return None
     if fallback is None and cut.tokens >= levels.least_gain and (order := compaction_order(draft.trial(), cut)):
-        return Wanted(order, cause)
+        return Wanted(order, cause, expected)
     if fallback:
         cause = Cause(cause.trigger, cause.because(fallback.reason).reason, fallback.compaction_id)
     compact(draft, cut, cause)

@@ -225,3 +225,12 @@ def test_a_summary_ties_its_facts_and_questions_to_their_items(daemon):
     summary = chat.compact()["summary"]
     for kind in ("knownFacts", "openQuestions", "evidenceIds"):
         assert [fact["itemIds"] for fact in summary[kind] if "EV-7001" in fact["text"]] == [[source]], kind
+
+
+def test_a_summary_for_expected_tokens_is_committed_without_announcing_them_again(daemon):
+    chat = daemon.chat(Summarizer())
+    chat.fill(45)
+    chat.prepare(expectTokens=WINDOW // 2)
+    chat.settle()
+    assert SUMMARY in chat.sent()
+    assert (chat.compactions()[-1]["status"], chat.compactions()[-1]["trigger"]) == ("completed", "event")

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 import anyio
+from msgspec.structs import replace
 
 from sidecar.daemon.jobs import Job
 from sidecar.daemon.live import LiveSession
@@ -73,6 +74,8 @@ async def prepare(registry: Registry, peer: Peer, params: PrepareParams) -> Prep
 async def _prepare_once(
     live: LiveSession, stored: Stored, peer: Peer, params: PrepareParams, fallback: Fallback | None
 ) -> Prepared:
+    if (expected := live.scheduler.still_expected) > params.expect_tokens:
+        params = replace(params, expect_tokens=expected)
     if params.messages is None:
         decide = partial(preparing.prepare, params=params, fallback=fallback)
         return await live.commit(stored, decide, is_quick=partial(preparing.is_routine, params=params))
