@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import arrays, growth, importing, large_log, sharing, starting
+from tests.benchmarks import arrays, growth, import_rate, large_log, sharing, starting
 
 USUAL = {
     "growth": growth.measure,
@@ -13,17 +13,13 @@ USUAL = {
     "busy": sharing.measure_busy,
     "idle": sharing.measure_idle,
     "array": arrays.measure,
+    "import": import_rate.measure,
 }
 ALL = USUAL | {"large-log": large_log.measure}
-IMPORT, IMPORT_MB = "import", 10
 
 
 def run(name):
     """Returns whether every target is met."""
-    if name == IMPORT:  # It has no targets, and columns of its own.
-        print("\nsidecar import")
-        importing.main([IMPORT_MB])
-        return True
     is_met = True
     with TemporaryDirectory() as folder:
         for figure in ALL[name](Path(folder)):
@@ -35,9 +31,9 @@ def run(name):
 
 
 parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join([*ALL, IMPORT])}; default: all but large-log")
-names = parser.parse_args().names or [*USUAL, IMPORT]
-if unknown := set(names) - {*ALL, IMPORT}:
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(ALL)}; default: all but large-log")
+names = parser.parse_args().names or USUAL
+if unknown := set(names) - set(ALL):
     parser.error(f"there is no benchmark {unknown.pop()!r}")
 print(f"{'':74}{'measured':>9}{'at most':>14}")
 outcomes = [run(name) for name in names]

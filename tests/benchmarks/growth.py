@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from itertools import islice
 from statistics import mean, median
 
-from tests.benchmarks.conversation import CHAT, chinese, corpus, rounds
+from tests.benchmarks.conversation import chinese, corpus, rounds
 from tests.benchmarks.rig import Figure, Window, call_frame, memory_mb, percentile, timed, wait_until_idle
 from tests.support.host import Daemon
 
@@ -69,8 +69,7 @@ def resume(daemon, further):
 
 
 def time_resume(window, session):
-    window.create("warm-up")
-    window.step("warm-up", [CHAT.user("Loads the vocabulary.")])
+    window.warm_up()
     return sum(timed(window.exchange, call_frame(method, session)) for method in ("session/open", "context/prepare"))
 
 

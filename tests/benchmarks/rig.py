@@ -85,6 +85,10 @@ class Window:
     def create(self, session):
         self.call("session/open", session, dialect="openai-chat", model=model_of(WINDOW))
 
+    def warm_up(self):
+        self.create("warm-up")
+        self.step("warm-up", [{"role": "user", "content": "Loads the vocabulary."}])
+
     def step(self, session, messages):
         """The milliseconds that an agent waits between two calls of its model."""
         frames = call_frame("session/append", session, messages=messages), call_frame("context/prepare", session)
