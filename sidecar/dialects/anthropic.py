@@ -66,12 +66,18 @@ class Anthropic(BaseDialect):
 
 
 def _check_block(role: str, block: Json, at: str) -> None:
-    if (home := _ROLE_OF_BLOCK.get(block["type"], role)) != role:
+    is_server_call = block["type"].endswith("_tool_use")
+    if (home := "assistant" if is_server_call else _ROLE_OF_BLOCK.get(block["type"], role)) != role:
         raise BadMessage(at + "type", f"can be {block['type']!r} only where the role is {home}")
-    if block["type"] == "tool_use":
+    if not all(isinstance(each.get("cache_control", {}), dict) for each in markers.markers_in(block)):
+        raise BadMessage(at + "cache_control", "must be an object")
+    if "tool_use_id" in block or block["type"] == "tool_result":
+        checks.check_strings(block, at, "tool_use_id")
+    if is_server_call:
+        checks.check_strings(block, at, "id")
+    elif block["type"] == "tool_use":
         checks.check_strings(block, at, "id", "name")
     elif block["type"] == "tool_result":
-        checks.check_strings(block, at, "tool_use_id")
         checks.check_content(block.get("content"), at + "content", _FOREIGN_PARTS)
 
 

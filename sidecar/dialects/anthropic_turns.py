@@ -12,12 +12,12 @@ from sidecar.dialects.base import ASSISTANT_BRIDGE, USER_BRIDGE, raw_message, sy
 from sidecar.dialects.call_ids import renamed_parts
 from sidecar.dialects.content import as_parts
 from sidecar.dialects.interface import Json, Parts, Request
-from sidecar.history.items import Entry, Item
+from sidecar.history.items import REPLY_KINDS, Entry, Item
 
 _DEFAULT_MARKER: Json = {"cache_control": {"type": "ephemeral"}}
 
 
-class _Turn(Struct):
+class _Turn(Struct, gc=False):
     """`members` index the request's entries. In a `results_only` turn a server tool's result is still to come."""
 
     role: str
@@ -67,18 +67,14 @@ def _turns(entries: Sequence[Entry]) -> list[_Turn]:
     last_role = ""
     awaited: set[str | None] = set()
     for at, entry in enumerate(entries):
-        role = "assistant" if entry.is_reply else "user"
-        if (
-            entry.kind == "system"
-            and last_role
-            and not turns[-1].results_only
-            and _allows_system(entries[at - 1], last_role)
-        ):
+        kind = entry.items[0].kind
+        role = "assistant" if kind in REPLY_KINDS else "user"
+        if kind == "system" and last_role and not turns[-1].results_only and _allows_system(entries[at - 1], last_role):
             role = "system"
         if role == last_role:
             turns[-1].members.append(at)
         else:
-            turns.append(_Turn(role, [at], results_only=bool(awaited) and entry.kind == "tool_result"))
+            turns.append(_Turn(role, [at], bool(awaited) and kind == "tool_result"))
             awaited.clear()
         last_role = role
         for item in entry.items:
@@ -116,12 +112,12 @@ def _messages(turns: Sequence[_Turn], entries: Sequence[Entry], raws: Sequence[R
     messages: list[Raw] = []
     previous = ""
     for turn in turns:
-        if (previous, turn.role) == ("", "assistant"):
+        if not previous and turn.role == "assistant":
             messages.append(USER_BRIDGE)
-        elif (previous, turn.role) == ("system", "user"):
+        elif previous == "system" and turn.role == "user":
             messages.append(ASSISTANT_BRIDGE)
         first = turn.members[0]
-        changes_role = entries[first].kind == "system" and turn.role != "system"
+        changes_role = entries[first].items[0].kind == "system" and turn.role != "system"
         if len(turn.members) == 1 and not changes_role and not turn.results_only:
             messages.append(raws[first])
         else:

@@ -22,13 +22,15 @@ _ROLES = ("user", "assistant", "system", "developer")
 _FOREIGN_PARTS = checks.CHAT_PARTS | checks.ANTHROPIC_PARTS | {"text"}
 _TEXT_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+_COMMON_TYPES = {None, "message", "reasoning", "function_call", "function_call_output"}
 
 
-class _Identified(Struct):
+class _Envelope(Struct, gc=False):
     id: Any = None
+    type: Any = None
 
 
-_identified = Decoder(_Identified).decode
+_decode_envelopes = Decoder(list[_Envelope]).decode
 
 
 class OpenAIResponses(BaseDialect):
@@ -43,6 +45,7 @@ class OpenAIResponses(BaseDialect):
             checks.check_role(message, _ROLES)
             checks.check_no_chat_calls(message)
             checks.check_content(message.get("content"), "content", _FOREIGN_PARTS)
+            _check_parts_fit_role(message)
         elif kind in _TEXT_ARGUMENTS:
             checks.check_strings(message, "", "call_id", "name")
         elif kind in _TEXT_OUTPUTS:
@@ -52,6 +55,8 @@ class OpenAIResponses(BaseDialect):
                 checks.check_content(message["output"], "output", _FOREIGN_PARTS)
         elif kind in _FOREIGN_PARTS or kind in checks.RESPONSES_PARTS:
             raise BadMessage("type", f"is {kind!r}, which is a part of a message and not an item")
+        elif kind != "item_reference":
+            tools.check(message)
 
     def parse(self, message: Json) -> tuple[Item, ...]:
         kind = _type(message)
@@ -102,7 +107,16 @@ class OpenAIResponses(BaseDialect):
         return tools.output_for(call, text)
 
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
-        entries = _without_dangling_reasoning(_with_unique_item_ids(parts.entries))
+        entries = list(parts.entries)
+        # One decoding of them all shows which of the passes over each item are needed. Most often none is.
+        envelopes = _decode_envelopes(b"[%b]" % b",".join([entry.raw for entry in entries]))
+        types, item_ids = {each.type for each in envelopes}, [each.id for each in envelopes if isinstance(each.id, str)]
+        if not types <= _COMMON_TYPES:
+            entries = _with_matching_outputs(entries, envelopes)
+        if len(set(item_ids)) < len(item_ids):
+            entries = _with_unique_item_ids(entries, envelopes)
+        if "reasoning" in types:
+            entries = _without_dangling_reasoning(entries)
         for at, ids in renamed_parts(entries).items():
             item = decode(entries[at].raw)
             entries[at] = _holding(entries[at], item | {tools.id_key(item): ids[0]})
@@ -111,6 +125,13 @@ class OpenAIResponses(BaseDialect):
     def tool_definition(self, name: str, description: str, schema: Json) -> Json:
         # Strict is the default here, and refuses a schema with optional properties.
         return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
+
+
+def _check_parts_fit_role(message: Json) -> None:
+    wrong, content = "input_" if message["role"] == "assistant" else ("output_", "refusal"), message.get("content")
+    for at, part in checks.objects(content if isinstance(content, list) else [], "content"):
+        if part["type"].startswith(wrong):
+            raise BadMessage(at + "type", f"cannot be {part['type']!r} where the role is {message['role']}")
 
 
 def _type(item: Json) -> str:
@@ -141,22 +162,35 @@ def _without_dangling_reasoning(entries: Sequence[Entry]) -> list[Entry]:
     """Reasoning is refused without the item that it led to, which an interrupted reply lacks."""
     kept: list[Entry] = []
     for entry in reversed(entries):
-        if entry.kind != "reasoning" or (kept and kept[-1].is_reply):
+        if entry.items[0].kind != "reasoning" or (kept and kept[-1].is_reply):
             kept.append(entry)
     return kept[::-1]
 
 
-def _with_unique_item_ids(entries: Sequence[Entry]) -> list[Entry]:
+def _with_matching_outputs(entries: Sequence[Entry], envelopes: Sequence[_Envelope]) -> list[Entry]:
+    """An output of another type than its call's answers nothing, in the provider's eyes."""
+    calls: dict[str | None, Call] = {}
+    matching = list(entries)
+    for at, (entry, envelope) in enumerate(zip(entries, envelopes, strict=True)):
+        item = entry.items[0]
+        if item.calls:
+            calls[item.calls[0].id] = item.calls[0]
+        elif item.kind == "tool_result" and (call := calls.get(item.call_id)) and not tools.fits(envelope.type, call):
+            matching[at] = _holding(entry, tools.output_for(call, item.text, succeeded=not item.failed))
+    return matching
+
+
+def _with_unique_item_ids(entries: Sequence[Entry], envelopes: Sequence[_Envelope]) -> list[Entry]:
     """An item's own `id` is optional on messages and calls. Any other item with a used id is a repeat."""
     seen: set[str] = set()
     kept: list[Entry] = []
     lost_reasoning = False
-    for entry in entries:
-        item_id = _identified(entry.raw).id if entry.is_reply else None
+    for entry, envelope in zip(entries, envelopes, strict=True):
+        item_id = envelope.id if entry.kind != "tool_result" else None
         lost_reasoning &= entry.is_reply
         if not isinstance(item_id, str):
             kept.append(entry)
-        elif entry.kind == "assistant" and (item_id in seen or lost_reasoning):
+        elif entry.kind in ("assistant", "user", "system") and (item_id in seen or lost_reasoning):
             kept.append(_holding(entry, without(decode(entry.raw), "id")))
         elif item_id in seen:
             lost_reasoning |= entry.kind == "reasoning"

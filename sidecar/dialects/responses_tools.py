@@ -3,6 +3,7 @@
 from typing import Any
 
 from sidecar.dialects.attachments import media_of
+from sidecar.dialects.checks import check_strings
 from sidecar.dialects.content import (
     as_object,
     as_text,
@@ -12,7 +13,7 @@ from sidecar.dialects.content import (
     read_unknown,
     without,
 )
-from sidecar.dialects.interface import Edit, Json
+from sidecar.dialects.interface import BadMessage, Edit, Json
 from sidecar.history.items import Call, Item
 
 _ARGUMENT_KEYS = ("arguments", "input", "action", "actions", "operation")
@@ -25,6 +26,29 @@ _BLANK_SCREEN: Json = {
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==",
 }
 """A computer call's output must be a picture and has no place for words."""
+# Codex answers a local shell call as it would a function's.
+_OTHER_OUTPUT = {"local_shell_call": "function_call_output", "tool_search_call": "tool_search_output"}
+_REQUIRED: dict[str, tuple[str, type, str]] = {
+    "computer_call_output": ("output", dict, "an object"),
+    "shell_call_output": ("output", list, "a list"),
+    "local_shell_call_output": ("output", str, "a string"),
+    "apply_patch_call_output": ("status", str, "a string"),
+    "tool_search_output": ("tools", list, "a list"),
+}
+
+
+def check(item: Json) -> None:
+    """For the types whose fields cannot be put right."""
+    if item.get("call_id") is not None:
+        check_strings(item, "", "call_id")
+    if item["type"] in _REQUIRED:
+        field, kind, wording = _REQUIRED[item["type"]]
+        if not isinstance(item.get(field), kind):
+            raise BadMessage(field, f"must be {wording}")
+
+
+def fits(output_type: str, call: Call) -> bool:
+    return output_type in (f"{call.wire_type}_output", _OTHER_OUTPUT.get(call.wire_type))
 
 
 def is_output(item: Json) -> bool:
@@ -102,18 +126,20 @@ def edit_output(item: Json, edit: Edit) -> Json:
     return item if edit.text is None else item | {"output": edit.text}
 
 
-def output_for(call: Call, text: str) -> Json:
+def output_for(call: Call, text: str, *, succeeded: bool = False) -> Json:
     kind = call.wire_type or "function_call"
     item: Json = {"type": f"{kind}_output", "call_id": call.id, "output": text}
     match kind:
         case "computer_call":
             return item | {"output": _BLANK_SCREEN}
+        case "shell_call" if succeeded:
+            return item | {"output": [{"stdout": text, "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}]}
         case "shell_call":
             return item | {"output": [{"stdout": "", "stderr": text, "outcome": {"type": "timeout"}}]}
         case "local_shell_call":
             return {"type": item["type"], "id": call.id, "output": json_text({"output": text})}
         case "apply_patch_call":
-            return item | {"status": "failed"}
+            return item | {"status": "completed" if succeeded else "failed"}
         case "clock_call":
             return item | {"id": call.id}
         case "tool_search_call":

@@ -141,3 +141,15 @@ def test_every_request_is_valid_and_extends_the_one_before(sent, name, steps, st
         assert extends(name, after, closed)
         assert "the reminder" in str(unmarked(closed[-1]))
         before = after
+
+
+@pytest.mark.parametrize(
+    ("call_type", "expected"),
+    [
+        ("apply_patch_call", {"type": "apply_patch_call_output", "status": "completed"}),
+        ("local_shell_call", {"type": "function_call_output"}),
+    ],
+)
+def test_a_functions_output_becomes_that_of_its_call_unless_codex_sends_it_so(sent, call_type, expected):
+    messages, _ = sent("openai-responses", [{"type": call_type, "call_id": "a"}, RESPONSES.result("a", "done")])
+    assert messages[-1] == {"call_id": "a", "output": "done"} | expected

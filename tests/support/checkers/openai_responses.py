@@ -8,6 +8,7 @@ from tests.support.checkers.openai_chat import check_alternation
 INPUT_PARTS = ("input_text", "input_image", "input_file", "input_audio")
 OUTPUT_PARTS = ("output_text", "refusal")
 FOREIGN_PARTS = ("text", "image", "image_url", "tool_use", "tool_result")
+AS_CODEX_DOES = ("local_shell_call_output", "function_call_output")
 OUTPUT_FIELDS = {
     "function_call_output": {"output": (str, list)},
     "custom_tool_call_output": {"output": (str, list)},
@@ -27,7 +28,7 @@ def check(items, system, tools, strict_roles):
     assert len(set(ids)) == len(ids), "duplicate item id"
     waiting, used = {}, set()
     for index, item in enumerate(items):
-        kind = item.get("type") or "message"
+        kind = type_of(item)
         if kind == "message":
             check_message(index, item)
         elif kind == "reasoning":
@@ -36,7 +37,8 @@ def check(items, system, tools, strict_roles):
         elif kind.startswith("program") or item.get("execution") == "server":
             continue
         elif side(item) == "tool":
-            assert waiting.pop(item.get("call_id", item.get("id")), None) == kind, f"{index}: result without a call"
+            wanted = waiting.pop(item.get("call_id", item.get("id")), None)
+            assert wanted == kind or (wanted, kind) == AS_CODEX_DOES, f"{index}: result without a call"
             for field, types in OUTPUT_FIELDS.get(kind, {}).items():
                 assert isinstance(item.get(field), types), f"{index}: {field} has the wrong type"
         elif "call_id" in item:
@@ -51,8 +53,15 @@ def check(items, system, tools, strict_roles):
         check_alternation([each for role, run in runs for each in ([role] if role == "assistant" else run)])
 
 
+def type_of(item):
+    """It is optional on a message and on a reference."""
+    return item.get("type") or (
+        "message" if item.keys() & {"role", "content"} or "id" not in item else "item_reference"
+    )
+
+
 def side(item):
-    kind = item.get("type") or "message"
+    kind = type_of(item)
     return item.get("role") if kind == "message" else "tool" if kind.endswith("_output") else "assistant"
 
 
