@@ -11,7 +11,7 @@ from sidecar.engine import reasoning
 from sidecar.engine.handed import Handed
 from sidecar.engine.preparing import Fallback, prepare
 from sidecar.errors import Refusal
-from sidecar.history.events import Calibrated, Limited, Rewritten
+from sidecar.history.events import Calibrated, Event, Limited, Rewritten
 from sidecar.history.state import Calibration, Limits
 from sidecar.pruning.images import body_limit
 from sidecar.tokens.calibration import calibrated, looks_cut
@@ -32,7 +32,15 @@ def report_usage(draft: Draft, usage: dict[str, Any], handed: Handed | None) -> 
             "sent. It may have cut the prompt: check that the server's context size matches contextWindow."
         )
         return ReportResult(retry=False, warning=warning)
-    draft.emit(Calibrated(calibrated(calibration, handed.estimate, reported)))
+    learnt = Calibrated(calibrated(calibration, handed.estimate, reported))
+    if reported > draft.session.budget and _next_request(draft, handed, learnt) is None:
+        # No request would follow, and so no report that could correct this one.
+        warning = (
+            f"The reported {reported:,} input tokens were ignored, since by that count nothing fits the budget of "
+            f"{draft.session.budget:,}. Report the usage of one call, not a running total, and check contextWindow."
+        )
+        return ReportResult(retry=False, warning=warning)
+    draft.emit(learnt)
     return ReportResult(retry=False)
 
 
@@ -56,16 +64,27 @@ def report_error(draft: Draft, error: ProviderError, handed: Handed | None) -> R
             reasoning.unbind(trial)
         case _:
             return ReportResult(retry=False, cause=diagnosis.cause)
-    if not _next_is_smaller(trial.trial(), handed):
-        if diagnosis.limit is None and draft.session.limits != (unlearnt := _without_sizes(draft.session.limits)):
-            draft.emit(Limited(unlearnt))  # Shrinking did not help, so the sizes guessed on the way were not the cause.
+    after = _next_request(trial, handed)
+    if not (after and (after.estimate < handed.estimate or after.size < handed.size or after.images < handed.images)):
+        _forget_guesses(draft, diagnosis)
         return ReportResult(retry=False, cause=diagnosis.cause, warning="Nothing more can leave the request.")
     draft.adopt(trial)
     return ReportResult(retry=True, cause=diagnosis.cause)
 
 
-def _without_sizes(limits: Limits) -> Limits:
-    return Limits(binds_reasoning=limits.binds_reasoning)
+def _forget_guesses(draft: Draft, diagnosis: Diagnosis) -> None:
+    """Shrinking did not help, so what earlier errors taught was not the cause. A window that this one states stays."""
+    limits = draft.session.limits
+    stated = _stated_budget(draft, diagnosis) if limits.budget and diagnosis.cause == "overflow" else None
+    if limits != (unlearnt := Limits(budget=stated, binds_reasoning=limits.binds_reasoning)):
+        draft.emit(Limited(unlearnt))
+    if limits.budget and diagnosis.requested:
+        draft.emit(Calibrated(Calibration()))
+
+
+def _stated_budget(draft: Draft, diagnosis: Diagnosis) -> int | None:
+    output = draft.session.profile.model.max_output_tokens
+    return max(diagnosis.limit - output, diagnosis.limit // 2) if diagnosis.limit else None
 
 
 def _learn_budget(draft: Draft, diagnosis: Diagnosis, handed: Handed) -> None:
@@ -73,17 +92,18 @@ def _learn_budget(draft: Draft, diagnosis: Diagnosis, handed: Handed) -> None:
     counted = (diagnosis.requested or 0) - output * diagnosis.includes_output
     if counted > 0 and not looks_cut(Calibration(), handed.estimate, counted, draft.history.estimated):
         draft.emit(Calibrated(calibrated(draft.session.calibration, handed.estimate, counted)))
-    if diagnosis.limit:
-        budget = min(budget, max(diagnosis.limit - output, diagnosis.limit // 2))
+    budget = min(budget, _stated_budget(draft, diagnosis) or budget)
     sent = draft.as_predicted(handed.estimate)
     if sent <= budget:  # The figures do not explain the refusal.
         budget = int(sent * _STEP_DOWN)
     draft.emit(Limited(replace(draft.session.limits, budget=max(budget, 1))))
 
 
-def _next_is_smaller(trial: Draft, handed: Handed) -> bool:
+def _next_request(draft: Draft, handed: Handed, *events: Event) -> Handed | None:
+    """Tried on a copy, after `events`. None if it would be refused."""
+    trial = draft.trial()
+    trial.emit(*events)
     with suppress(Refusal):
         prepare(trial, PrepareParams(trial.session.id, reminder=handed.reminder), Fallback("a trial"))
-        after = Handed.of(trial)
-        return after.estimate < handed.estimate or after.size < handed.size or after.images < handed.images
-    return False
+        return Handed.of(trial)
+    return None

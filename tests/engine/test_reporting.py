@@ -94,9 +94,24 @@ def test_a_host_that_retries_when_told_to_comes_to_an_end(status, body, reminder
     assert "Fix the build." in host.prepare(reminder=reminder).text
 
 
-def test_sizes_that_were_guessed_in_vain_are_forgotten():
+@pytest.mark.parametrize(
+    ("body", "size"),
+    [
+        (None, 50_000),
+        ("maximum context length is 999999 tokens", 50_000),
+        ("prompt is too long: 33000 tokens > 20000 maximum", 20_000),
+    ],
+)
+def test_sizes_that_were_guessed_in_vain_are_forgotten(body, size):
     host = busy()
-    while host.report_error(None, 400).retry:
+    while host.report_error(body, 400).retry:
         host.prepare()
     host.user(prose(5000))
-    assert host.prepare().usage.size == 50_000
+    assert host.prepare().usage.size == size
+
+
+def test_a_figure_by_which_nothing_would_fit_is_ignored():
+    host = busy()
+    used = host.last.usage.used
+    assert "running total" in host.report_usage({"input_tokens": 10**9}).warning
+    assert host.prepare().usage.used == used
