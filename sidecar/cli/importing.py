@@ -82,7 +82,7 @@ class _Connecting:
 
     def close(self) -> None:
         """Does not wait for a connection that is no longer wanted."""
-        self._outcome.add_done_callback(lambda outcome: outcome.exception() or outcome.result().close())
+        self._outcome.add_done_callback(lambda outcome: None if outcome.exception() else outcome.result().close())
 
     def _connect(self) -> None:
         try:

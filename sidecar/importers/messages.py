@@ -35,6 +35,7 @@ class Messages:
             raise BadRecord(f"not a message of a known dialect: it has {key} and no content")
         into, was_open = self._into, len(self._into.dialects) > 1
         into.add(record)
+        into.model = label(record.get("model")) or into.model  # A dump of an SDK's whole reply has it.
         if was_open and "role" not in record and not self.recognises(record):
             # That dialect lets any item pass, so a stray record could choose it unnoticed.
             into.warnings.append(f"line {into.line} has no role, so the file was read as {into.dialect}")
@@ -48,7 +49,7 @@ def read_body(into: Conversation, body: Json, key: str) -> None:
     if not isinstance(tools, list | None):
         raise BadRecord("tools must be a list")
     into.prefer(_body_hint(body, key, fields(tools[0]) if tools else {}) or into.dialect)
-    into.model = label(body.get("model"))
+    into.model = label(body.get("model")) or into.model
     into.max_output = next((natural(body[name]) for name in _keys(body, _OUTPUT_LIMITS)), None)
     if tools:
         into.frame["tools"] = tools

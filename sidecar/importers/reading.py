@@ -57,7 +57,7 @@ class _Records:
             )
         if not self._read and (kind := next((each for each in _FORMATS if each.recognises(record)), None)):
             self._into.format = kind.name
-            self._read = _at(line, kind, self._into).read
+            self._read = _at(line, lambda: kind(self._into).read)
         self._waiting.append((record, line))
         if self._read:
             for each, at in self._waiting:

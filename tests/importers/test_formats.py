@@ -165,6 +165,11 @@ def test_a_stray_record_does_not_choose_the_dialect_in_silence():
     assert found.warnings == ["line 2 has no role, so the file was read as openai-responses"]
 
 
+def test_a_dumped_reply_tells_its_model():
+    found = read(user("Go"), assistant([text("Done.")]) | {"model": "claude-x", "stop_reason": None})
+    assert (found.dialect, found.model[:2]) == ("anthropic", ("claude-x", 200_000))
+
+
 def test_dialects_cannot_be_mixed():
     with pytest.raises(BadFile, match=r"line 2: not a message in anthropic: .* It looks like openai-chat"):
         read(BUILDERS["anthropic"].result("a", "ok"), BUILDERS["openai-chat"].result("a", "ok"))

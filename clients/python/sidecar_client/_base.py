@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, overload
 
 import msgspec
@@ -229,7 +230,8 @@ class ClientMethods(ABC, Generic[AnySession]):
 
 
 def _folder(workspace: str | os.PathLike[str] | None) -> str | None:
-    return None if workspace is None else os.fspath(workspace)
+    """The daemon has another working folder. A string may be a URI, so it stays as it is."""
+    return str(Path(workspace).absolute()) if isinstance(workspace, os.PathLike) else workspace
 
 
 def result_type(method: str, params: wire.Wire) -> type[wire.Wire]:

@@ -307,7 +307,20 @@ class SessionMethods:
 def _each_raw(messages: Iterable[object]) -> list[Raw]:
     if isinstance(messages, str | Mapping) or hasattr(messages, "model_dump"):
         raise TypeError("Give a list of messages, even if there is only one.")
-    return [raw(message) for message in messages]
+    return [raw(_without_bytes(message)) for message in messages]
+
+
+def _without_bytes(message: object) -> object:
+    """A command's output that nobody decoded would otherwise reach the model as base64."""
+    if isinstance(message, dict):
+        content = message.get("content")
+        holders = [message, *content] if isinstance(content, list) else [message]
+        for holder in holders:
+            if isinstance(holder, dict) and any(
+                type(holder.get(key)) is bytes for key in ("content", "output", "text")
+            ):
+                raise TypeError("A message holds bytes where text belongs. Decode them first.")
+    return message
 
 
 def _raw_if_set(value: object) -> Raw | UnsetType:

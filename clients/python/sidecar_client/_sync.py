@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from functools import partial
+from inspect import iscoroutine
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
@@ -29,7 +30,10 @@ class Session(SessionMethods, Blocking):
         """
 
         async def call(request: dict[str, Any]) -> Result:
-            return create(**request)
+            if iscoroutine(reply := create(**request)):
+                reply.close()
+                raise TypeError("`create` is async. Use AsyncClient.")
+            return reply
 
         return finish(self._send(call, messages, arguments))
 

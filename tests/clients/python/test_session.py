@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+from pathlib import Path
 from types import MappingProxyType
 
 import pytest
@@ -82,6 +83,25 @@ def test_a_session_that_cannot_be_listed_is_a_warning(client, home):
     assert list(client.sessions()) == []
     client.drain()
     assert len(warnings) == 1 and warnings[0].startswith("Session broken cannot be read")
+
+
+@pytest.mark.parametrize("content", [b"out", [{"type": "tool_result", "tool_use_id": "a", "content": b"out"}]])
+def test_bytes_do_not_pass_for_text(client, content):
+    with pytest.raises(TypeError, match="holds bytes"):
+        client.open(**NEW).append([{"role": "user", "content": content}])
+
+
+def test_the_blocking_client_refuses_an_async_sdk(client):
+    async def create(**_):
+        return {}
+
+    with pytest.raises(TypeError, match="Use AsyncClient"):
+        client.open(**NEW).send(create, TALK[:1])
+
+
+def test_a_relative_workspace_is_the_hosts(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert client.open(**NEW, workspace=Path()).status().workspace == str(tmp_path)
 
 
 def test_messages_may_be_any_mix_of_objects_and_plain_data(client):
