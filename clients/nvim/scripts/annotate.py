@@ -16,6 +16,7 @@ SESSION_METHODS = {
     "delete": "session/delete",
     "drop": "session/drop",
     "end_turn": "turn/end",
+    "explain": "session/explain",
     "fork": "session/fork",
     "pin": "session/pin",
     "prepare": "context/prepare",
@@ -28,6 +29,7 @@ SESSION_METHODS = {
     "segment": "segment/read",
     "segments": "segment/list",
     "status": "session/status",
+    "timeline": "session/timeline",
     "tools": "recall/tools",
     "unpin": "session/unpin",
 }

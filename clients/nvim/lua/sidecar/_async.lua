@@ -4,7 +4,7 @@ local text = require("sidecar._text")
 local M = {}
 
 ---@class sidecar.Error
----@field reason sidecar.Reason|"unavailable"|"connectionLost"
+---@field reason sidecar.Reason|"notInstalled"|"unavailable"|"connectionLost"
 ---@field message string For people.
 ---@field code? integer
 ---@field data? sidecar.ErrorData

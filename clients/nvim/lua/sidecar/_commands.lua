@@ -102,7 +102,7 @@ end
 
 function commands.fork(session, call)
   local fork = assert(session:fork({ toTurn = number(call.argument) }))
-  assert(sidecar.open({ sessionId = fork.sessionId }))
+  assert(sidecar.follow(fork.sessionId))
   text.notify(("Forked %s; now following %s."):format(session.id, fork.sessionId))
 end
 
@@ -130,7 +130,7 @@ end
 ---@param id? string
 ---@return sidecar.Session
 local function join(id)
-  return (assert(sidecar.open({ sessionId = id or pickers.session().sessionId })))
+  return (assert(sidecar.follow(id or pickers.session().sessionId)))
 end
 
 --- Just the selected characters, if the range came from a selection within lines.

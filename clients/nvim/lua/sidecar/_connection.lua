@@ -22,10 +22,16 @@ local REPEATABLE = {
   ["segment/read"] = true,
   ["session/append"] = true, -- It always has an idempotency key.
   ["session/close"] = true,
+  ["session/explain"] = true,
   ["session/list"] = true,
+  ["session/pin"] = true,
   ["session/status"] = true,
+  ["session/timeline"] = true,
+  ["session/watch"] = true,
   ["transcript/read"] = true,
   ["transcript/search"] = true,
+  ["turn/begin"] = true,
+  ["turn/end"] = true,
   ["workspace/textDocumentContent"] = true,
 }
 
@@ -143,7 +149,7 @@ end
 function Connection:start()
   local problem = config.problem()
   if problem then
-    return self:give_up(problem)
+    return self:give_up("notInstalled", problem)
   end
   local handlers, connected_at = {}, math.huge
   for method, handler in pairs(self.owner.handlers) do
@@ -174,7 +180,7 @@ function Connection:start()
     end,
   })
   if not id then
-    self:give_up(("`%s` could not be started. %s"):format(config.cmd[1], config.INSTALL))
+    self:give_up("notInstalled", ("`%s` could not be started. %s"):format(config.cmd[1], config.INSTALL))
   end
 end
 
@@ -213,19 +219,21 @@ function Connection:recover(code, stderr)
       self:start()
     end, pause)
   else
-    self:give_up(("`%s` keeps ending, with status %d. %s"):format(table.concat(config.cmd, " "), code, stderr))
+    local command = table.concat(config.cmd, " ")
+    self:give_up("unavailable", ("`%s` keeps ending, with status %d. %s"):format(command, code, stderr))
   end
 end
 
 --- Until the next request, which starts afresh.
 ---@private
+---@param reason "notInstalled"|"unavailable"
 ---@param problem string
-function Connection:give_up(problem)
+function Connection:give_up(reason, problem)
   if #self.pending == 0 then
     text.notify(problem, "ERROR")
   end
   for _, request in ipairs(vim.list_slice(self.pending)) do
-    self:fail(request, "unavailable", problem)
+    self:fail(request, reason, problem)
   end
   self:enter("unavailable")
 end

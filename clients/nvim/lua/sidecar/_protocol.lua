@@ -466,6 +466,7 @@
 ---@field delete fun(self: sidecar.Session, callback?: fun(err: sidecar.Error?, result: sidecar.Empty?)): sidecar.Empty?, sidecar.Error?
 ---@field drop fun(self: sidecar.Session, params?: sidecar.DropParams, callback?: fun(err: sidecar.Error?, result: sidecar.RevisionResult?)): sidecar.RevisionResult?, sidecar.Error?
 ---@field end_turn fun(self: sidecar.Session, params?: sidecar.TurnParams, callback?: fun(err: sidecar.Error?, result: sidecar.RevisionResult?)): sidecar.RevisionResult?, sidecar.Error?
+---@field explain fun(self: sidecar.Session, params?: sidecar.ExplainParams, callback?: fun(err: sidecar.Error?, result: sidecar.ExplainResult?)): sidecar.ExplainResult?, sidecar.Error?
 ---@field fork fun(self: sidecar.Session, params?: sidecar.ForkParams, callback?: fun(err: sidecar.Error?, result: sidecar.ForkResult?)): sidecar.ForkResult?, sidecar.Error?
 ---@field pin fun(self: sidecar.Session, params?: sidecar.PinParams, callback?: fun(err: sidecar.Error?, result: sidecar.RevisionResult?)): sidecar.RevisionResult?, sidecar.Error?
 ---@field prepare fun(self: sidecar.Session, params?: sidecar.PrepareParams, callback?: fun(err: sidecar.Error?, result: sidecar.PrepareResult?)): sidecar.PrepareResult?, sidecar.Error?
@@ -478,6 +479,7 @@
 ---@field segment fun(self: sidecar.Session, params?: sidecar.SegmentReadParams, callback?: fun(err: sidecar.Error?, result: sidecar.SegmentReadResult?)): sidecar.SegmentReadResult?, sidecar.Error?
 ---@field segments fun(self: sidecar.Session, callback?: fun(err: sidecar.Error?, result: sidecar.SegmentListResult?)): sidecar.SegmentListResult?, sidecar.Error?
 ---@field status fun(self: sidecar.Session, callback?: fun(err: sidecar.Error?, result: sidecar.StatusResult?)): sidecar.StatusResult?, sidecar.Error?
+---@field timeline fun(self: sidecar.Session, params?: sidecar.TimelineParams, callback?: fun(err: sidecar.Error?, result: sidecar.TimelineResult?)): sidecar.TimelineResult?, sidecar.Error?
 ---@field tools fun(self: sidecar.Session, callback?: fun(err: sidecar.Error?, result: sidecar.RecallToolsResult?)): sidecar.RecallToolsResult?, sidecar.Error?
 ---@field unpin fun(self: sidecar.Session, params?: sidecar.PinParams, callback?: fun(err: sidecar.Error?, result: sidecar.RevisionResult?)): sidecar.RevisionResult?, sidecar.Error?
 
@@ -490,6 +492,7 @@ return {
   delete = "session/delete",
   drop = "session/drop",
   end_turn = "turn/end",
+  explain = "session/explain",
   fork = "session/fork",
   pin = "session/pin",
   prepare = "context/prepare",
@@ -502,6 +505,7 @@ return {
   segment = "segment/read",
   segments = "segment/list",
   status = "session/status",
+  timeline = "session/timeline",
   tools = "recall/tools",
   unpin = "session/unpin",
 }

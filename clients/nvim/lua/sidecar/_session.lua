@@ -12,6 +12,8 @@ local text = require("sidecar._text")
 ---@field usage? sidecar.UsageNotice The latest.
 ---@field _connection sidecar.Connection
 ---@field _complete? sidecar.Complete
+---@field _is_open? boolean Opened, and not only followed.
+---@field _holds_turn? boolean
 local Session = {}
 Session.__index = Session
 
@@ -28,8 +30,14 @@ end
 ---@param callback? sidecar.Callback
 ---@return any, sidecar.Error?
 function Session:request(method, params, callback)
+  params = vim.tbl_extend("force", params or {}, { sessionId = self.id })
   return async.call(function(done)
-    return self._connection:request(method, vim.tbl_extend("force", params or {}, { sessionId = self.id }), done)
+    return self._connection:request(method, params, function(err, result)
+      if method == "turn/begin" or method == "turn/end" then
+        self._holds_turn = method == "turn/begin" and not err
+      end
+      done(err, result)
+    end)
   end, callback)
 end
 

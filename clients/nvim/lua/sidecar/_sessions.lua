@@ -6,6 +6,8 @@ local text = require("sidecar._text")
 
 local M = {}
 
+local WARNING_WIDTH = 1000
+
 ---@type table<string, sidecar.Session>
 M.followed = {}
 
@@ -37,9 +39,15 @@ local function on_usage(notice)
     session.usage = notice
     events.emit("Usage", notice)
   end
-  if notice.warning then
-    text.notify(notice.warning, "WARN")
-  end
+end
+
+---@type table<string, true>
+local warned = {}
+
+---@param message string
+local function warn(message)
+  warned[message] = true
+  text.notify(text.line(message, WARNING_WIDTH), "WARN")
 end
 
 ---@param notice sidecar.ChangedNotice|{ sessionId: string, revision: integer, kind: "reconnect", fromItem: 1 }
@@ -47,7 +55,7 @@ local function on_changed(notice)
   local session = M.followed[notice.sessionId]
   if notice.kind == "delete" then
     M.forget(notice.sessionId)
-  elseif notice.kind == "configure" and session then
+  elseif (notice.kind == "configure" or notice.kind == "redact") and session then
     M.read_status(session)
   end
   events.emit("Changed", notice)
@@ -59,7 +67,7 @@ end
 function M.read_status(session, done)
   session:status(function(_, status)
     if status then
-      session.title = status.title
+      session.title, session.dialect, session.model = status.title, status.dialect, status.model
       on_usage(vim.tbl_extend("error", status.usage, {
         sessionId = session.id,
         revision = status.revision,
@@ -74,15 +82,19 @@ end
 
 ---@param session sidecar.Session
 local function rejoin(session)
-  session:request("session/open", {}, function(err, opened)
+  session:request(session._is_open and "session/open" or "session/watch", {}, function(err, opened)
     if opened then
       M.read_status(session)
       on_changed({ sessionId = session.id, revision = opened.revision, kind = "reconnect", fromItem = 1 })
     elseif err and err.data then
       M.forget(session.id)
-      text.notify(err.message, "WARN")
+      warn(err.message)
     end
   end)
+  if session._holds_turn then
+    -- If another window has taken the lease meanwhile, the next request that needs it says so.
+    session:begin_turn(function() end)
+  end
 end
 
 ---@param name string
@@ -103,6 +115,9 @@ local function connect(name, complete)
       ["session/changed"] = on_changed,
       ["session/compaction"] = function(record)
         events.emit("Compaction", record)
+      end,
+      ["window/showMessage"] = function(params)
+        warn(params.message)
       end,
     },
     has_sessions = function()
@@ -132,6 +147,31 @@ function M.connection_for(id)
   return M.followed[id] and M.followed[id]._connection or M.connection
 end
 
+--- Makes a session the current one, once there is something to show of it.
+---@param session sidecar.Session
+---@param done sidecar.Callback
+local function adopt(session, done)
+  M.followed[session.id] = session
+  M.read_status(session, function()
+    M.focus(M.followed[session.id])
+    done(nil, session)
+  end)
+end
+
+--- As an onlooker, so that the session goes on with its agent's keys and settings, not with this editor's.
+---@param id string
+---@param done sidecar.Callback
+---@return function cancel
+function M.follow(id, done)
+  local connection = M.connection_for(id)
+  return connection:request("session/watch", { sessionId = id }, function(err)
+    if err then
+      return done(err)
+    end
+    adopt(M.followed[id] or Session.new(id, connection), done)
+  end)
+end
+
 ---@param params sidecar.Open
 ---@param done sidecar.Callback
 ---@return function cancel
@@ -148,15 +188,14 @@ function M.open(params, done)
       session:request("session/close", {}, function() end)
     end
     session._connection, session._complete = connection, params.complete or session._complete
-    session.dialect, session.model = opened.dialect, opened.model
-    M.followed[session.id] = session
+    session.dialect, session.model, session._is_open = opened.dialect, opened.model, true
+    -- The window that made the daemon read the session has had these as messages already.
     for _, warning in ipairs(opened.warnings or {}) do
-      text.notify(warning, "WARN")
+      if not warned[warning] then
+        warn(warning)
+      end
     end
-    M.read_status(session, function()
-      M.focus(session)
-      done(nil, session)
-    end)
+    adopt(session, done)
   end)
 end
 

@@ -26,6 +26,16 @@ function M.open(params, callback)
   end, callback)
 end
 
+--- Follows a session that another program drives, and makes it the current one.
+---@param id string
+---@return sidecar.Session?, sidecar.Error?
+---@overload fun(id: string, callback: fun(err: sidecar.Error?, session: sidecar.Session?)): function
+function M.follow(id, callback)
+  return async.call(function(done)
+    return sessions.follow(id, done)
+  end, callback)
+end
+
 --- The session that commands and the status line are about.
 ---@return sidecar.Session?
 function M.current()
