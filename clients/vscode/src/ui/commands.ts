@@ -33,6 +33,8 @@ const COMMANDS = {
   fork,
   redact,
 };
+// A secret that is selected in one session's document must not be looked for in another session.
+const USING_THE_CURSOR = [pin, pinItem, redact];
 
 /** A command acts on the session whose row or document it was run from, which the window then follows. */
 export function registerCommands(client: Client, following: Following): vscode.Disposable {
@@ -47,11 +49,12 @@ export function registerCommands(client: Client, following: Following): vscode.D
         await run?.({ client, following, sessionId, row });
       }),
     );
-  const onShow = () => sessionOf(vscode.window.activeTextEditor?.document.uri);
+  const followed = () => following.sessionId;
+  const onShow = () => sessionOf(vscode.window.activeTextEditor?.document.uri) ?? followed();
   return vscode.Disposable.from(
     register("follow", () => undefined),
     ...Object.entries(COMMANDS).map(([name, run]) =>
-      register(name, run === pinItem ? onShow : () => following.sessionId, run),
+      register(name, USING_THE_CURSOR.includes(run) ? onShow : followed, run),
     ),
   );
 }
