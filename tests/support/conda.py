@@ -7,13 +7,22 @@ from filelock import FileLock
 
 from tests.support.places import TOOLS, missing
 
+# By folder. Pinned, so that a new release of an editor or a checker cannot fail a commit that changed nothing.
+PACKAGES = {
+    "code-server": "code-server=4.114.0",
+    "lua-language-server": "lua-language-server=3.17.1",
+    "nvim": "nvim=0.12.2",
+    "nvim-0.11": "nvim=0.11.7",
+    "stylua": "stylua=2.5.2",
+}
 
-def conda_tool(folder_name, package):
-    """Returns .tools/<folder_name>, whose programs are in `bin`. Installs `package` there if it is absent."""
-    folder = TOOLS / folder_name
+
+def conda_tool(folder_name):
+    """Returns .tools/<folder_name>, whose programs are in `bin`. Installs its package if that version is absent."""
+    folder, package = TOOLS / folder_name, PACKAGES[folder_name]
     TOOLS.mkdir(exist_ok=True)
     with FileLock(TOOLS / f"{folder_name}.lock"):
-        if not (folder / "bin").is_dir():
+        if not any(folder.glob(f"conda-meta/{package.replace('=', '-')}-*.json")):
             _install(folder, package)
     return folder
 
@@ -21,6 +30,7 @@ def conda_tool(folder_name, package):
 def _install(folder, package):
     if not shutil.which("micromamba"):
         missing(f"{package} is not in .tools/{folder.name}, and installing it needs micromamba")
+    shutil.rmtree(folder, ignore_errors=True)
     command = ["micromamba", "create", "-y", "-q", "-p", folder, "-c", "conda-forge", package]
     done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     if done.returncode:

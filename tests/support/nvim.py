@@ -20,7 +20,7 @@ TIMEOUT_S = 30
 
 
 def newest_neovim():
-    return conda_tool("nvim", "nvim") / "bin/nvim"
+    return conda_tool("nvim") / "bin/nvim"
 
 
 def neovim_environment(home, folder, **extra):

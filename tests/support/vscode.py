@@ -238,7 +238,7 @@ def _run(command, environment):
 
 
 def _with_tools(environment):
-    folder = conda_tool("code-server", "code-server=4.114")
+    folder = conda_tool("code-server")
     return {**environment, "PATH": f"{folder / 'bin'}:{environment['PATH']}"}
 
 

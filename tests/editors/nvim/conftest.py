@@ -8,7 +8,7 @@ from tests.support.nvim import Neovim, newest_neovim, stop_daemon
 @pytest.fixture(scope="session", params=["newest", "0.11"])
 def program(request):
     """Every test runs on the oldest supported Neovim too."""
-    return newest_neovim() if request.param == "newest" else conda_tool("nvim-0.11", "nvim=0.11") / "bin/nvim"
+    return newest_neovim() if request.param == "newest" else conda_tool("nvim-0.11") / "bin/nvim"
 
 
 @pytest.fixture

@@ -151,4 +151,5 @@ def test_completion(following, agent):
         "Sidecar rewind ": ["undo"],
         "Sidecar search ": [],
     }
-    assert {line: following.lua("return vim.fn.getcompletion(..., 'cmdline')", line) for line in expected} == expected
+    for line, candidates in expected.items():  # Completion gives up on a slow daemon, so it is asked until it answers.
+        following.wait("vim.deep_equal(vim.fn.getcompletion(..., 'cmdline'), select(2, ...))", line, candidates)

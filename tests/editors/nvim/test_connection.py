@@ -1,15 +1,12 @@
 """A daemon that dies, and a program that is missing or broken."""
 
-import json
-import os
 import signal
-import sys
-from pathlib import Path
 
 import pytest
 
+from tests.editors.faults import losing_a_reply, signal_daemon
 from tests.editors.nvim.rig import Agent, open_own_session
-from tests.support.places import SIDECAR
+from tests.support.wire import Refused
 
 pytestmark = pytest.mark.editor
 
@@ -23,18 +20,13 @@ APPEND = """
 TEXTS = "return vim.tbl_map(function(message) return message.content end, session:read().messages)"
 
 
-def signal_daemon(home, number):
-    os.kill(json.loads((home / "run/daemon.json").read_text())["pid"], number)
-
-
 def test_a_message_that_was_stored_but_not_acknowledged_is_not_doubled(nvim, home):
-    relay = [sys.executable, str(Path(__file__).with_name("lose_reply.py")), str(home / "lost"), SIDECAR, "connect"]
-    nvim.lua("sidecar.setup({ cmd = ... })", relay)
+    nvim.lua("sidecar.setup({ cmd = ... })", losing_a_reply(home / "lost"))
     open_own_session(nvim)
     nvim.lua(APPEND, "first")
     nvim.wait("vim.uv.fs_stat(...) ~= nil", str(home / "lost"))
     assert nvim.lua("return first") is None
-    signal_daemon(home, signal.SIGKILL)
+    signal_daemon(home)
     nvim.lua(APPEND, "second")
     assert nvim.wait("second and { first, second }") == [1, 2]
     assert nvim.lua(TEXTS) == ["first", "second"]
@@ -46,7 +38,7 @@ def test_unanswered_messages_arrive_in_order_and_a_rewind_is_not_repeated(nvim, 
     nvim.lua(APPEND, "a", "b")
     nvim.lua("session:rewind({ toTurn = 1 }, function(err) failure = err end)")
     nvim.lua(APPEND, "c")
-    signal_daemon(home, signal.SIGKILL)
+    signal_daemon(home)
     assert nvim.wait("c and { a, b, c, failure.reason }") == [1, 2, 3, "connectionLost"]
     assert nvim.lua(TEXTS) == ["a", "b", "c"]
 
@@ -55,9 +47,10 @@ def test_a_window_that_only_follows_comes_back_by_itself(nvim, home):
     open_own_session(nvim)
     nvim.command("Sidecar transcript")
     nvim.shows("no such items")
-    signal_daemon(home, signal.SIGKILL)
-    nvim.status_line("reconnecting…")
+    nvim.lua("lines = {}; vim.cmd('autocmd User SidecarConnection lua table.insert(lines, sidecar.statusline())')")
+    signal_daemon(home)
     nvim.wait("containing(events, 'SidecarChanged reconnect')")
+    assert nvim.lua("return lines[1]").endswith("reconnecting…")
     with Agent(home) as agent:
         agent.talk(1)
     nvim.shows("Question 1")
@@ -65,10 +58,27 @@ def test_a_window_that_only_follows_comes_back_by_itself(nvim, home):
     assert nvim.lua("return notices") == []
 
 
+def test_a_turns_lease_is_taken_again_unless_it_had_ended(nvim, home):
+    def restart():
+        nvim.lua("events = {}")
+        signal_daemon(home)
+        nvim.wait("containing(events, 'SidecarChanged reconnect')")
+        return nvim.lua("return session:status().turnHeld")
+
+    open_own_session(nvim)
+    nvim.lua("assert(session:begin_turn())")
+    assert restart()
+    with Agent(home) as agent, pytest.raises(Refused, match="middle of a turn"):
+        agent.talk(1)
+    nvim.lua("assert(session:end_turn())")
+    assert not restart()
+
+
 def test_a_missing_program_says_how_to_install_it_and_is_tried_again(nvim):
     path = nvim.lua("local path = vim.env.PATH; vim.env.PATH = ''; return path")
     nvim.command("Sidecar open")
     assert "pipx install" in nvim.notice("`sidecar` was not found")
+    assert nvim.lua("return select(2, sidecar.request('session/list')).reason") == "notInstalled"
     nvim.command("checkhealth sidecar")
     nvim.shows("ERROR `sidecar` was not found")
     nvim.lua("vim.env.PATH = ...", path)

@@ -59,6 +59,32 @@ def test_another_windows_compaction_shows_also_to_one_that_joins_during_it(follo
     following.wait("containing(events, 'SidecarCompaction completed')")
 
 
+def test_following_brings_none_of_the_editors_settings_into_the_session(daemon, program, agent):
+    agent.open()
+    agent.call("session/close")
+    with Neovim(daemon, program=program, env={"SIDECAR_KEEP_RECENT": "7"}) as nvim:
+        nvim.command("Sidecar open demo")
+        nvim.status_line("Fix the importer")
+        agent.open()
+        assert agent.call("session/status")["options"]["keepRecent"] != 7
+
+
+def test_a_warning_is_shown_once(nvim, agent, home):
+    agent.open()
+    agent.talk(1)
+    agent.call("session/close")
+    with (home / "sessions/demo/updates.jsonl").open("a") as log:
+        log.write('{"torn')
+    nvim.lua("for _ = 1, 2 do assert(sidecar.open({ sessionId = 'demo' })) end")
+    (notice,) = nvim.lua("return notices")
+    assert notice.startswith("sidecar: ")
+
+
+def test_a_redacted_title_leaves_the_status_line(following, agent):
+    agent.call("session/redact", text="importer")
+    following.status_line("Fix the [redacted]")
+
+
 def test_a_title_is_never_markup(nvim, agent):
     agent.open(title="%{execute('let g:x=1')}")
     nvim.command("Sidecar open demo")

@@ -52,12 +52,12 @@ def test_the_help_has_every_command_function_and_event_and_no_broken_link(nvim, 
 
 
 def test_the_lua_is_formatted():
-    stylua = conda_tool("stylua", "stylua") / "bin/stylua"
+    stylua = conda_tool("stylua") / "bin/stylua"
     run(stylua, "--check", "--config-path", PLUGIN / ".stylua.toml", PLUGIN, ROOT / "tests")
 
 
 def test_the_lua_passes_the_type_checker(home, tmp_path):
-    checker = conda_tool("lua-language-server", "lua-language-server") / "bin/lua-language-server"
+    checker = conda_tool("lua-language-server") / "bin/lua-language-server"
     runtime = newest_neovim().parents[1] / "share/nvim/runtime"
     options = ["--checklevel=Warning", f"--logpath={tmp_path}/log", f"--metapath={tmp_path}/meta"]
     run(checker, f"--check={PLUGIN}", *options, env=neovim_environment(home, tmp_path, VIMRUNTIME=str(runtime)))

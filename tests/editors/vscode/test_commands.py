@@ -124,6 +124,17 @@ def test_fork_copies_the_session_and_follows_the_copy(window, session, choice, k
     assert fork.contents() == session.contents()[:kept]
 
 
+def test_redact_in_a_document_is_about_that_documents_session(window, session, wire):
+    window.command("sidecar.openTranscript")
+    window.document("Answer 8")
+    window.follow(Session.create(wire, turns(1)).id)
+    window.command("sidecar.redact", wait=False)
+    window.type("Redact", "Answer 8")
+    press(window.dialog, "Redact")
+    window.notification("Redacted 1 occurrence.")
+    assert session.contents()[-1].startswith("[redacted]")
+
+
 def test_redact_asks_first_clears_open_documents_and_names_forks(window, session):
     secret = "hunter2-not-a-real-key"
     session("session/append", messages=[{"role": "user", "content": f"The key is {secret}"}, *turns(8)])

@@ -1,24 +1,17 @@
 """Finding the program, and coming back when the daemon dies."""
 
 import json
-import os
 import shlex
-import signal
-import sys
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.editors.faults import losing_a_reply, signal_daemon
 from tests.editors.vscode.agent import Session, connect, turn
-from tests.support.places import ROOT, SIDECAR
 from tests.support.vscode import EDITOR_TEST, eventually
 from tests.support.wire import Refused
 
 pytestmark = EDITOR_TEST
-
-
-def kill_daemon(vscode):
-    os.kill(json.loads((vscode.home / "run/daemon.json").read_text())["pid"], signal.SIGKILL)
 
 
 def script(path, line):
@@ -30,7 +23,7 @@ def script(path, line):
 
 def test_the_window_comes_back_and_follows_on_after_the_daemon_is_killed(vscode, window, session):
     window.command("sidecar.openTranscript")
-    kill_daemon(vscode)
+    signal_daemon(vscode.home)
     eventually(lambda: session.wire.ended)
     with connect(vscode.home) as wire:
         again = Session(wire, session.id)
@@ -43,14 +36,14 @@ def test_the_window_comes_back_and_follows_on_after_the_daemon_is_killed(vscode,
 
 def test_a_message_whose_reply_died_with_the_daemon_is_stored_once(vscode, window, session, tmp_path):
     lost = tmp_path / "lost"
-    relay = shlex.join([sys.executable, str(ROOT / "tests/editors/nvim/lose_reply.py"), str(lost), SIDECAR, "connect"])
+    relay = shlex.join(losing_a_reply(lost))
     with window.program(script(tmp_path / "relay", f"exec {relay}")):
         window.run("await (state.client = sidecar.connect()).request('turn/begin', args)", sessionId=session.id)
         append = "state.append = state.client.request('session/append', args)"
         window.run(append, sessionId=session.id, messages=[{"role": "user", "content": "Only once"}])
         eventually(lost.exists)
         assert session.contents()[-1] == "Only once"
-        kill_daemon(vscode)
+        signal_daemon(vscode.home)
 
         assert window.run("return (await state.append).itemIds") == [17]
         with connect(vscode.home) as wire:
@@ -66,7 +59,7 @@ def test_a_request_that_is_not_safe_to_repeat_says_that_it_was_lost(vscode, wind
         window.command("sidecar.compact", wait=False)
         window.type("Compact", "")
         eventually(lambda: model.calls)
-        kill_daemon(vscode)
+        signal_daemon(vscode.home)
         window.notification("The daemon went away during context/compact")
 
 
