@@ -8,10 +8,20 @@ from sidecar.daemon.stored import Stored
 from sidecar.daemon.transport.interface import Peer
 from sidecar.draft import Draft
 from sidecar.engine import opening
-from sidecar.engine.arrays import Past, Seen, Transcript, prepare_array
+from sidecar.engine.array_edits import Past
+from sidecar.engine.arrays import Seen, Transcript, prepare_array
 from sidecar.engine.preparing import Fallback, Prepared
 from sidecar.recall.archive import Archive
+from sidecar.storage.store import Store
 from sidecar_protocol.context import PrepareParams
+
+
+def past_of(store: Store) -> Past:
+    def rewind(draft: Draft, item_id: int) -> None:
+        point = store.locate(draft.base, before_item=item_id)
+        opening.rewind(draft, point, store.state_at(point.revision, point.before_item))
+
+    return Past(lambda ids: (original.event for original in store.originals(ids)), rewind)
 
 
 class ArrayHosts:
@@ -20,22 +30,24 @@ class ArrayHosts:
         # A redaction changes stored messages, and brings a new archive, as does loading the session again.
         self._transcripts: WeakKeyDictionary[Archive, Transcript] = WeakKeyDictionary()
 
+    @property
+    def has_hosts(self) -> bool:
+        return any(peer.connected for peer in self._seen)
+
     def prepare(
         self, stored: Stored, peer: Peer, draft: Draft, params: PrepareParams, fallback: Fallback | None
     ) -> tuple[Prepared, Seen]:
         """Blocks. Pass what it has seen to `remember` once the draft is stored."""
-        store = stored.store
-
-        def rewind(draft: Draft, item_id: int) -> None:
-            point = store.locate(draft.base, before_item=item_id)
-            opening.rewind(draft, point, store.state_at(point.revision, point.before_item))
-
-        past = Past(lambda ids: (original.event for original in store.originals(ids)), rewind)
         transcript = self._transcripts.setdefault(stored.archive, Transcript())
-        return prepare_array(draft, params, fallback, transcript, self._seen.get(peer, Seen()), past)
+        return prepare_array(draft, params, fallback, transcript, self._seen.get(peer, Seen()), past_of(stored.store))
 
     def remember(self, peer: Peer, seen: Seen) -> None:
         self._seen[peer] = seen
+
+    def carry_over(self, peer: Peer, revision: int) -> Seen | None:
+        """What a connection knows of a fork that it makes, unless it is behind the transcript's `revision`."""
+        seen = self._seen.get(peer, Seen())
+        return seen if seen.revision == revision else None
 
     def credit(self, peer: Peer, before: int, after: int) -> None:
         """A connection's own change to the transcript does not put it behind."""

@@ -3,6 +3,8 @@
 import asyncio
 import time
 from functools import partial
+from heapq import nlargest
+from operator import attrgetter
 
 import anyio
 
@@ -12,6 +14,7 @@ from sidecar.daemon.transport.interface import Peer
 
 _MOST_LOADED = 48  # Each holds its history and a few open files. Loading one again takes milliseconds.
 _LONGEST_SWEEP_PAUSE_S = 10
+_LAST_USED = attrgetter("last_used")
 
 
 class Registry:
@@ -42,15 +45,18 @@ class Registry:
     def sweep(self) -> None:
         """Unloads what is deserted, idle or too much, and forgets what is unloaded and followed by nobody."""
         idle_since = time.monotonic() - self.surroundings.configuration.daemon.idle_session_s
-        loaded = sorted((live for live in self.all() if live.stored), key=lambda live: -live.last_used)
+        loaded = sorted((live for live in self.all() if live.stored), key=_LAST_USED, reverse=True)
         for rank, live in enumerate(loaded):
             is_spare = live.windows.holder is None and (rank >= _MOST_LOADED or live.last_used < idle_since)
             if is_spare and live.is_quiet:
                 live.actor.tell(live.unload)
             elif live.windows.are_gone:
                 live.actor.tell(partial(_unload_if_deserted, live))
-        for live in self.all():
-            if live.is_quiet and not (live.stored or live.windows.following or live.windows.holder):
+        unused = [live for live in self.all() if live.is_quiet and not (live.stored or live.windows.following)]
+        # A connection that comes back with its array must not be taken for another one.
+        remembered = nlargest(_MOST_LOADED, (live for live in unused if live.arrays.has_hosts), key=_LAST_USED)
+        for live in unused:
+            if not live.windows.holder and live not in remembered:
                 del self._sessions[live.id]
 
     async def keep_sweeping(self) -> None:

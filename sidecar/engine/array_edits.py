@@ -1,36 +1,74 @@
 """What a changed array does to the history. The originals stay in the log, where `toRevision` finds them again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import dropwhile
 
-from msgspec import Raw
+from msgspec import Raw, Struct
+from msgspec.structs import replace
 
+from sidecar.compaction.head import write_head
+from sidecar.dialects.registry import parser
 from sidecar.draft import Draft
+from sidecar.engine import curating
 from sidecar.engine.appending import accepted
 from sidecar.engine.array_matching import Print, print_of
 from sidecar.history import ranges
-from sidecar.history.events import Appended, Retracted, Rewritten
+from sidecar.history.apply import entry_of
+from sidecar.history.events import Appended, Pinned, Retracted, Rewritten
+from sidecar.history.items import Entry
+from sidecar_protocol.common import IdRanges
 
 
-def retract(draft: Draft, item_ids: Sequence[int], rewind: Callable[[Draft, int], None]) -> None:
-    """Some hosts change their last message on every step. Only an edit under a summary costs the compaction."""
-    history, first = draft.history, item_ids[0]
+class Past(Struct, frozen=True):
+    """What only the log knows. `rewind` takes a draft back to just before an item."""
+
+    originals: Callable[[IdRanges], Iterable[Appended]]
+    rewind: Callable[[Draft, int], None]
+
+
+def retract(draft: Draft, body_ids: Sequence[int], kept: int, past: Past) -> None:
+    """Takes back all but the first `kept` items.
+
+    Some hosts change their last message on every step, so only an edit under a summary costs the compaction.
+    """
+    history, first, ids = draft.history, body_ids[kept], set(body_ids[kept:])
     summarized = max((last for summary in history.summaries for _, last in summary.source_ids), default=0)
-    ids = set(item_ids)
-    if first <= summarized or any(entry.id in ids for entry in history.preamble):
-        rewind(draft, first)
+    held = history.entries[: bool(history.summaries)]  # A summary quotes the task, which stays in the request too.
+    if first <= summarized or any(entry.id in ids for entry in (*history.preamble, *held)):
+        system = [entry.raw for entry in _leading(draft, body_ids)]
+        _rewind(draft, first, past)
+        replace_leading(draft, system, list(map(print_of, system)), body_ids, keep_hoisted=False)
         return
-    leaving = [index for index, entry in enumerate(history.entries) if entry.id in ids]
-    turns = history.turns - sum(history.entries[index].starts_turn for index in leaving)
-    draft.remove(entry for entry in history.entries[leaving[0] if leaving else 0 :] if leaving and entry.id < 0)
-    draft.emit(Retracted(ranges.of(ids), turns), Rewritten("edit", first))
+    (original,) = past.originals(ranges.of([first]))
+    own = dropwhile(lambda entry: entry.id not in ids, history.entries)
+    draft.remove(entry for entry in own if entry.id < 0)
+    pins, ledger = history.pins, history.ledger
+    draft.emit(Retracted(ranges.of(ids), original.turn - original.starts_turn), Rewritten("edit", first))
+    names = tuple(name for name in ledger.names if name.item_id not in ids)  # Pruning indexes items of the tail.
+    if names != ledger.names or (history.head and pins != history.pins):
+        write_head(draft, "edit", replace(ledger, names=names))
 
 
-def replace_leading(draft: Draft, messages: Sequence[Raw], prints: Sequence[Print], *, keep_hoisted: bool) -> None:
-    """`keep_hoisted`: the array began as our reply, in which later system messages may have moved to the front."""
-    system = [entry for entry in draft.history.preamble if entry.kind == "system"]
-    hoisted = {print_of(entry.raw) for entry in system if entry.turn} if keep_hoisted else set()
+def _rewind(draft: Draft, item_id: int, past: Past) -> None:
+    """An edit takes back messages, and not what the host has since dropped or pinned."""
+    dropped, pins = draft.history.dropped, draft.history.pins
+    past.rewind(draft, item_id)
+    branch, parse = draft.history.branch, parser(draft.session.dialect)
+    revived = ranges.without(ranges.without(dropped, ranges.without(dropped, branch)), draft.history.dropped)
+    curating.drop(draft, [entry_of(original, parse) for original in past.originals(revived)])
+    pins = tuple(pin for pin in pins if pin.item_id is None or ranges.holds(branch, pin.item_id))
+    if pins != draft.history.pins:
+        draft.emit(Pinned(pins))
+        write_head(draft, "pin")
+
+
+def replace_leading(
+    draft: Draft, messages: Sequence[Raw], prints: Sequence[Print], body_ids: Sequence[int], *, keep_hoisted: bool
+) -> None:
+    """`keep_hoisted`: the array began as our reply, in which the body's system messages may have moved to the front."""
+    opening = _leading(draft, body_ids)
+    hoisted = {print_of(entry.raw) for entry in draft.history.preamble if keep_hoisted and entry not in opening}
     wanted = [(index, each) for index, each in enumerate(prints) if each not in hoisted]
-    opening = [entry for entry in system if not entry.turn]
     if [print_of(entry.raw) for entry in opening] == [each for _, each in wanted]:
         return
     with draft.reducing("replace", "the host replaced the system text", unsent=True):
@@ -43,3 +81,7 @@ def replace_leading(draft: Draft, messages: Sequence[Raw], prints: Sequence[Prin
             Appended(item_id, raw, draft.cost(items), draft.history.turns, at=at, leading=True, estimated=estimated)
         )
     draft.emit(Rewritten("system"))
+
+
+def _leading(draft: Draft, body_ids: Sequence[int]) -> list[Entry]:
+    return [entry for entry in draft.history.preamble if entry.kind == "system" and entry.id not in body_ids]

@@ -87,17 +87,20 @@ def leading_of(prints: Sequence[Print]) -> list[Print]:
 def view_of_request(
     prints: Sequence[Print], entries: Sequence[Entry], entry_prints: Sequence[Print], through: int
 ) -> View:
-    """A message that joins several entries counts as the first of them."""
+    """A message that joins several entries counts as the oldest item among them."""
     places: dict[Print, list[int]] = {}
     for index in reversed(range(len(entries))):
         places.setdefault(entry_prints[index], []).append(index)
     found = [places[each].pop() if places.get(each) else None for each in prints]
     taken, ids, following = set(found), [], 0
-    for index in found:
-        if index is None and following < len(entries) and following not in taken:
-            index = following
-        ids.append(0 if index is None else max(entries[index].id, 0))
-        following = following if index is None else index + 1
+    for exact in found:
+        if exact is not None:
+            ids.append(max(entries[exact].id, 0))
+            following = exact + 1
+            continue
+        joined = [entries[at] for at in takewhile(lambda at: at not in taken, range(following, len(entries)))]
+        ids.append(min((entry.id for entry in joined if entry.id > 0 and entry.kind != "system"), default=0))
+        following += bool(joined)
     leading = leading_of(prints)
     return View(prints[len(leading) :], ids[len(leading) :], through, leading)
 
@@ -110,8 +113,10 @@ def best_match(body: Sequence[Print], transcript: View, others: Iterable[View], 
 
 def _match(body: Sequence[Print], view: View, transcript: View, dropped: IdRanges) -> Match:
     shared = _shared(body, view.prints)
-    first_missing = next((item_id for item_id in view.ids[shared:] if item_id), view.through + 1)
+    first_missing = min(filter(None, view.ids[shared:]), default=view.through + 1)
     ids = list(view.ids[:shared])
+    while ids and ids[-1] > first_missing:  # Our request puts a result before a steer that came first.
+        ids.pop()
     kept = bisect_left(transcript.ids, first_missing) if shared else 0
     # What follows may be in the transcript already, from another window or from a call that is being repeated.
     while kept < len(transcript.ids):

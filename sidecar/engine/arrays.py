@@ -1,34 +1,30 @@
 """`context/prepare` with `messages`: bringing the session in line with the array that a host keeps."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 import msgspec
-from msgspec import UNSET, Raw, Struct
+from msgspec import UNSET, Raw, Struct, UnsetType
 from msgspec.structs import replace
 
 from sidecar.dialects.markers import may_be_marked
 from sidecar.draft import Draft
 from sidecar.engine import array_edits
 from sidecar.engine.appending import append_all, require_revision
+from sidecar.engine.array_edits import Past
 from sidecar.engine.array_matching import Match, Print, Printer, View, best_match, leading_of, print_of, view_of_request
 from sidecar.engine.preparing import Fallback, Prepared, prepare
 from sidecar.errors import Refusal
 from sidecar.history import injected, ranges
-from sidecar.history.events import Appended
 from sidecar.history.state import History
 from sidecar_protocol.common import IdRanges, MessageInfo
 from sidecar_protocol.context import PrepareParams
 
 
-class Past(Struct, frozen=True):
-    """What only the log knows. `rewind` takes a draft back to just before an item."""
-
-    originals: Callable[[IdRanges], Iterable[Appended]]
-    rewind: Callable[[Draft, int], None]
-
-
 class Seen(Struct, frozen=True):
-    """What one connection last knew: the transcript's revision, the array that it sent and the reply that it got."""
+    """What one connection last knew: the transcript's revision, the array that it sent and the reply that it got.
+
+    `system` is that of the reply, if we changed it.
+    """
 
     revision: int = 0
     array: View | None = None
@@ -43,16 +39,24 @@ class Transcript:
         self.printer = Printer()
         self._branch: IdRanges = ()
         self._prints: dict[int, Print] = {}
+        self._leading: dict[int, Print] = {}
 
     def view(self, history: History, past: Past) -> View:
+        """Without the system messages that stood at the head of an array."""
         for item_id in ranges.ids(ranges.without(self._branch, history.branch)):
             self._prints.pop(item_id, None)
+            self._leading.pop(item_id, None)
         for original in past.originals(ranges.without(history.branch, self._branch)):
-            if not (found := print_of(original.message)).is_system or not original.leading:
-                self._prints[original.id] = found
+            found = print_of(original.message)
+            leads = found.is_system and original.leading and (original.at is not None or not self._prints)
+            (self._leading if leads else self._prints)[original.id] = found
         self._branch = history.branch
-        ids = sorted(self._prints)
-        return View([self._prints[item_id] for item_id in ids], ids, _newest(history))
+        return _in_order(self._prints)
+
+    def as_read(self) -> View:
+        """As `transcript/read` gives it, with each new system text where it arrived."""
+        first = min(self._prints, default=0)
+        return _in_order(self._prints | {item_id: each for item_id, each in self._leading.items() if item_id > first})
 
 
 def prepare_array(
@@ -64,38 +68,43 @@ def prepare_array(
     prints = transcript.printer(messages)
     leading = leading_of(prints)
     body, stored = prints[len(leading) :], transcript.view(draft.history, past)
-    match = _match(draft, body, stored, seen, transcript.printer)
+    match = _match(draft, body, stored, seen, transcript, params.reminder)
     if params.expected_revision is None and seen.revision != draft.base.transcript_revision:
         _refuse_if_stale(draft, body, match, seen)
 
     if not match.is_whole:
-        array_edits.retract(draft, stored.ids[match.kept :], past.rewind)
-    is_ours = match.view.leading is not None
-    if leading != match.view.leading:
-        array_edits.replace_leading(draft, messages[: len(leading)], leading, keep_hoisted=is_ours)
+        array_edits.retract(draft, stored.ids, match.kept, past)
+    is_ours, has_our_system = match.view.leading is not None, _is_same(params.system, seen.system)
+    if has_our_system:
+        params = replace(params, system=UNSET)  # It may hold the leading system messages, which must not come twice.
+    if leading != match.view.leading and (leading or not has_our_system):
+        array_edits.replace_leading(draft, messages[: len(leading)], leading, stored.ids, keep_hoisted=is_ours)
     known, first_new = len(leading) + len(match.ids), draft.session.next_item
     append_all(draft, messages[known:], _infos(draft, prints[known:], params.reminder), known)
-    ids = [*match.ids, *range(first_new, draft.session.next_item)]
-    if is_ours and params.system == seen.system:
-        params = replace(params, system=UNSET)  # It may hold leading system messages, which must not come twice.
+    new_ids = range(first_new, draft.session.next_item)
+    ids, through = [*match.ids, *new_ids], max([0, *stored.ids[: match.kept][-1:], *new_ids[-1:]])
 
     prepared = prepare(draft, params, fallback)
-    if not is_ours:
+    if not is_ours and not (new_ids and _placed_markers(draft, prepared)):
         prepared = _with_markers(draft, prepared, dict(zip(ids, messages[len(leading) :], strict=True)))
-    array = View(body, ids, _newest(draft.history), leading if is_ours else None)
-    reply = _view_of(draft.history, prepared.result.messages, transcript.printer)
-    return prepared, Seen(draft.result().transcript_revision, array, reply, prepared.result.system)
+    array = View(body, ids, through, leading if is_ours else None)
+    reply = _view_of(draft.history, prepared.result.messages, through, transcript.printer)
+    system = None if prepared.result.system == draft.session.frame.system else prepared.result.system
+    return prepared, Seen(draft.result().transcript_revision, array, reply, system)
 
 
-def _match(draft: Draft, body: Sequence[Print], stored: View, seen: Seen, printer: Printer) -> Match:
+def _match(
+    draft: Draft, body: Sequence[Print], stored: View, seen: Seen, transcript: Transcript, reminder: str | None
+) -> Match:
     history = draft.history
     views = [view for view in (seen.array, seen.reply) if view and ranges.holds(history.branch, view.through)]
     match = best_match(body, stored, views, history.dropped)
-    if match.is_whole:
+    if match.is_whole and (views or not reminder):
         return match
     # A reply from before a restart, or one without its reminder, is the request as it stands.
-    views.append(_view_of(history, draft.render(None).messages, printer))
-    return best_match(body, stored, views, history.dropped)
+    for closing in dict.fromkeys([None, reminder]):
+        views.append(_view_of(history, draft.render(closing).messages, stored.through, transcript.printer))
+    return best_match(body, stored, [transcript.as_read(), *views], history.dropped)
 
 
 def _refuse_if_stale(draft: Draft, body: Sequence[Print], match: Match, seen: Seen) -> None:
@@ -117,6 +126,12 @@ def _infos(draft: Draft, prints: Sequence[Print], reminder: str | None) -> list[
     return [MessageInfo(injected.REMINDER) if each == echo else None for each in prints]
 
 
+def _placed_markers(draft: Draft, prepared: Prepared) -> bool:
+    """Then no message arrived with a marker, and those on older messages are our own, handed back."""
+    has_markers = may_be_marked(b"".join(prepared.result.messages))
+    return has_markers and not may_be_marked(b"".join(entry.raw for entry in draft.history.messages))
+
+
 def _with_markers(draft: Draft, prepared: Prepared, newest: dict[int, Raw]) -> Prepared:
     """Hosts move their markers on every step. That is no change to store: the request just follows the newest copy."""
     moved = draft.trial()
@@ -131,10 +146,15 @@ def _with_markers(draft: Draft, prepared: Prepared, newest: dict[int, Raw]) -> P
     return replace(prepared, result=replace(prepared.result, messages=moved.render(moved.closing).messages))
 
 
-def _view_of(history: History, request: Sequence[Raw], printer: Printer) -> View:
+def _view_of(history: History, request: Sequence[Raw], through: int, printer: Printer) -> View:
     entries = history.messages
-    return view_of_request(printer(request), entries, printer(entry.raw for entry in entries), _newest(history))
+    return view_of_request(printer(request), entries, printer(entry.raw for entry in entries), through)
 
 
-def _newest(history: History) -> int:
-    return history.branch[-1][1] if history.branch else 0
+def _in_order(prints: dict[int, Print]) -> View:
+    ids = sorted(prints)
+    return View([prints[item_id] for item_id in ids], ids, ids[-1] if ids else 0)
+
+
+def _is_same(given: Raw | UnsetType, ours: Raw | None) -> bool:
+    return bool(given and ours and msgspec.json.decode(given) == msgspec.json.decode(ours))

@@ -194,3 +194,80 @@ def test_a_bad_message_is_named_by_its_index_and_changes_nothing(windows, bad):
         host.prepare([CHAT.system("Be long."), *talk("one", "2"), bad])
     assert (refused.value.reason, refused.value.data["index"]) == ("invalidParams", 3)
     assert host.transcript() == [CHAT.system("Be brief."), *talk("one", "1", "two")]
+
+
+def test_a_system_message_behind_project_instructions_stays(windows):
+    rules = CHAT.user("# AGENTS.md instructions for /project")
+    host, array = Host(windows[0]), [CHAT.system("Be brief."), rules, CHAT.system("Ask first."), *talk("one")]
+    host.prepare(array)
+    array += talk("", "1", "two")[1:]
+    assert host.prepare(array)["messages"] == host.transcript() == array
+
+
+def test_a_window_can_catch_up_from_a_transcript_whose_system_text_was_replaced(windows):
+    host = Host(windows[0])
+    host.prepare([CHAT.system("It is Monday."), *talk("one")])
+    host.prepare([CHAT.system("It is Tuesday."), *talk("one", "1", "two")])
+    other = Host(windows[1], name=host.name)
+    array = [CHAT.system("It is Friday."), *other.transcript()[1:], *talk("", "2", "three")[1:]]
+    assert other.prepare(array)["messages"] == [array[0], *talk("one", "1", "two", "2", "three")]
+
+
+def test_new_system_text_does_not_hide_another_windows_edit(windows):
+    host, array = Host(windows[0]), talk("one", "1", "two")
+    host.prepare(array)
+    revision = host.prepare([CHAT.system("Be brief."), *array])["revision"]
+    Host(windows[1], name=host.name).prepare([CHAT.system("Be brief."), *array[:1]], expectedRevision=revision)
+    with pytest.raises(Refused, match="would undo"):
+        host.prepare([CHAT.system("Be brief."), *array, *work(1)])
+
+
+def test_our_markers_move_on_when_they_are_handed_back(windows):
+    host, array = Host(windows[0], "anthropic"), talk("Fix the parser.")
+    system = [{"type": "text", "text": "Be brief."}]
+    for number in range(4):
+        result = host.prepare(array, system=system)
+        assert "cache_control" in str(result["messages"][-1]) and "rewrite" not in result
+        array, system = [*result["messages"], *work(number, "anthropic")], result["system"]
+
+
+def test_leading_messages_that_come_back_as_system_are_sent_once(windows):
+    host = Host(windows[0], "anthropic")
+    result = host.prepare([CHAT.system("Be brief."), *talk("one")])
+    again = host.prepare([*result["messages"], *work(1, "anthropic")], system=result["system"])
+    assert again["system"] == result["system"] and "rewrite" not in again
+
+
+def test_taking_a_steer_out_of_our_reply_keeps_the_result_before_it(windows):
+    host, (call, result) = Host(windows[0]), work(1)
+    messages = [*talk("one"), call, CHAT.user("Hurry."), result]
+    host.call("session/append", messages=messages, info=[None, None, {"steer": True}, None])
+    reply = host.prepare(messages)["messages"]
+    assert host.prepare(reply[:-1])["messages"] == [*talk("one"), call, result]
+
+
+@pytest.mark.parametrize("hands_back", [False, True])
+def test_the_connection_that_forked_goes_on_in_the_fork(windows, hands_back):
+    host, array = Host(windows[0]), [*talk("Fix the parser."), *(m for number in range(20) for m in work(number))]
+    reply = host.prepare(array)["messages"]
+    fork = Host(windows[0], name=host.call("session/fork")["sessionId"])
+    fork.prepare([*(reply if hands_back else array)[:-2], *work(99)])
+    assert fork.transcript() == [*array[:-2], *work(99)]
+
+
+def test_a_connection_that_closed_the_session_is_not_taken_for_another(windows):
+    host = Host(windows[0])
+    host.prepare(talk("one", "1", "two"))
+    host.call("session/close")
+    Host(windows[0])  # Opening a session sweeps out those that nobody uses.
+    assert Host(windows[0], name=host.name).prepare(talk("uno"))["messages"] == talk("uno")
+
+
+def test_an_edit_under_a_summary_keeps_later_drops_and_pins(windows):
+    host = Host(windows[0])
+    array = [*talk("Paint it crimson.", "Yes.", "Go on."), *(m for number in range(20) for m in work(number))]
+    host.prepare(array)
+    host.call("session/drop", itemIds=[1])
+    host.call("session/pin", text="Use a wide brush.")
+    request = str(host.prepare([*array[:2], CHAT.user("Stop.")]))
+    assert "crimson" not in request and "wide brush" in request

@@ -4,6 +4,8 @@ import asyncio
 import time
 from functools import partial
 
+from msgspec.structs import replace
+
 from sidecar.daemon.handlers.lifetime import new_session_id
 from sidecar.daemon.live import LiveSession
 from sidecar.daemon.registry import Registry
@@ -12,6 +14,7 @@ from sidecar.daemon.transport.interface import Peer
 from sidecar.draft import Draft
 from sidecar.engine import opening
 from sidecar.engine.appending import require_revision
+from sidecar.engine.arrays import Seen
 from sidecar.errors import Refusal
 from sidecar.history.events import Rewound
 from sidecar.history.state import Session
@@ -48,25 +51,27 @@ async def fork(registry: Registry, peer: Peer, params: ForkParams) -> ForkResult
         raise Refusal("invalidParams", "Give at most one of toTurn and beforeItem.")
     live, new_id = registry[params.session_id], params.new_session_id or new_session_id()
 
-    async def start_copy(stored: Stored) -> asyncio.Future[None]:
+    async def start_copy(stored: Stored) -> tuple[asyncio.Future[None], Seen | None]:
         def copy(_: Archive, session: Session) -> None:
             point = None
             if params.to_turn or params.before_item:
                 point = stored.store.locate(session, to_turn=params.to_turn, before_item=params.before_item)
             stored.store.fork(session, new_id, point, time.time())
 
-        return stored.start_read(copy)
+        return stored.start_read(copy), live.arrays.carry_over(peer, stored.session.transcript_revision)
 
-    async def settle(new: LiveSession, copying: asyncio.Future[None]) -> ForkResult:
+    async def settle(new: LiveSession, copying: asyncio.Future[None], seen: Seen | None) -> ForkResult:
         """In the fork's own actor, so that nothing uses it half made and a cancellation cannot leave it so."""
         await copying
         await new.commit(await new.load(peer), opening.settle_fork)
+        if seen:
+            new.arrays.remember(peer, replace(seen, revision=new.session.transcript_revision))
         await new.unload()
         return ForkResult(new_id)
 
     with peer.progress("Forking the session"):
-        copying = await live.run(peer, start_copy)
-        return await registry[new_id].ask(partial(settle, registry[new_id], copying))
+        copying, seen = await live.run(peer, start_copy)
+        return await registry[new_id].ask(partial(settle, registry[new_id], copying, seen))
 
 
 async def redact(registry: Registry, peer: Peer, params: RedactParams) -> RedactResult:
