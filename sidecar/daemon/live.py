@@ -19,6 +19,7 @@ from sidecar.daemon.windows import Windows
 from sidecar.draft import Draft
 from sidecar.engine.framing import recount
 from sidecar.engine.handed import HandedOut
+from sidecar.engine.opening import may_be_unsettled, settle_after_crash
 from sidecar.engine.preparing import Wanted, may_prefire
 from sidecar.engine.repair import repair_after_damage
 from sidecar.errors import Refusal
@@ -124,6 +125,8 @@ class LiveSession:
             self.windows.warn(warning)
         if opened.warnings:
             await self.commit(stored, repair_after_damage)
+        if may_be_unsettled(opened.session):
+            await self.commit(stored, settle_after_crash)
         await stored.refresh_segments()
         self._upkeep.after_change(stored)
         return stored

@@ -80,6 +80,7 @@ def rewind(draft: Draft, point: Rewound, then: Session) -> None:
     if reasoning.is_bound(draft) and then.binding != draft.session.binding:
         draft.emit(Rewritten("rewind"))
         reasoning.strip(draft, list(after.entries), "the model, the system text or the tools have changed since")
+    _make_sendable(draft)
     if draft.session.forked_from:
         _point_at_own_files(draft)
 
@@ -90,6 +91,7 @@ def settle_fork(draft: Draft) -> None:
         recount(draft)
         draft.emit(Rewritten(rewrite.reason))
         reasoning.unbind(draft)
+    _make_sendable(draft)
     _point_at_own_files(draft)
 
 
@@ -105,6 +107,28 @@ def _point_at_own_files(draft: Draft) -> None:
 def settle_redaction(draft: Draft) -> None:
     recount(draft)
     draft.emit(Rewritten("redact"))
-    clean_again(draft)
-    mend(draft)
+    _make_sendable(draft)
     reasoning.unbind(draft)
+
+
+def may_be_unsettled(session: Session) -> bool:
+    """A fork or a redaction is stored before the change that settles it, and a crash can come between the two."""
+    is_new_fork = session.forked_from is not None and session.created_at == session.updated_at
+    is_rewritten = session.rewrite is not None and session.rewrite.from_item == 0
+    return is_new_fork or (is_rewritten and session.transcript_revision == session.revision)
+
+
+def settle_after_crash(draft: Draft) -> None:
+    """Changes nothing in a session that is settled."""
+    _make_sendable(draft)
+    if draft.session.forked_from:
+        _point_at_own_files(draft)
+
+
+def _make_sendable(draft: Draft) -> None:
+    """A redaction voids signatures in every state of the past, so any state that comes back may hold such thinking."""
+    before = len(draft.events)
+    clean_again(draft)
+    if len(draft.events) > before:
+        mend(draft)
+        reasoning.unbind(draft)
