@@ -63,7 +63,11 @@ def _gathered(draft: Draft, ledger: Ledger, leaving: Sequence[Entry]) -> Ledger:
             edits = _edited(edits, exchange)
         elif kind == "plan":
             plan = _plan(plan, exchange, longest)
-    words = [Quote(e.id, _quoted(text, longest, e.id)) for e in leaving if (text := injected.user_words(e))]
+    words = [
+        Quote(e.id, _quoted(text, longest * (2 if e.turn == 1 else 1), e.id))
+        for e in leaving
+        if (text := injected.user_words(e))
+    ]
     return Ledger(
         user_words=_bounded_words(sorted([*ledger.user_words, *words], key=lambda quote: quote.item_id)),
         plan=plan,

@@ -12,11 +12,12 @@ from sidecar.pruning.excerpts import excerpt
 from sidecar.tokens.counter import Counter
 
 # Each section's part of the allowance, at most. They add up to more than 1, since few sessions fill them all.
-_WORDS, _RULES, _UNKNOWN, _PLAN, _CHANGED, _READ, _COMMANDS = 0.06, 0.4, 0.1, 0.06, 0.05, 0.03, 0.04
+_WORDS, _RULES, _UNKNOWN, _PLAN, _CHANGED, _READ, _COMMANDS = 0.06, 0.5, 0.1, 0.06, 0.05, 0.03, 0.04
 _NAMES, _WRITTEN = 0.24, 0.6
 # Tokens. In a small window the first sections still say something, and the user's words most of all.
 _LEAST_SECTION, _LEAST_WORDS = 120, 500
 _FILES_IN_HAND = 4  # What an agent wrote to a file that it has since left, it rarely quotes again.
+_SHORT_WORDS = 200  # Characters. A ban that we do not recognise as one is mostly this short.
 _NAMES_PER_LINE = 12
 _LINES_PER_BLOCK = 12
 
@@ -67,12 +68,15 @@ def _newest_first(lines: Sequence[str]) -> list[Line]:
 
 
 def _words(quotes: Sequence[Quote], allowance: int) -> list[Line]:
-    """The first message, the last, and those that state a rule; then the newest. None may crowd out the others."""
-    keep = max(allowance // 2, 100)
+    """The first message, those that state a rule, and the last. Of the rest, short ones go first, then new ones."""
     lines = []
     for index, quote in enumerate(quotes):
-        rank = 3 if index == 0 else 2 if index == len(quotes) - 1 else int(states_a_rule(quote.text))
-        lines.append(Line(f"[{quote.item_id}] {excerpt(quote.text, keep, quote.item_id)}", rank + index / len(quotes)))
+        text = excerpt(quote.text, max(allowance // 2 if index else allowance * 2 // 3, 100), quote.item_id)
+        if index == 0 or states_a_rule(text):
+            rank = 3 if index == 0 else 2
+        else:
+            rank = 1 if index == len(quotes) - 1 else 0 if len(text) <= _SHORT_WORDS else -1
+        lines.append(Line(f"[{quote.item_id}] {text}", rank + index / len(quotes)))
     return lines
 
 

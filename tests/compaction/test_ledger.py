@@ -166,3 +166,22 @@ def test_working_ahead_gives_the_same_records():
     ahead = gather(host.draft(), entries)
     assert (ahead.user_words, ahead.commands, set(ahead.names)) == (plain.user_words, plain.commands, set(plain.names))
     assert len(gather(host.draft(), entries[:3]).commands) == 1
+
+
+def test_a_rule_goes_before_a_long_last_message_in_a_small_window():
+    host = Host(window=2000)
+    for text in ("Port the shop.", "Never touch migrations/.", prose(60), "Go on."):
+        host.user(text)
+        host.reply("Fine.")
+    for _ in range(10):
+        host.round(prose(150))
+        request = host.prepare()
+    assert host.history.compactions and "Never touch migrations/." in request.text
+
+
+def test_the_first_request_stays_whole_after_the_user_says_go_on():
+    host = Host(window=8000)
+    host.user(task := prose(200, "Port the shop"))
+    host.reply("Fine.")
+    host.user("Go on.")
+    assert task in ledger_after_chatter(host)
