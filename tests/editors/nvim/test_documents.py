@@ -75,6 +75,9 @@ def test_the_preview_shows_what_the_model_sees_and_keeps_up(following, agent):
     following.shows(SUMMARY)
     agent.say([{"type": "text", "text": "two\nlines"}, image])
     assert "text: |\n          two\n          lines" in following.shows("# of 100022 bytes")
+    minified = "f(x);" * 500
+    agent.say(minified)
+    following.shows(minified)
 
 
 def test_stored_text_is_never_a_modeline(following, agent):

@@ -5,7 +5,8 @@ local M = {}
 
 local FIRST = { role = 1, type = 2, name = 3, system = 4 }
 -- An image is megabytes of base64, and a line that long slows every redraw.
-local LONGEST_WORD = 2000
+local LONGEST_DATA = 2000
+local NOT_DATA = "[^%w+/=:;,_-]"
 
 ---@param value any
 ---@return boolean
@@ -38,7 +39,7 @@ local function write(value, indent, lines)
     elseif has_children(element) then
       lines[#lines + 1] = label
       write(element, inner, lines)
-    elseif type(element) == "string" and #element > LONGEST_WORD and not element:find("[^!-~]") then
+    elseif type(element) == "string" and #element > LONGEST_DATA and not element:find(NOT_DATA) then
       lines[#lines + 1] = ("%s %s # of %d bytes"):format(label, json.encode(element:sub(1, 60) .. "…"), #element)
     elseif type(element) == "string" and element:find('[\n"\\]') then
       lines[#lines + 1] = label .. " |"
