@@ -5,12 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.compaction.selection import sentences, states_a_rule
+from sidecar.compaction.selection import quoted, states_a_rule
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
 from sidecar.history.items import Entry
 from sidecar.history.ledger import Command, FileUse, Ledger, Name, Quote
-from sidecar.history.pointers import READ_TOOL
 from sidecar.history.rounds import Exchange
 from sidecar.pruning.excerpts import clip, excerpt
 from sidecar_protocol.options import ToolKind
@@ -64,7 +63,7 @@ def _gathered(draft: Draft, ledger: Ledger, leaving: Sequence[Entry]) -> Ledger:
         elif kind == "plan":
             plan = _plan(plan, exchange, longest)
     words = [
-        Quote(e.id, _quoted(text, longest * (2 if e.turn == 1 else 1), e.id))
+        Quote(e.id, quoted(text, longest * (2 if e.turn == 1 else 1), e.id))
         for e in leaving
         if (text := injected.user_words(e))
     ]
@@ -176,15 +175,6 @@ def _task_line(task: Any) -> str:
         return clip(str(task), 200)
     keys = [key for key in ("taskId", "status", "subject", "content", "step", "title") if key in task] or list(task)
     return clip(": ".join(f"#{task[key]}" if key == "taskId" else str(task[key]) for key in keys), 200)
-
-
-def _quoted(text: str, longest: int, item_id: int) -> str:
-    """A long message keeps its two ends, and the rules that it states in between."""
-    if len(text) <= longest:
-        return text
-    keep = longest // 3
-    rules = clip(" … ".join(filter(states_a_rule, sentences(text[keep:-keep][: 100 * longest]))), keep)
-    return f"{text[:keep]} … {rules} … {text[-keep:]} ({READ_TOOL} item {item_id} has it whole)"
 
 
 def _bounded_words(words: list[Quote]) -> tuple[Quote, ...]:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from sidecar.compaction.selection import Line, select, states_a_rule
+from sidecar.compaction.selection import Line, quoted, select, states_a_rule
 from sidecar.draft import Draft
 from sidecar.history.ledger import Command, Ledger, Quote
 from sidecar.history.names import distinct_names
 from sidecar.history.tools import argument_text, paths_of
-from sidecar.pruning.excerpts import excerpt
 from sidecar.tokens.counter import Counter
 
 # Each section's part of the allowance, at most. They add up to more than 1, since few sessions fill them all.
 _WORDS, _RULES, _UNKNOWN, _PLAN, _CHANGED, _READ, _COMMANDS = 0.06, 0.5, 0.1, 0.06, 0.05, 0.03, 0.04
+_FIRST_QUOTE, _ONE_QUOTE = 0.36, 0.2
 _NAMES, _WRITTEN = 0.24, 0.6
 # Tokens. In a small window the first sections still say something, and the user's words most of all.
 _LEAST_SECTION, _LEAST_WORDS = 120, 500
@@ -47,7 +47,7 @@ def ledger_text(draft: Draft, ledger: Ledger, allowance: int) -> str:
     page = _Page(allowance, draft.rules.count)
     unknown = [command for command in ledger.commands if command.outcome == "unknown"]
     known = [command for command in ledger.commands if command.outcome != "unknown"]
-    words = _words(ledger.user_words, allowance)
+    words = _words(ledger.user_words, allowance, draft.rules.count)
     binding = sum(draft.rules.count(line.text) for line in words if line.rank >= 1) / allowance
     for_words = max(min(binding + _WORDS, _RULES), min(_LEAST_WORDS / allowance, 0.6))
     texts = [
@@ -67,11 +67,13 @@ def _newest_first(lines: Sequence[str]) -> list[Line]:
     return [Line(line, index) for index, line in enumerate(lines) if line.strip()]
 
 
-def _words(quotes: Sequence[Quote], allowance: int) -> list[Line]:
+def _words(quotes: Sequence[Quote], allowance: int, count: Counter) -> list[Line]:
     """The first message, those that state a rule, and the last. Of the rest, short ones go first, then new ones."""
     lines = []
     for index, quote in enumerate(quotes):
-        text = excerpt(quote.text, max(allowance // 2 if index else allowance * 2 // 3, 100), quote.item_id)
+        text, most = quote.text, max(int(allowance * (_ONE_QUOTE if index else _FIRST_QUOTE)), 40)
+        if len(text) > most // 2 and (tokens := count(text)) > most:
+            text = quoted(text, len(text) * most // tokens, quote.item_id)
         if index == 0 or states_a_rule(text):
             rank = 3 if index == 0 else 2
         else:

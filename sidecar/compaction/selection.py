@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sidecar.history.pointers import READ_TOOL
+from sidecar.pruning.excerpts import clip
 from sidecar.tokens.counter import Counter
 
 _RULE = re.compile(
@@ -57,3 +59,18 @@ def states_a_rule(text: str) -> bool:
 
 def sentences(text: str) -> list[str]:
     return [sentence for each in _SENTENCE_END.split(text) if (sentence := each.strip())]
+
+
+def quoted(text: str, longest: int, item_id: int) -> str:
+    """A long message keeps its two ends, and the rules that it states in between."""
+    if len(text) <= longest:
+        return text
+    keep = max(longest // 3, 1)
+    rules = clip(
+        " … ".join(filter(states_a_rule, sentences(text[keep:-keep][: 100 * longest].replace(" … ", "\n")))), keep
+    )
+    return f"{text[:keep]} … {rules} … {text[-keep:].removesuffix(_pointer(item_id))}{_pointer(item_id)}"
+
+
+def _pointer(item_id: int) -> str:
+    return f" ({READ_TOOL} item {item_id} has it whole)"
