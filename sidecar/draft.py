@@ -50,7 +50,7 @@ class Draft:
         self.events: list[ev.Event] = []
         self.closing: str | None = None
         self.closing_tokens = 0
-        self._last_read: tuple[Raw | None, tuple[Item, ...]] = None, ()
+        self._last_read: tuple[Raw | None, tuple[Item, ...], Json] = None, (), {}
 
     @property
     def history(self) -> History:
@@ -119,8 +119,13 @@ class Draft:
 
     def read(self, raw: Raw, message: Json) -> tuple[Item, ...]:
         """Parses a message that is about to be emitted, so that applying its event need not parse it again."""
-        self._last_read = raw, self.dialect.parse(message)
+        self._last_read = raw, self.dialect.parse(message), message
         return self._last_read[1]
+
+    def decoded(self, entry: Entry) -> Json:
+        """Decoding a huge result that has only just been read would hold up every other session again."""
+        raw, _, message = self._last_read
+        return message if entry.raw is raw else msgspec.json.decode(entry.raw)
 
     def own(self, message: Json) -> ev.OwnMessage:
         raw = Raw(msgspec.json.encode(message))
@@ -136,7 +141,7 @@ class Draft:
     def edit(self, entry: Entry, edits: Mapping[int, Edit], form: Form) -> None:
         """An entry that has lost words never counts as merely cleaned again."""
         form = entry.form if form == "cleaned" and not entry.is_intact else form
-        self.replace(entry.id, self.dialect.edit(msgspec.json.decode(entry.raw), edits), form)
+        self.replace(entry.id, self.dialect.edit(self.decoded(entry), edits), form)
 
     def remove(self, entries: Iterable[Entry]) -> None:
         if ids := tuple(entry.id for entry in entries):

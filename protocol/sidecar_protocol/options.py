@@ -40,7 +40,7 @@ class Options(Wire, frozen=True, forbid_unknown_fields=True):
     prune_keep_turns: Natural = 3
     prune_clear_turns: Positive = 10
     prune_keep_rounds: Natural = 3
-    prune_keep_percent: Percent = 12
+    prune_keep_percent: Percent = 8
     prune_gain_percent: Percent = 60
     max_result_percent: Annotated[float, Meta(gt=0, le=100)] = 20
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from sidecar.compaction import extractive, tiers
 from sidecar.compaction.cut import Cut
-from sidecar.compaction.gathering import gather
+from sidecar.compaction.gathering import gather, gather_names
 from sidecar.compaction.head import shown_pins, write_head
 from sidecar.compaction.levels import levels_of, tail_allowance
 from sidecar.dialects.interface import Edit
@@ -13,6 +13,7 @@ from sidecar.draft import Draft
 from sidecar.history import ranges
 from sidecar.history.events import Compacted, Rewritten, Segment
 from sidecar.history.state import Note
+from sidecar.pruning import stable
 from sidecar.pruning.dropping import drop_stale, drop_superseded_standing
 from sidecar_protocol.common import IdRanges
 from sidecar_protocol.compactions import Compaction, CompactionStatus, Summary, Trigger
@@ -67,6 +68,8 @@ def compact(
         for entry in cut.split:
             results = (part for part, item in enumerate(entry.items) if item.kind == "tool_result")
             trial.edit(entry, dict.fromkeys(results, Edit(remove=True)), "trimmed")
+    if note and draft.options.pruning == "stable":
+        ledger = gather_names(trial, stable.prune_beyond(trial, tail_allowance(trial, levels_of(trial))), ledger)
     drop_stale(trial)
     drop_superseded_standing(trial)
     write_head(trial, "compaction", ledger, most=min(most, _room_for_head(trial)), sparing=True)

@@ -77,9 +77,10 @@ def _gathered(draft: Draft, ledger: Ledger, leaving: Sequence[Entry]) -> Ledger:
     )
 
 
-def gather_names(draft: Draft, leaving: Iterable[Entry]) -> Ledger:
+def gather_names(draft: Draft, pruned: Sequence[Entry], ledger: Ledger | None = None) -> Ledger:
     """For a prune, which leaves the calls where they are."""
-    return replace(draft.history.ledger, names=_names(draft, draft.history.ledger, leaving))
+    ledger = draft.history.ledger if ledger is None else ledger
+    return replace(ledger, names=_names(draft, ledger, pruned)) if pruned else ledger
 
 
 def _names(draft: Draft, ledger: Ledger, leaving: Iterable[Entry]) -> tuple[Name, ...]:

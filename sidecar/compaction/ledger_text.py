@@ -103,7 +103,7 @@ def _written(draft: Draft, ledger: Ledger) -> list[Line]:
     edits = [edit for path in in_hand for edit in reversed(ledger.edits) if edit.about == path]
     texts = (argument_text(call) for entry in entries for call in entry.calls)
     seen = {line.strip() for text in texts for line in text.splitlines()} if edits else set()
-    lines = []
+    lines: list[Line] = []
     for edit in edits:
         fresh = [line for line in edit.text.splitlines() if line not in seen]
         seen.update(fresh)

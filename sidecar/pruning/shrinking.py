@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Sequence
 
-import msgspec
-
 from sidecar.dialects.interface import Edit, Json
 from sidecar.draft import Draft
 from sidecar.history.items import Entry, Item, Kind
@@ -20,7 +18,7 @@ def shrink(draft: Draft, entry: Entry, most: int, kinds: Collection[Kind], *, ev
     parts = {index: item for index, item in enumerate(entry.items) if item.kind in kinds}
     lengths = [len(text) for item in parts.values() for text in (item.text, *(call.arguments for call in item.calls))]
     chars = int(sum(lengths) * most / max(entry.tokens, 1))
-    message = msgspec.json.decode(entry.raw)
+    message = draft.decoded(entry)
     short: Json | None = None
     tokens = entry.tokens
     while parts and tokens > most:

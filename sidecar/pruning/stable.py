@@ -37,15 +37,24 @@ def prune(draft: Draft) -> list[Entry]:
     least_gain = draft.used * draft.options.prune_gain_percent / 100
     if draft.used <= draft.level(draft.options.prune_above_percent) or draft.history.result_tokens < least_gain:
         return []
-    batch = _candidates(draft)
+    batch = _candidates(draft, draft.share(draft.options.prune_keep_percent))
     gain = sum(candidate.gain for candidate in batch)
     if not batch or gain < least_gain:
         return []
+    return _carry_out(draft, batch, f"old tool results take {gain * 100 // draft.used}% of the request")
+
+
+def prune_beyond(draft: Draft, tail: int) -> list[Entry]:
+    """For a compaction whose note ends well before the tail. The cache breaks anyway, so any gain pays."""
+    return _carry_out(draft, _candidates(draft, tail), "they lie between the summary and the tail")
+
+
+def _carry_out(draft: Draft, batch: list[_Candidate], reason: str) -> list[Entry]:
     tools: defaultdict[int, dict[int, str]] = defaultdict(dict)
     for exchange in rounds.exchanges(draft.history.entries, draft.spans):
         if exchange.answerer:
             tools[exchange.answerer.id][exchange.part] = exchange.call.name
-    with draft.reducing("prune", f"old tool results take {gain * 100 // draft.used}% of the request"):
+    with draft.reducing("prune", reason):
         for entry, clear, _ in batch:
             if clear:
                 clear_results(draft, entry, tools[entry.id])
@@ -68,10 +77,9 @@ def clear_results(draft: Draft, entry: Entry, tools: dict[int, str]) -> None:
     draft.edit(entry, edits, "cleared")
 
 
-def _candidates(draft: Draft) -> list[_Candidate]:
+def _candidates(draft: Draft, protected: int) -> list[_Candidate]:
     """Past the protected stretch, long results are trimmed; past twice that, all but short ones are cleared."""
     options = draft.options
-    protected = draft.share(options.prune_keep_percent)
     pinned = {pin.item_id for pin in draft.history.pins}
     found, newer_tokens, newer_rounds, after_reply = [], 0, 0, False
     for entry in reversed(draft.history.entries):

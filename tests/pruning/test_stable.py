@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from sidecar.compaction.orders import prefire_order
 from sidecar.history.events import Reduced
 from tests.support.checkers import DIALECTS, extends
 from tests.support.core import Host, prose
@@ -56,3 +57,16 @@ def test_a_pinned_result_is_never_pruned():
     host.pin(host.round(text := prose(2000, "pinned"))[0])
     assert text in [message["content"] for message in loop(host, 40, 2000)[-1].messages]
     assert host.logged(Reduced)
+
+
+def test_a_compaction_prunes_what_lies_between_an_early_note_and_the_tail():
+    host = Host(window=64_000, prune_gain_percent=100, tail_percent=12, trigger_percent=70)
+    loop(host, 8, 2000)
+    host.answer(prefire_order(host.draft()))
+    texts = [prose(2000, f"later_name_{number}") for number in range(15)]
+    for text in texts:
+        host.round(text)
+    request = host.prepare(None)
+    assert host.history.summaries[0].summarizer == "scripted"
+    assert [text in request.text for text in texts] == [False] * 11 + [True] * 4
+    assert all(f"later_name_{number}" in request.text for number in range(15))
