@@ -11,8 +11,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sidecar.cli import extras, terminal
-from sidecar.config import places
+from sidecar.cli import terminal
+from sidecar.config import extras, places
 from sidecar.config.configuration import Configuration
 from sidecar.daemon import address
 from sidecar.daemon.logs import log_path

@@ -2,7 +2,7 @@
 
 import click
 
-from sidecar.cli import extras, terminal
+from sidecar.cli import terminal
 
 
 @click.command(
@@ -15,7 +15,7 @@ def mcp(session_ids: tuple[str, ...]) -> None:
 
     The agent reaches only the sessions named here, and cannot change them.
     """
-    extras.require("mcp")
+    terminal.require_extra("mcp")
     for session_id in session_ids:
         terminal.require_stored(session_id)
 

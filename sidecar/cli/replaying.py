@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import click
 import msgspec
 
-from sidecar.cli import extras, terminal
+from sidecar.cli import terminal
 from sidecar.cli.sources import (
     Choices,
     append,
@@ -85,7 +85,7 @@ def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: b
     prices = _Prices(given.pop("price"), given.pop("cache_read"), given.pop("cache_write"))
     choices = Choices(**given)
     if report:
-        extras.require("report")
+        terminal.require_extra("report")
     unwind_on_sigterm()
     with conversation_in(file, choices) as conversation, _private_client(options) as client:
         model, name = choices.model_for(conversation), session_name(file)

@@ -166,3 +166,10 @@ def _write(stream: IO[str], line: str) -> None:
     encoding = getattr(stream, "encoding", None) or "utf-8"
     stream.write(line.encode(encoding, errors="backslashreplace").decode(encoding) + "\n")
     stream.flush()
+
+
+def require_extra(extra: str) -> None:
+    from sidecar.config import extras  # Late, since reading the package's metadata would slow every command.
+
+    if extras.is_missing(extra):
+        raise Failure(f"This {extras.advice(extra)}")

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
 from pathlib import Path
+from typing import cast
 
 import anyio
 
@@ -51,7 +52,7 @@ async def _follow_folders(files: Sequence[Path], check: Callable[[], None], stop
         watch_filter=None,
         recursive=False,
         debounce=_LONGEST_BURST_MS,
-        stop_event=stop,
+        stop_event=cast("anyio.Event", stop),  # It only calls is_set, and does so from its own thread.
         rust_timeout=int(RECHECK_S * 1000),
         yield_on_timeout=True,
     )

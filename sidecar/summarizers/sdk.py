@@ -10,6 +10,7 @@ import anyio
 import msgspec
 
 from sidecar.compaction.brief import Brief
+from sidecar.config import extras
 from sidecar.config.settings import SummarizerSettings
 from sidecar.dialects.interface import Json
 from sidecar.summarizers.failures import failure_of
@@ -79,10 +80,7 @@ class SdkSummarizer(ABC):
         try:
             sdk = import_module(self.name)
         except ImportError:
-            raise SummaryFailed(
-                f"the {self.name} summarizer needs the extra '{self.name}': "
-                f"run pip install '.[{self.name}]' in a checkout of context-sidecar"
-            ) from None
+            raise SummaryFailed(f"the {self.name} summarizer {extras.advice(self.name)}") from None
         httpx = import_module("httpx2")
         try:
             client = self.new_client(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sidecar.cli import extras
+from sidecar.config import extras
 from tests.cli.shell import Shell, compacted
 
 

@@ -16,7 +16,7 @@ TALK = ("Please fix the login page, which crashes on an empty password.", Item("
 
 
 @pytest.fixture(params=[("openai", "openai-chat", "/v1"), ("anthropic", "anthropic", "")], ids=lambda each: each[0])
-def write(request, llama_server):  # noqa: F811
+def write(request, llama_server):
     name, dialect, path = request.param
 
     async def write(*items, model):

@@ -208,7 +208,7 @@ async def test_a_missing_setting_fails_without_a_call(provider, monkeypatch, cha
 
 async def test_a_missing_sdk_names_its_extra(provider, monkeypatch):
     monkeypatch.setitem(sys.modules, provider.name, None)
-    with pytest.raises(SummaryFailed, match=rf"pip install '\.\[{provider.name}\]'"):
+    with pytest.raises(SummaryFailed, match=rf"\[{provider.name}\] extra. Run: .*pip install '{provider.name}"):
         await provider.write()
 
 

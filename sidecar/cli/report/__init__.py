@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from sidecar.cli import extras, terminal
+from sidecar.cli import terminal
 from sidecar.storage.files import FILE_MODE
 from sidecar_client import Client
 
@@ -28,7 +28,7 @@ def report(session_id: str, output: str | None, as_json: bool) -> None:
     """
     if as_json and output == "-":
         raise click.UsageError("Give --json or --output -, not both.")
-    extras.require("report")
+    terminal.require_extra("report")
     with terminal.connected() as client:
         if output == "-":
             terminal.print_utf8(_page(client, session_id))

@@ -5,15 +5,16 @@ import sys
 from importlib import metadata
 from importlib.util import find_spec
 
-from sidecar.cli.terminal import Failure
-
 PACKAGES = {"anthropic": "anthropic", "openai": "openai", "mcp": "mcp", "report": "matplotlib"}
 """By extra. Each is also the name of its module."""
 
 
-def require(extra: str) -> None:
-    if find_spec(PACKAGES[extra]) is None:
-        raise Failure(f"This needs the [{extra}] extra. Run: {install_command(extra)}")
+def is_missing(extra: str) -> bool:
+    return find_spec(PACKAGES[extra]) is None
+
+
+def advice(extra: str) -> str:
+    return f"needs the [{extra}] extra. Run: {install_command(extra)}"
 
 
 def installed_version(extra: str) -> str | None:
