@@ -93,7 +93,7 @@ local function rejoin(session)
   end)
   if session._holds_turn then
     -- If another window has taken the lease meanwhile, the next request that needs it says so.
-    session:begin_turn(function() end)
+    session:begin_turn({}, function() end)
   end
 end
 
