@@ -45,6 +45,7 @@ class Upkeep:
         async def start_slice() -> asyncio.Future[None]:
             return stored.start_read(lambda archive, session: archive.catch_up(session, _SLICE))
 
+        await asyncio.sleep(_PAUSE_S)
         while lag := stored.archive.lag(stored.session):
             if lag < _MOST_LAG and (wait := self._changed_at + _PAUSE_S - time.monotonic()) > 0:
                 await asyncio.sleep(wait)

@@ -1,5 +1,7 @@
 """Keeps `compaction/` in step with the branch."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from heapq import merge
@@ -22,6 +24,8 @@ from sidecar_protocol.common import IdRanges
 from sidecar_protocol.reading import SegmentRow
 
 _WITHHELD = "The summary is not shown, because it may quote an item that the host has dropped."
+_FILE_NAME = re.compile(r"segment_([0-9]{1,16})\.md")
+_ABSENT = -1, 0, 0
 
 
 class Checked(NamedTuple):
@@ -83,15 +87,15 @@ class Segments:
             self._refreshed_at = session.revision
             index = _content(self._folder.segment_index).decode(errors="replace")
             rows, indexed_at = segment_format.index_rows(index), _stamp(self._folder.segment_index)[2]
-            files = sum(1 for _ in self._folder.segments.glob("segment_*.md"))
+            files = _segment_stamps(self._folder.segments)
 
             def is_as_listed(number: int, row: str) -> bool:
-                size, _, changed_at = _stamp(self._folder.segment(number))
+                size, _, changed_at = files.get(number, _ABSENT)
                 return f"| {size} |" in row if changed_at < indexed_at else self._ensure(session, number).line == row
 
             return (
                 list(rows) == list(ranges.ids(session.history.segments))
-                and files == len(rows)
+                and files.keys() == rows.keys()
                 and index == segment_format.render_index(rows.values())
                 and all(is_as_listed(*each) for each in rows.items())
             )
@@ -185,11 +189,18 @@ def _hidden(session: Session, source_ids: IdRanges) -> IdRanges:
     return ranges.without(source_ids, ranges.without(source_ids, session.history.dropped))
 
 
-def _stamp(path: Path) -> tuple[int, int, int]:
+def _segment_stamps(folder: Path) -> dict[int, tuple[int, int, int]]:
+    """By number. One pass over the folder is several times quicker than a path for each."""
+    with suppress(OSError), os.scandir(folder) as files:
+        return {int(found[1]): _stamp(file) for file in files if (found := _FILE_NAME.fullmatch(file.name))}
+    return {}
+
+
+def _stamp(path: Path | os.DirEntry[str]) -> tuple[int, int, int]:
     try:
         status = path.stat()
     except OSError:
-        return -1, 0, 0
+        return _ABSENT
     return status.st_size, status.st_ino, status.st_ctime_ns
 
 
