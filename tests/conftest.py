@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +12,8 @@ settings.load_profile("seeded")
 
 os.environ["TIKTOKEN_CACHE_DIR"] = str(VOCABULARY)
 os.environ["SIDECAR_OFFLINE"] = "1"
+# A shell starts a background job with SIGINT ignored, and the commands that we interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
