@@ -1,8 +1,10 @@
 """The commands that change a session."""
 
 import json
+from contextlib import suppress
 
 import pytest
+from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
 from tests.editors.vscode.agent import SUMMARY, Session, turn, turns
@@ -74,9 +76,15 @@ def test_text_and_items_are_pinned_and_unpinned(window, session):
     eventually(lambda: pins(session) == ["Never touch migrations/"])
     window.command("sidecar.sessions.focus")
     expect(window.row("item 16")).to_be_hidden()
-    window.row("Never touch migrations/").hover()
-    press(window.row("Never touch migrations/"), "Unpin")
-    eventually(lambda: pins(session) == [])
+
+    def unpinned():
+        """The button shows only under the pointer, and a refresh can move the row away from it."""
+        with suppress(BrowserTimeout):
+            window.row("Never touch migrations/").hover(timeout=3000)
+            window.row("Never touch migrations/").get_by_role("button", name="Unpin").click(timeout=3000)
+        return pins(session) == []
+
+    eventually(unpinned)
 
 
 def test_a_refusal_is_shown_in_the_daemons_words(window, session):

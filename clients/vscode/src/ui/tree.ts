@@ -83,9 +83,15 @@ async function contents(client: Client, sessionId: string): Promise<Row[]> {
   return [
     new Row("list-flat", { label: "Transcript" }, opening(uris.transcript(sessionId))),
     new Row("json", { label: "What the model sees" }, opening(uris.request(sessionId))),
-    ...pins.map((pin) => new Row("pinned", pinCaption(pin), { sessionId, pin, contextValue: "sidecar.pin" })),
+    ...pins.map((pin) => pinRow(sessionId, pin)),
     ...segments.map((segment) => new Row("archive", segmentCaption(segment), opening(vscode.Uri.parse(segment.uri)))),
   ];
+}
+
+function pinRow(sessionId: string, pin: Pin): Row {
+  // Without an id, a refresh replaces the row under the pointer, and its button goes.
+  const id = JSON.stringify([sessionId, pin.itemId ?? pin.text]);
+  return new Row("pinned", pinCaption(pin), { id, sessionId, pin, contextValue: "sidecar.pin" });
 }
 
 function opening(uri: vscode.Uri): Partial<Row> {
