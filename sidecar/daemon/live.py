@@ -149,13 +149,16 @@ class LiveSession:
     ) -> T:
         """Decides and stores in one worker thread, then tells the windows. `profile` is one about to be stored.
 
-        A decision that `is_quick` takes less time than the way to a thread and back, so it is made here.
+        A decision that `is_quick` takes less time than the way to a thread and back, so it is made here, and on
+        a fast disk stored here too.
         """
         draft = self.draft(stored, profile)
         try:
             if is_quick and not _needs_recount(draft) and is_quick(draft):
                 result = decide(draft)
-                return await self._commit(stored, draft, lambda _: result) if draft.events else result
+                if not draft.events:
+                    return result
+                return await self._commit(stored, draft, lambda _: result, here=stored.saves_quickly)
             return await self._commit(stored, draft, decide)
         except SegmentFailed as failure:
             cause = str(failure)
@@ -199,7 +202,7 @@ class LiveSession:
             self.announce_usage(warning=warning)
         self._crowded = warning is not None
 
-    async def _commit(self, stored: Stored, draft: Draft, decide: Callable[[Draft], T]) -> T:
+    async def _commit(self, stored: Stored, draft: Draft, decide: Callable[[Draft], T], *, here: bool = False) -> T:
         def work() -> T:
             if _needs_recount(draft):
                 recount(draft)
@@ -209,7 +212,7 @@ class LiveSession:
             return result
 
         try:
-            result = await self.surroundings.in_thread(work)
+            result = work() if here else await self.surroundings.in_thread(work)
         except Refusal as refusal:
             if refusal.data.reason == "storageFailed":
                 for record in announcing.lost_compactions(draft, str(refusal)):
@@ -218,7 +221,7 @@ class LiveSession:
         if draft.events:
             stored.session = draft.session
             self._announce(draft)
-            self._upkeep.after_change(stored)
+            self._upkeep.after_change(stored, added=draft.session.next_item - draft.base.next_item)
         return result
 
     def _announce(self, draft: Draft) -> None:

@@ -28,6 +28,8 @@ _Serve = Callable[[Service, Configuration, asyncio.Event], Awaitable[int]]
 # Sessions work in threads, and the event loop waits this long for the interpreter after each system call.
 # The default is 5 ms.
 _SWITCH_INTERVAL_S = 0.0005
+# A compaction makes tens of thousands of small objects and hardly a cycle. The default is 700.
+_YOUNG_OBJECTS = 20_000
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +78,7 @@ def _run(home: Path, open_service: OpenService, serve: _Serve) -> int:
         async with open_service(home, configuration) as service:
             lsp.initialize_result()  # cattrs compiles on first use, which no window should wait for.
             gc.freeze()  # Collections need not visit the modules, lsprotocol's many classes above all.
+            gc.set_threshold(_YOUNG_OBJECTS)
             return await serve(service, configuration, stop)
 
     start_logging(home)

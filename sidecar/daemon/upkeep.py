@@ -13,18 +13,19 @@ _AFTER_THE_REPLY_S = 0.002
 # never pauses is indexed all the same once a search would have to wait most of a second for the backlog.
 _PAUSE_S = 0.2
 _MOST_LAG = 1000
+_PAUSE_IN_IMPORT_S = 1.0  # Longer than one batch takes.
 _SLICE = 100
 
 
 class Upkeep:
     def __init__(self, surroundings: Surroundings, actor: Actor, loaded: Callable[[], Stored | None]) -> None:
         self._surroundings, self._actor, self._loaded = surroundings, actor, loaded
-        self._changed_at = 0.0
+        self._changed_at, self._is_importing = 0.0, False
         self._tidying: asyncio.TimerHandle | None = None
         self._indexing: asyncio.Task[None] | None = None
 
-    def after_change(self, stored: Stored) -> None:
-        self._changed_at = time.monotonic()
+    def after_change(self, stored: Stored, added: int = 0) -> None:
+        self._changed_at, self._is_importing = time.monotonic(), added >= _SLICE
         if stored.store.untidy and self._tidying is None:
             self._tidying = asyncio.get_running_loop().call_later(_AFTER_THE_REPLY_S, self._actor.tell, self._tidy)
         if self._indexing is None or self._indexing.done():
@@ -47,7 +48,8 @@ class Upkeep:
 
         await asyncio.sleep(_PAUSE_S)
         while lag := stored.archive.lag(stored.session):
-            if lag < _MOST_LAG and (wait := self._changed_at + _PAUSE_S - time.monotonic()) > 0:
+            pause = _PAUSE_IN_IMPORT_S if self._is_importing else _PAUSE_S if lag < _MOST_LAG else 0
+            if (wait := self._changed_at + pause - time.monotonic()) > 0:
                 await asyncio.sleep(wait)
                 continue
             before = stored.session

@@ -28,6 +28,8 @@ from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.sessions import AppendParams, AppendResult
 
 _BACKLOG_BUDGETS = 4
+_ROUTINE_MESSAGES, _ROUTINE_BYTES = 8, 16_000  # About 3 ms of work.
+_LARGE_BYTES = 1_000_000
 _EMPTY = "[The user sent an empty message.]"
 
 
@@ -43,6 +45,12 @@ def append(draft: Draft, params: AppendParams) -> AppendResult:
     if key and count:
         draft.emit(Keyed(key, first, count))
     return AppendResult(draft.result().revision, tuple(range(first, first + count)))
+
+
+def is_routine(draft: Draft, params: AppendParams) -> bool:
+    """Whether `append` has little to count, and no backlog to compact."""
+    is_small = len(params.messages) <= _ROUTINE_MESSAGES and sum(map(len, params.messages)) <= _ROUTINE_BYTES
+    return is_small and draft.used + _ROUTINE_BYTES < _BACKLOG_BUDGETS * draft.capacity
 
 
 def require_revision(session: Session, expected: int | None) -> None:
@@ -81,7 +89,9 @@ def append_all(
 def accepted(draft: Draft, given: Raw, index: int) -> tuple[Raw, Json]:
     """The message as it is stored, and decoded. Refuses one that is not of the session's dialect."""
     try:
-        raw = Raw(msgspec.json.format(given, indent=-1))
+        # A message must be one line. Taking the blanks out of a huge one that is would hold up other sessions.
+        is_one_line = len(given) > _LARGE_BYTES and b"\n" not in (data := bytes(given)) and b"\r" not in data
+        raw = Raw(data if is_one_line else msgspec.json.format(given, indent=-1))
         return raw, checked(draft.dialect, msgspec.json.decode(raw), index)
     except msgspec.DecodeError as error:
         raise Refusal("invalidParams", f"Message {index} cannot be read: {error}.", index=index) from None
