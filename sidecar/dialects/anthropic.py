@@ -21,10 +21,6 @@ _ROLE_OF_BLOCK = {
     "redacted_thinking": "assistant",
 }
 
-_RESPONSE_FIELDS = frozenset(
-    {"id", "type", "model", "usage", "stop_reason", "stop_sequence", "stop_details", "container"}
-)
-
 
 class Anthropic(BaseDialect):
     name: DialectName = "anthropic"
@@ -43,8 +39,6 @@ class Anthropic(BaseDialect):
         return tuple(read_block(message["role"], block) for block in blocks_of(message))
 
     def clean(self, message: Json) -> Json | None:
-        if message.get("type") == "message" and "stop_reason" in message:  # The whole response, as the SDK dumps it.
-            message = {key: value for key, value in message.items() if key not in _RESPONSE_FIELDS}
         blocks = _with_unique_ids([cleaned for block in blocks_of(message) if (cleaned := clean_block(block))])
         if not blocks:
             return None
