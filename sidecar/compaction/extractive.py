@@ -30,6 +30,7 @@ _REASONING = re.compile(
 _LAYOUT = re.compile(r"^[ \t]{0,8}(?:\|.*|#{1,6} |-{3,}$)|\*\*", re.MULTILINE)
 _VERDICT = re.compile(r"\b(?:pass(?:ed|ing)?|ok|succe\w+|fail\w*|errors?|warnings?|files? changed)\b", re.IGNORECASE)
 _FIRST_STEPS = 4
+_TOKENS_PER_STEP = 8
 _MOST_FACTS = 24
 _LATEST, _OPENING, _ANSWER, _REQUEST, _FINDING, _ACTION, _ASIDE = range(6, -1, -1)
 
@@ -44,6 +45,8 @@ def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> Written
     lines: list[Line] = []
     for index, entry in enumerate(entries):
         ends_turn = not entry.calls and (index + 1 == len(entries) or entries[index + 1].kind == "user")
+        if entry.calls and 2 * _FIRST_STEPS <= index < len(entries) - allowance // _TOKENS_PER_STEP:
+            continue  # In a backlog, the newer steps alone would fill the allowance several times.
         if entry.id > (told if entry.kind == "user" else 0):
             lines += _said(entry, ends_turn, entry.id in said[-1:])
             lines += _done(draft, exchanges.get(entry.id, ()))

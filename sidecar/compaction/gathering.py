@@ -90,8 +90,8 @@ def _names(draft: Draft, ledger: Ledger, leaving: Iterable[Entry]) -> tuple[Name
     for entry in entries:
         newer -= entry.tokens
         is_written = entry.is_reply or entry.starts_turn or entry.steer
-        if not is_written and newer > draft.capacity:
-            continue  # In a backlog, names that a tool printed a whole window ago would not make the index.
+        if newer > draft.capacity * (2 if is_written else 0.7):
+            continue  # In a backlog, names from this long ago would not make the index.
         use = entry.id, 1.0 if is_written else _SEEN_WEIGHT
         for text in entry.names:
             if old := uses.get(text):

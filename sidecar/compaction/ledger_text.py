@@ -115,8 +115,10 @@ def _written(draft: Draft, ledger: Ledger) -> list[Line]:
 
 def _names(draft: Draft, ledger: Ledger, shown: str) -> list[Line]:
     """Only names that the request holds nowhere else, the most used first."""
-    present = distinct_names(shown)
-    for entry in draft.history.entries:
+    present, left = distinct_names(shown), draft.capacity // 2
+    for entry in reversed(draft.history.entries):
+        if (left := left - entry.tokens) < 0:
+            break  # Only a backlog leaves this much, and it is compacted again before any request.
         present |= entry.names
     absent = (name.text for name in ledger.names if name.text not in present)
     return [Line(line, -index) for index, line in enumerate(_rows(absent))]

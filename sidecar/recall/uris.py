@@ -29,10 +29,6 @@ def parse(uri: str) -> Address:
     return Address(match["session"], segment, items)
 
 
-def index_uri(session_id: str) -> str:
-    return f"sidecar://session/{session_id}/index.md"
-
-
 def segment_uri(session_id: str, number: int) -> str:
     return f"sidecar://session/{session_id}/segment/{number}.md"
 

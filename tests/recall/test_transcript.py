@@ -72,7 +72,7 @@ def test_a_document_stops_at_its_limit_and_names_the_next(rig):
 
 def test_uris_keep_the_case_of_the_id():
     assert uris.parse(uris.segment_uri("Chat-1", 7)) == uris.Address("Chat-1", segment=7)
-    assert uris.parse(uris.index_uri("Chat-1")) == uris.Address("Chat-1")
+    assert uris.parse("sidecar://session/Chat-1/index.md") == uris.Address("Chat-1")
 
 
 @pytest.mark.parametrize("uri", ["file:///a", "sidecar://session/../index.md", "sidecar://session/a/segment/x.md"])
