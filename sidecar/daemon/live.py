@@ -149,16 +149,13 @@ class LiveSession:
     ) -> T:
         """Decides and stores in one worker thread, then tells the windows. `profile` is one about to be stored.
 
-        A decision that `is_quick` takes less time than the way to a thread and back, so it is made here, and on
-        a fast disk stored here too.
+        A decision that `is_quick` takes less time than the way to a thread and back, so it is made here.
         """
         draft = self.draft(stored, profile)
         try:
             if is_quick and not _needs_recount(draft) and is_quick(draft):
                 result = decide(draft)
-                if not draft.events:
-                    return result
-                return await self._commit(stored, draft, lambda _: result, here=stored.saves_quickly)
+                return await self._commit(stored, draft, lambda _: result) if draft.events else result
             return await self._commit(stored, draft, decide)
         except SegmentFailed as failure:
             cause = str(failure)
@@ -202,7 +199,7 @@ class LiveSession:
             self.announce_usage(warning=warning)
         self._crowded = warning is not None
 
-    async def _commit(self, stored: Stored, draft: Draft, decide: Callable[[Draft], T], *, here: bool = False) -> T:
+    async def _commit(self, stored: Stored, draft: Draft, decide: Callable[[Draft], T]) -> T:
         def work() -> T:
             if _needs_recount(draft):
                 recount(draft)
@@ -212,7 +209,7 @@ class LiveSession:
             return result
 
         try:
-            result = work() if here else await self.surroundings.in_thread(work)
+            result = await self.surroundings.in_thread(work)
         except Refusal as refusal:
             if refusal.data.reason == "storageFailed":
                 for record in announcing.lost_compactions(draft, str(refusal)):

@@ -1,7 +1,6 @@
 """A loaded session: its state, its files, and the reads that are using them."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,7 +14,6 @@ from sidecar.storage.store import Store
 
 T = TypeVar("T")
 
-_QUICK_SAVE_S = 0.002
 _MOST_READS = 4  # At one time. The threads are shared, and a flood of searches must leave some for other sessions.
 
 
@@ -33,18 +31,12 @@ class Stored:
         self._surroundings = surroundings
         self.store, self.archive, self.session = store, Archive(store), session
         self.has_failed = False
-        self._save_times: list[float] = []
         self._reads: set[asyncio.Future[Any]] = set()
         self._reading = asyncio.Semaphore(_MOST_READS)
 
     @property
     def is_being_read(self) -> bool:
         return bool(self._reads)
-
-    @property
-    def saves_quickly(self) -> bool:
-        """Whether this disk has lately synced so fast that a small write holds up nobody."""
-        return 2 * sum(each < _QUICK_SAVE_S for each in self._save_times) > len(self._save_times)
 
     def save(self, draft: Draft) -> None:
         """Segments come first, so that no stored request points at a missing one."""
@@ -55,10 +47,9 @@ class Stored:
                     self.archive.write_segment(self.session, event, draft.now, fresh)
             except Refusal as refusal:
                 raise SegmentFailed(str(refusal)) from None
-        self.has_failed, started = True, time.perf_counter()
+        self.has_failed = True
         self.store.commit(draft.change(), draft.session)
         self.has_failed = False
-        self._save_times = [*self._save_times[-4:], time.perf_counter() - started]
 
     def start_read(self, work: Callable[[Archive, Session], T]) -> asyncio.Future[T]:
         """Runs beside the actor, on the state as it is now. It goes on to its end if its caller is cancelled."""

@@ -28,7 +28,6 @@ from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.sessions import AppendParams, AppendResult
 
 _BACKLOG_BUDGETS = 4
-_ROUTINE_MESSAGES, _ROUTINE_BYTES = 8, 16_000  # About 3 ms of work.
 _LARGE_BYTES = 1_000_000
 _EMPTY = "[The user sent an empty message.]"
 
@@ -45,12 +44,6 @@ def append(draft: Draft, params: AppendParams) -> AppendResult:
     if key and count:
         draft.emit(Keyed(key, first, count))
     return AppendResult(draft.result().revision, tuple(range(first, first + count)))
-
-
-def is_routine(draft: Draft, params: AppendParams) -> bool:
-    """Whether `append` has little to count, and no backlog to compact."""
-    is_small = len(params.messages) <= _ROUTINE_MESSAGES and sum(map(len, params.messages)) <= _ROUTINE_BYTES
-    return is_small and draft.used + _ROUTINE_BYTES < _BACKLOG_BUDGETS * draft.capacity
 
 
 def require_revision(session: Session, expected: int | None) -> None:

@@ -1,7 +1,6 @@
 """Appending, pinning, dropping, and the turn's lease."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from sidecar.daemon.registry import Registry
 from sidecar.daemon.stored import Stored
@@ -24,8 +23,7 @@ async def append(registry: Registry, peer: Peer, params: AppendParams) -> Append
         only_steers = bool(params.info) and all(info and info.steer for info in params.info or ())
         if not only_steers and params.idempotency_key not in stored.session.receipts:
             live.windows.require_turn(peer)
-        decide, is_quick = partial(appending.append, params=params), partial(appending.is_routine, params=params)
-        result = await live.commit(stored, decide, is_quick=is_quick)
+        result = await live.commit(stored, lambda draft: appending.append(draft, params))
         live.consider_prefire(stored)
         return result
 
