@@ -98,7 +98,7 @@ def _names(draft: Draft, ledger: Ledger, leaving: Iterable[Entry]) -> tuple[Name
                 uses[text] = max(entry.id, old[0]), use[1] + _faded(old[1], entry.id - old[0])
             else:
                 uses[text] = use
-    most, newest = min(max(draft.capacity // 100, 50), 2000), draft.session.next_item
+    most, newest = min(max(draft.capacity // 100, min(draft.capacity // 60, 640), 50), 2000), draft.session.next_item
     kept = sorted(uses.items(), key=lambda use: -_worth(use[0], use[1][1], newest - use[1][0]))[:most]
     return tuple(Name(last, text, round(weight, 2)) for text, (last, weight) in kept)
 

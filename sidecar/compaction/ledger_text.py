@@ -16,6 +16,7 @@ _FIRST_QUOTE, _ONE_QUOTE = 0.36, 0.2
 _NAMES, _WRITTEN = 0.24, 0.6
 # Tokens. In a small window the first sections still say something, and the user's words most of all.
 _LEAST_SECTION, _LEAST_WORDS = 120, 500
+_LEAST_NAMES = 1500  # Tokens. How many names are in play depends on the project, and not on the window.
 _FILES_IN_HAND = 4  # What an agent wrote to a file that it has since left, it rarely quotes again.
 _SHORT_WORDS = 200  # Characters. A ban that we do not recognise as one is mostly this short.
 _NAMES_PER_LINE = 12
@@ -50,6 +51,7 @@ def ledger_text(draft: Draft, ledger: Ledger, allowance: int) -> str:
     words = _words(ledger.user_words, allowance, draft.rules.count)
     binding = sum(draft.rules.count(line.text) for line in words if line.rank >= 1) / allowance
     for_words = max(min(binding + _WORDS, _RULES), min(_LEAST_WORDS / allowance, 0.6))
+    for_names = max(_NAMES, min(_LEAST_NAMES / allowance, 0.35))
     texts = [
         page.section("The user's earlier words, which hold unless later ones differ", for_words, words),
         page.section("Calls whose outcome is unknown", _UNKNOWN, _commands(unknown)),
@@ -57,9 +59,9 @@ def ledger_text(draft: Draft, ledger: Ledger, allowance: int) -> str:
         page.section("Files changed", _CHANGED, _newest_first([use.path for use in ledger.files if use.changed])),
         page.section("Files read", _READ, _newest_first([use.path for use in ledger.files if not use.changed])),
         page.section("Commands run, in order", _COMMANDS, _commands(known)),
-        page.section("Main lines that you wrote, with gaps", _WRITTEN, _written(draft, ledger), leaving=_NAMES),
+        page.section("Main lines that you wrote, with gaps", _WRITTEN, _written(draft, ledger), leaving=for_names),
     ]
-    texts.append(page.section("Other names that came up", _NAMES, _names(draft, ledger, "\n".join(texts))))
+    texts.append(page.section("Other names that came up", for_names, _names(draft, ledger, "\n".join(texts))))
     return "\n\n".join(filter(None, texts))
 
 
