@@ -61,6 +61,8 @@ def claims_in(text: str, *, code: bool) -> Iterator[str]:
     for found in _TERM.finditer(text):
         term, start, end = found[0], found.start(), found.end()
         before, after = text[max(0, start - 3) : start], text[end : end + 16]
+        if not code and term.isalpha() and term.islower() and before.endswith(" ") and after.startswith(" "):
+            continue  # A word in the middle of a sentence, as most terms are.
         if _WILDCARD_AFTER.match(after):  # Of tests/test_*.py, only the folder is a name.
             yield from filter(None, [term.rpartition("/")[0]])
         elif code:

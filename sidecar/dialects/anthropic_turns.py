@@ -12,6 +12,7 @@ from sidecar.dialects.base import ASSISTANT_BRIDGE, USER_BRIDGE, raw_message, sy
 from sidecar.dialects.call_ids import renamed_parts
 from sidecar.dialects.content import as_parts
 from sidecar.dialects.interface import Json, Parts, Request
+from sidecar.history.cache_markers import may_be_marked
 from sidecar.history.items import REPLY_KINDS, Entry, Item
 
 _DEFAULT_MARKER: Json = {"cache_control": {"type": "ephemeral"}}
@@ -38,14 +39,14 @@ def render(parts: Parts) -> Request:
     frame = replace(parts.frame, system=_system(parts))
     raws = [entry.raw for entry in entries]
     fixed = markers.frame_markers(frame)
-    forwarded = markers.keep_newest(raws, markers.CAP - len(fixed))
+    forwarded = markers.keep_newest(raws, markers.CAP - len(fixed)) if markers.any_marked(entries) else []
     if parts.cache_markers == "auto" and (parts.head or not (fixed or forwarded)):
         # A longer-lived marker may not follow a shorter-lived one, so ours take after the host's nearest.
         marker = [*forwarded, *reversed(fixed), _DEFAULT_MARKER][0]
         places = [] if forwarded else _request_ends(turns, count)
         # The last message of the head is the ledger, which changes at every rewrite. What precedes it does not.
         stable = len(front) - 1 - bool(parts.head)
-        if stable >= 0 and not any(map(markers.may_be_marked, raws[: stable + 1])):
+        if stable >= 0 and not any(map(may_be_marked, raws[: stable + 1])):
             places.append(stable)
         for at in list(dict.fromkeys(places))[: max(0, markers.CAP - len(fixed) - len(forwarded))]:
             raws[at] = _marked(raws[at], marker)

@@ -1,13 +1,15 @@
 """Cache markers: finding, removing and moving them. The same code serves every dialect."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Raw
 from msgspec.json import decode, encode
 
 from sidecar.dialects.interface import Json
+from sidecar.history.cache_markers import may_be_marked
+from sidecar.history.items import Entry
 from sidecar.history.state import Frame
 
 KEYS = ("cache_control", "prompt_cache_breakpoint")
@@ -15,13 +17,12 @@ CAP = 4
 _NESTS = ("content", "output", "tool_calls", "source")
 """Where a marker can sit. A key of the same name in a call's arguments or a tool's schema is the user's data."""
 _UNMARKABLE = ("thinking", "redacted_thinking")
-_MARKER = re.compile(rb'"(?:cache_control|prompt_cache_breakpoint)"\s*:\s*[^n\s]')
+_MAY_BE_MARKED = attrgetter("may_be_marked")
 
 
-def may_be_marked(raw: Raw | bytes) -> bool:
-    """Rules out nearly every message without decoding it."""
-    data = bytes(raw)
-    return (b'"cache_control"' in data or b'"prompt_cache_breakpoint"' in data) and bool(_MARKER.search(data))
+def any_marked(entries: Iterable[Entry]) -> bool:
+    """Entries remember the answer, which spares a routine step the look at each message."""
+    return any(map(_MAY_BE_MARKED, entries))
 
 
 def markers_on(holder: Json) -> Json:
@@ -66,8 +67,6 @@ def mark_last(blocks: list[Any], markers: Json) -> bool:
 def keep_newest(messages: list[Raw], slots: int) -> list[Json]:
     """Takes all but the newest `slots` markers off `messages`, in place. Returns those that stay, oldest first."""
     kept: list[Json] = []
-    if not may_be_marked(b"".join(messages)):  # Spares a routine step the look at each message.
-        return kept
     for index in reversed([index for index, raw in enumerate(messages) if may_be_marked(raw)]):
         message, changed = decode(messages[index]), False
         for holder in reversed([holder for holder in _holders(message) if markers_on(holder)]):

@@ -21,7 +21,8 @@ def assemble(parts: Parts, entries: Sequence[Entry], strict: bool, text_type: st
         body.append(Entry(_OWN, raw_message("user", parts.closing), 0, items=(Item("user"),)))
     ordered = [*_front(parts, body), *body]
     messages = _alternating(ordered, text_type, spanning) if strict else [entry.raw for entry in ordered]
-    markers.keep_newest(messages, markers.CAP - len(markers.frame_markers(parts.frame)))
+    if markers.any_marked(ordered):
+        markers.keep_newest(messages, markers.CAP - len(markers.frame_markers(parts.frame)))
     return Request(messages, system_of(parts.frame))
 
 

@@ -6,6 +6,7 @@ from itertools import islice
 import msgspec
 from msgspec import Raw
 
+from sidecar import json_text
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import before_tail
 from sidecar.compaction.gathering import gather_names
@@ -28,7 +29,6 @@ from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.sessions import AppendParams, AppendResult
 
 _BACKLOG_BUDGETS = 4
-_LARGE_BYTES = 1_000_000
 _EMPTY = "[The user sent an empty message.]"
 
 
@@ -82,10 +82,8 @@ def append_all(
 def accepted(draft: Draft, given: Raw, index: int) -> tuple[Raw, Json]:
     """The message as it is stored, and decoded. Refuses one that is not of the session's dialect."""
     try:
-        # A message must be one line. Taking the blanks out of a huge one that is would hold up other sessions.
-        is_one_line = len(given) > _LARGE_BYTES and b"\n" not in (data := bytes(given)) and b"\r" not in data
-        raw = Raw(data if is_one_line else msgspec.json.format(given, indent=-1))
-        return raw, checked(draft.dialect, msgspec.json.decode(raw), index)
+        raw = json_text.on_one_line(given)
+        return raw, checked(draft.dialect, json_text.decode(raw), index)
     except msgspec.DecodeError as error:
         raise Refusal("invalidParams", f"Message {index} cannot be read: {error}.", index=index) from None
 

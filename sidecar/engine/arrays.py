@@ -6,7 +6,7 @@ import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 from msgspec.structs import replace
 
-from sidecar.dialects.markers import may_be_marked
+from sidecar.dialects.markers import any_marked
 from sidecar.draft import Draft
 from sidecar.engine import array_edits
 from sidecar.engine.appending import append_all, require_revision
@@ -15,6 +15,7 @@ from sidecar.engine.array_matching import Match, Print, Printer, View, best_matc
 from sidecar.engine.preparing import Fallback, Prepared, prepare
 from sidecar.errors import Refusal
 from sidecar.history import injected, ranges
+from sidecar.history.cache_markers import may_be_marked
 from sidecar.history.state import History
 from sidecar_protocol.common import IdRanges, MessageInfo
 from sidecar_protocol.context import PrepareParams
@@ -129,7 +130,7 @@ def _infos(draft: Draft, prints: Sequence[Print], reminder: str | None) -> list[
 def _placed_markers(draft: Draft, prepared: Prepared) -> bool:
     """Then no message arrived with a marker, and those on older messages are our own, handed back."""
     has_markers = may_be_marked(b"".join(prepared.result.messages))
-    return has_markers and not may_be_marked(b"".join(entry.raw for entry in draft.history.messages))
+    return has_markers and not any_marked(draft.history.messages)
 
 
 def _with_markers(draft: Draft, prepared: Prepared, newest: dict[int, Raw]) -> Prepared:

@@ -1,11 +1,12 @@
 """The provider-neutral view of a message, and the entry that holds one in the history."""
 
 import re
-from functools import cached_property
 from typing import Literal
 
 from msgspec import Raw, Struct
 
+from sidecar.history.cache_markers import may_be_marked
+from sidecar.history.memo import Memo
 from sidecar.history.names import distinct_names
 
 Kind = Literal["system", "user", "assistant", "tool_result", "backend_tool_call", "reasoning"]
@@ -101,7 +102,11 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
         """The calls that the host must answer."""
         return [call for item in self.items if item.kind == "assistant" for call in item.calls]
 
-    @cached_property
+    @Memo
+    def may_be_marked(self) -> bool:
+        return may_be_marked(self.raw)
+
+    @Memo
     def names(self) -> dict[str, None]:
         """An ordered set. It is kept, since a ledger reads the same entries again."""
         texts = [item.text for item in self.items]

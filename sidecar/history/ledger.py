@@ -1,9 +1,10 @@
 """What code remembers, word for word, of the items that left the request. Every list is bounded, oldest first."""
 
-from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
+
+from sidecar.history.memo import Memo
 
 Outcome = Literal["ok", "failed", "unknown"]
 
@@ -49,7 +50,7 @@ class Ledger(Struct, frozen=True, omit_defaults=True, dict=True):
     edits: tuple[Quote, ...] = ()
     names: tuple[Name, ...] = ()
 
-    @cached_property
+    @Memo
     def worked_ahead(self) -> dict[frozenset[tuple[int, int]], "Ledger"]:
         """A memo, never stored: what this ledger becomes once the entries with these ids and digests have left."""
         return {}

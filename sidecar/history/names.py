@@ -41,7 +41,11 @@ def _tokens(text: str) -> list[bytes]:
 
 
 def _names(tokens: Iterable[bytes]) -> Iterator[str]:
-    candidates = [token for token in tokens if 3 < len(token) <= 2 * _LONGEST and not token.isdigit()]
+    candidates = [
+        token
+        for token in tokens
+        if 3 < len(token) <= 2 * _LONGEST and not (token.islower() if token.isalpha() else token.isdigit())
+    ]
     return chain.from_iterable(map(_names_in_token, candidates))
 
 

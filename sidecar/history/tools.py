@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -88,7 +89,7 @@ def changes_by(call: Call) -> list[FileChange]:
 def failure_of(item: Item) -> str | None:
     """The line that best shows that a result is an error; None if it does not look like one."""
     text = item.text
-    exit_code = _FAILED_EXIT.search(text[:_EDGE]) or _FAILED_EXIT.search(text[-_EDGE:])
+    exit_code = _failed_exit(text[:_EDGE]) or _failed_exit(text[-_EDGE:])
     if not (item.failed or exit_code or _FAILED_START.match(text)):
         return None
     lines = text[-10 * _EDGE :].splitlines()
@@ -96,10 +97,17 @@ def failure_of(item: Item) -> str | None:
     return (telling or (exit_code.group() if exit_code else text[:_EDGE].strip().partition("\n")[0])).strip()[:200]
 
 
+def _failed_exit(edge: str) -> re.Match[str] | None:
+    """Every result is asked, and looking for a word is twenty times quicker than the pattern."""
+    lower = edge.lower()
+    return _FAILED_EXIT.search(edge) if "exit" in lower or "<returncode>" in lower else None
+
+
 def _marked(hunks: str, marks: tuple[str, ...]) -> str:
     return "\n".join(line[1:] for line in hunks.splitlines() if line.startswith(marks))
 
 
+@lru_cache(maxsize=1024)
 def _plain(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "")
 

@@ -1,5 +1,6 @@
 """Shortened text and arguments that say how to read the rest."""
 
+from collections.abc import Container
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from sidecar.history.pointers import READ_TOOL
 from sidecar.history.tools import arguments_of
 
 _POINTER_CHARS = 70
+_STRETCH = 16_000
 _SHORTEST_ARGUMENT = 200  # Longer than a path, so that a call still says what it acted on.
 
 
@@ -17,16 +19,25 @@ def excerpt(text: str, keep: int, item_id: int, *, names: int = 0) -> str:
     """`keep` characters at each end, and up to `names` characters of the names in between."""
     if len(text) <= 2 * keep + _POINTER_CHARS:
         return text
-    head, middle, tail = text[:keep], text[keep : len(text) - keep], text[len(text) - keep :]
+    head, tail, trimmed = text[:keep], text[len(text) - keep :], len(text) - 2 * keep
     index = ""
     if names:
         shown = distinct_names(f"{head} {tail}")
-        listed = " ".join(name for name in distinct_names(middle[: 200 * names]) if name not in shown)
-        index = (
-            f" Names in it: {listed[:names].rpartition(' ')[0] if len(listed) > names else listed}" if listed else ""
-        )
-    pointer = f"[… {len(middle):,} characters trimmed; {READ_TOOL} item {item_id} has them.{index}]"
+        listed = _names_within(text[keep : keep + min(trimmed, 200 * names)], names, shown)
+        index = f" Names in it: {listed}" if listed else ""
+    pointer = f"[… {trimmed:,} characters trimmed; {READ_TOOL} item {item_id} has them.{index}]"
     return f"{head}\n{pointer}\n{tail}" if keep else pointer
+
+
+def _names_within(text: str, most: int, shown: Container[str]) -> str:
+    """The first that are not `shown`, in `most` characters. Reads no further than it has to."""
+    found: dict[str, None] = {}
+    start, listed = 0, ""
+    while start < len(text) and len(listed) <= most:
+        end = text.find("\n", start + _STRETCH) + 1 or len(text)
+        found |= distinct_names(text[start:end])
+        start, listed = end, " ".join(name for name in found if name not in shown)
+    return listed[:most].rpartition(" ")[0] if len(listed) > most else listed
 
 
 def short_arguments(call: Call, keep: int, item_id: int) -> str:

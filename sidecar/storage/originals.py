@@ -13,6 +13,7 @@ from sidecar.storage.reader import Damage, LogReader
 from sidecar_protocol.common import IdRanges
 
 _LARGE_LINE = 256 << 10  # About a millisecond to check and outline.
+_OPENING = 16  # Bytes. Only the head or a comma comes before an event, so its opening is enough to find it.
 _NEAR = 8  # So few items on, reading the lines between is cheaper than probing.
 _NOTHING_USED = Counters(1, 1, 1)
 
@@ -33,8 +34,8 @@ class _Outline:
         self.segments: dict[int, Compacted] = {}
         self._spans = array("q")
         end = 0
-        for raw in map(bytes, line.raw_events()):
-            start = line.data.index(raw, end)
+        for raw in line.raw_events():
+            start = line.data.index(memoryview(raw)[:_OPENING], end)
             end = start + len(raw)
             match decode_event(raw, line.position.head):
                 case Appended(id=item_id) if 0 < item_id < 2**63:

@@ -1,6 +1,7 @@
 """Tokens in a text, by a vocabulary or by estimate."""
 
 from collections.abc import Callable, Sized
+from functools import lru_cache
 from typing import Self
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ PIECE = 16_384
 """tiktoken panics on a megabyte of spaces, and is quadratic in the length of a word."""
 COUNTED_IN_FULL = 4_000_000
 """About a million tokens, more than any window holds: beyond it a count only has to say "too large"."""
+_SHORT, _REMEMBERED = 1000, 4096
 _SAMPLES = 64
 _SAMPLE_MARGIN = 1.1
 
@@ -21,7 +23,9 @@ class Counter(Struct, frozen=True):
 
     @classmethod
     def exact(cls, encode: Callable[[str], Sized]) -> Self:
-        return cls(lambda piece: len(encode(piece)), estimated=False)
+        """Remembers short texts: the ledger counts its lines one by one, and most of them at every rewrite."""
+        short = lru_cache(_REMEMBERED)(lambda piece: len(encode(piece)))
+        return cls(lambda piece: short(piece) if len(piece) <= _SHORT else len(encode(piece)), estimated=False)
 
     def __call__(self, text: str) -> int:
         if len(text) <= PIECE:

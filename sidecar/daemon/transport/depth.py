@@ -1,17 +1,14 @@
-"""Measures the nesting of JSON text without building its values, which msgspec does not do for a `Raw`.
+"""Measures the nesting of JSON text without building its values, which msgspec does not do for a `Raw`."""
 
-It works on short pieces: each call holds the interpreter lock, and another thread gets its turn between two of them.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 
 from msgspec import Raw
 
-MAX_DEPTH = 200
-PIECE_BYTES = 2**17
+from sidecar.json_text import PIECE_BYTES, Text, pieces
 
-Text = bytes | bytearray | memoryview | Raw
+MAX_DEPTH = 200
+
 
 _OPEN, _CLOSE = b"\x01", b"\xff"  # +1 and -1 as signed bytes
 _STEPS = bytes.maketrans(b"[{]}", _OPEN * 2 + _CLOSE * 2)
@@ -32,8 +29,8 @@ def is_too_deep(text: Text, parts: Sequence[Raw] = ()) -> bool:
 
 def exceeds(text: Text, limit: int, piece_bytes: int = PIECE_BYTES) -> bool:
     depth, in_string = 0, False
-    for piece in _pieces(text, piece_bytes):
-        marks = piece.replace(b"\\\\", b"__").replace(b'\\"', b"__").translate(_STEPS, _NOT_STRUCTURE)
+    for _, masked in pieces(text, piece_bytes):
+        marks = masked.replace(b'\\"', b"__").translate(_STEPS, _NOT_STRUCTURE)
         runs = marks.replace(b'""', b"").split(b'"')
         steps = b"".join(runs[in_string::2])
         opened = steps.count(_OPEN)
@@ -49,13 +46,3 @@ def _openers(text: Text) -> int:
         view = memoryview(text)
         return sum(_openers(view[start : start + PIECE_BYTES]) for start in range(0, len(view), PIECE_BYTES))
     return len(text) - len(bytes(text).replace(b"[", b"").replace(b"{", b""))  # Unlike `count`, this uses memchr.
-
-
-def _pieces(text: Text, size: int) -> Iterator[bytes]:
-    """No piece starts with an escaped character."""
-    view = memoryview(text)
-    while view:
-        piece = bytes(view[:size])
-        is_cut_in_escape = (len(piece) - len(piece.rstrip(b"\\"))) % 2
-        yield piece
-        view = view[size + is_cut_in_escape :]
