@@ -11,6 +11,7 @@ from sidecar.history import injected, rounds, tools
 from sidecar.history.items import Entry
 from sidecar.history.ledger import Command, FileUse, Ledger, Name, Quote
 from sidecar.history.rounds import Exchange
+from sidecar.history.state import History
 from sidecar.pruning.excerpts import clip, excerpt
 from sidecar_protocol.options import ToolKind
 
@@ -36,6 +37,11 @@ def gather_ahead(draft: Draft, leaving: Sequence[Entry]) -> None:
     ahead = _gathered(draft, ledger, leaving)
     ledger.worked_ahead.clear()
     ledger.worked_ahead[_keys(leaving)] = ahead
+
+
+def read_names_ahead(history: History) -> None:
+    for entry in history.entries:
+        _ = entry.names
 
 
 def _keys(entries: Iterable[Entry]) -> frozenset[tuple[int, int]]:

@@ -42,7 +42,7 @@ class LiveSession:
         self.draft = self.drafting.draft
         self.stored: Stored | None = None
         self.last_used = time.monotonic()
-        self._upkeep = Upkeep(surroundings, self.actor, lambda: self.stored)
+        self.upkeep = Upkeep(surroundings, self.actor, lambda: self.stored)
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -128,11 +128,11 @@ class LiveSession:
         if may_be_unsettled(opened.session):
             await self.commit(stored, settle_after_crash)
         await stored.refresh_segments()
-        self._upkeep.after_change(stored)
+        self.upkeep.after_change(stored)
         return stored
 
     async def unload(self) -> None:
-        self._upkeep.stop()
+        self.upkeep.stop()
         if stored := self.stored:
             self.scheduler.close()
             await stored.reads_ended()
@@ -218,7 +218,7 @@ class LiveSession:
         if draft.events:
             stored.session = draft.session
             self._announce(draft)
-            self._upkeep.after_change(stored, added=draft.session.next_item - draft.base.next_item)
+            self.upkeep.after_change(stored, added=draft.session.next_item - draft.base.next_item)
         return result
 
     def _announce(self, draft: Draft) -> None:

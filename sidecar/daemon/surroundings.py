@@ -18,6 +18,13 @@ T = TypeVar("T")
 _MOST_THREADS = 64  # A session has one writer at a time, so this many can be slow before any other has to wait.
 
 
+@dataclass
+class Activity:
+    """When any session last changed, by `time.monotonic`."""
+
+    changed_at: float = 0.0
+
+
 @dataclass(frozen=True)
 class Surroundings:
     home: Path
@@ -25,6 +32,7 @@ class Surroundings:
     vocabulary: Vocabulary
     background: TaskGroup
     summary_calls: anyio.CapacityLimiter
+    activity: Activity = field(default_factory=Activity)
     threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(_MOST_THREADS, "session"))
 
     def in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:

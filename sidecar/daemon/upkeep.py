@@ -3,18 +3,22 @@
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 
+from sidecar.compaction.gathering import read_names_ahead
 from sidecar.daemon.actor import Actor
 from sidecar.daemon.stored import Stored
 from sidecar.daemon.surroundings import Surroundings
+from sidecar.history.state import Session
 
-_AFTER_THE_REPLY_S = 0.002
+_AFTER_THE_REPLY_S = 0.001
 # Indexing competes with steps for the interpreter, so it waits for a pause, which any model call brings. A host that
 # never pauses is indexed all the same once a search would have to wait most of a second for the backlog.
 _PAUSE_S = 0.2
 _MOST_LAG = 1000
 _PAUSE_IN_IMPORT_S = 1.0  # Longer than one batch takes.
 _SLICE = 100
+_NEAR_A_REWRITE = 0.4  # Of the budget.
 
 
 class Upkeep:
@@ -26,10 +30,17 @@ class Upkeep:
 
     def after_change(self, stored: Stored, added: int = 0) -> None:
         self._changed_at, self._is_importing = time.monotonic(), added >= _SLICE
+        self._surroundings.activity.changed_at = self._changed_at
         if stored.store.untidy and self._tidying is None:
             self._tidying = asyncio.get_running_loop().call_later(_AFTER_THE_REPLY_S, self._actor.tell, self._tidy)
         if self._indexing is None or self._indexing.done():
             self._indexing = asyncio.create_task(self._index(stored))
+
+    def after_request(self, session: Session) -> None:
+        """Reading names is the largest part of a rewrite, so as one draws near that is done while the model works."""
+        if session.tokens > session.budget * _NEAR_A_REWRITE:
+            read = partial(read_names_ahead, session.history)
+            asyncio.get_running_loop().call_later(_AFTER_THE_REPLY_S, self._surroundings.threads.submit, read)
 
     def stop(self) -> None:
         for pending in (self._tidying, self._indexing):
@@ -42,14 +53,18 @@ class Upkeep:
         if stored := self._loaded():
             await self._surroundings.in_thread(lambda: stored.store.tidy(stored.session))
 
+    def _next_pause(self, lag: int) -> float:
+        if self._is_importing:
+            return self._changed_at + _PAUSE_IN_IMPORT_S
+        return self._surroundings.activity.changed_at + _PAUSE_S if lag < _MOST_LAG else 0
+
     async def _index(self, stored: Stored) -> None:
         async def start_slice() -> asyncio.Future[None]:
             return stored.start_read(lambda archive, session: archive.catch_up(session, _SLICE))
 
         await asyncio.sleep(_PAUSE_S)
         while lag := stored.archive.lag(stored.session):
-            pause = _PAUSE_IN_IMPORT_S if self._is_importing else _PAUSE_S if lag < _MOST_LAG else 0
-            if (wait := self._changed_at + pause - time.monotonic()) > 0:
+            if (wait := self._next_pause(lag) - time.monotonic()) > 0:
                 await asyncio.sleep(wait)
                 continue
             before = stored.session

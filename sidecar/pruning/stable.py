@@ -81,23 +81,23 @@ def _candidates(draft: Draft, protected: int) -> list[_Candidate]:
     """Past the protected stretch, long results are trimmed; past twice that, all but short ones are cleared."""
     options = draft.options
     pinned = {pin.item_id for pin in draft.history.pins}
+    worth_trimming = max(options.prune_trim_chars, 2 * options.prune_keep_chars)
     found, newer_tokens, newer_rounds, after_reply = [], 0, 0, False
     for entry in reversed(draft.history.entries):
-        is_result = entry.kind == "tool_result"
-        newer_rounds += after_reply and not entry.is_reply
-        after_reply = entry.is_reply
-        is_old = newer_tokens >= protected and newer_rounds >= options.prune_keep_rounds
+        if newer_rounds < options.prune_keep_rounds:
+            newer_rounds += after_reply and not entry.is_reply
+            after_reply = entry.is_reply
         if (
-            is_result
-            and is_old
-            and entry.tokens > _WORTH_CLEARING
+            entry.tokens > _WORTH_CLEARING
+            and entry.kind == "tool_result"
+            and newer_tokens >= protected
+            and newer_rounds >= options.prune_keep_rounds
             and entry.form != "cleared"
             and entry.id not in pinned
         ):
-            length = sum(len(item.text) for item in entry.items)
             if newer_tokens >= 2 * protected:
                 found.append(_Candidate(entry, True, entry.tokens - _STUB_TOKENS))
-            elif entry.is_intact and length > max(options.prune_trim_chars, 2 * options.prune_keep_chars):
+            elif entry.is_intact and (length := sum(len(item.text) for item in entry.items)) > worth_trimming:
                 kept = entry.tokens * 2 * options.prune_keep_chars // length
                 found.append(_Candidate(entry, False, entry.tokens - kept - _STUB_TOKENS))
         newer_tokens += entry.tokens

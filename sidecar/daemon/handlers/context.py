@@ -66,6 +66,7 @@ async def prepare(registry: Registry, peer: Peer, params: PrepareParams) -> Prep
         live.consider_prefire(stored)
         live.handed_out.add(peer, prepared.result.revision, prepared.handed)
         live.announce_crowding(prepared.warning)
+        live.upkeep.after_request(stored.session)
         return prepared.result
 
     return await _with_waits(registry, peer, params.session_id, attempt, deadline)

@@ -11,6 +11,7 @@ from sidecar.daemon.transport.link import Link
 FULL_BYTES = 16 * 2**20
 HANG_UP_BYTES = 128 * 2**20
 STALL_S = 5.0
+_SHARING_S = 0.001
 _PARTS_PER_WRITE = 256  # IOV_MAX is 1,024 on Linux and macOS.
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ class Outbox:
         return self._bytes - self._largest > FULL_BYTES
 
     def put(self, *parts: bytes, now: bool = False) -> None:
-        """Without `now`, the write is shared with whatever else is put in this turn of the event loop."""
+        """Without `now`, the write is put off for a moment, to be shared with the reply that mostly follows."""
         if self._closed:
             return
         size = sum(map(len, parts))
@@ -54,7 +55,7 @@ class Outbox:
         elif now:
             self._write()
         elif self._scheduled is None:
-            self._scheduled = self._loop.call_soon(self._write)
+            self._scheduled = self._loop.call_later(_SHARING_S, self._write)
 
     async def flush(self, patience_s: float) -> None:
         """Returns when all is written, or the client has read nothing for `patience_s`."""
