@@ -19,21 +19,21 @@ values = st.recursive(
 @settings(max_examples=300)
 @given(values, st.booleans(), st.sampled_from([None, 40]), st.integers(16, 40))
 def test_decoding_in_pieces_gives_the_same_value(value, ensure_ascii, indent, piece_bytes):
-    text = json.dumps([value, "x" * 400], ensure_ascii=ensure_ascii, indent=indent).encode()
-    assert json_text.decode(Raw(text), piece_bytes) == [value, "x" * 400]
+    text = json.dumps([value, "x" * 1400], ensure_ascii=ensure_ascii, indent=indent).encode()
+    assert json_text.decode(Raw(text), piece_bytes) == [value, "x" * 1400]
 
 
 def test_of_a_repeated_key_the_last_value_counts():
-    text = b'{"a":"%b","b":"%b","a":"%b"}' % (b"1" * 200, b"2" * 200, b"3" * 200)
-    assert json_text.decode(Raw(text), 16) == {"a": "3" * 200, "b": "2" * 200}
+    text = b'{"a":"%b","b":"%b","a":"%b"}' % (b"1" * 300, b"2" * 300, b"3" * 300)
+    assert json_text.decode(Raw(text), 16) == {"a": "3" * 300, "b": "2" * 300}
 
 
 def test_a_bad_escape_in_a_long_string_is_refused():
     with pytest.raises(msgspec.DecodeError):
-        json_text.decode(Raw(b'"%b\\q%b"' % (b"a" * 200, b"a" * 200)), 16)
+        json_text.decode(Raw(b'"%b\\q%b"' % (b"a" * 300, b"a" * 300)), 16)
 
 
-@pytest.mark.parametrize("length", [10, 2_000_000])
+@pytest.mark.parametrize("length", [10, 5_000_000])
 @pytest.mark.parametrize("blank", ["", "\n", "\r"])
 def test_a_text_of_any_length_ends_up_on_one_line(length, blank):
     text = f'{{"a":{blank}"{"x" * length}"}}'

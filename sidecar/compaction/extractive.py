@@ -13,7 +13,7 @@ from sidecar.compaction.selection import Line, select, sentences, states_a_rule
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
 from sidecar.history.items import Entry
-from sidecar.history.names import TICKET
+from sidecar.history.names import TICKET, has_ticket
 from sidecar.history.rounds import Exchange
 from sidecar.pruning.excerpts import clip
 from sidecar.tokens.counter import Counter
@@ -22,11 +22,12 @@ from sidecar_protocol.compactions import Fact, Summary
 NAME, VERSION = "extractive", "extractive-1"
 
 _ITEM = re.compile(r"\[(\d+)\] ")
+# In lower case. With a blank before the words, and no other branch, the engine can skip from blank to blank.
 _REASONING = re.compile(
-    r"\b(?:because|cause[ds]?|found|decided|instead|so that|turns out|the (?:issue|problem|bug|fix)|fail\w*|pass\w*)\b"
-    r"|因為|因为|原因|問題|问题|發現|发现|決定|决定|完成",
-    re.IGNORECASE,
+    rb" (?:because|cause[ds]?|found|decided|instead|so that|turns out|the (?:issue|problem|bug|fix)|fail\w*|pass\w*)\b"
 )
+_REASONING_IN_CHINESE = re.compile("因為|因为|原因|問題|问题|發現|发现|決定|决定|完成")
+_WORDS_ONLY = bytes(byte if bytes([byte]).isalnum() or byte == ord("_") else ord(" ") for byte in range(256))
 _LAYOUT = re.compile(r"^[ \t]{0,8}(?:\|.*|#{1,6} |-{3,}$)|\*\*", re.MULTILINE)
 _VERDICT = re.compile(r"\b(?:pass(?:ed|ing)?|ok|succe\w+|fail\w*|errors?|warnings?|files? changed)\b", re.IGNORECASE)
 _FIRST_STEPS = 4
@@ -72,12 +73,12 @@ def thinned(text: str, allowance: int, count: Counter) -> str:
     lines = []
     for line in filter(str.strip, text.splitlines()):
         for piece in [line] if _ITEM.match(line) or len(line) < 400 else sentences(line):
-            if states_a_rule(piece) or TICKET.search(piece) or piece.startswith("#"):
+            if states_a_rule(piece) or has_ticket(piece) or piece.startswith("#"):
                 rank = _ANSWER
             elif "] User: " in piece[:20] or "] Agent, in answer: " in piece[:32]:
                 rank = _REQUEST
             else:
-                rank = _FINDING if _REASONING.search(piece) else _ACTION
+                rank = _FINDING if _gives_a_reason(piece) else _ACTION
             lines.append(Line(clip(piece, 320), rank))
     return "\n".join(select(_ranked(lines), allowance, count).lines)
 
@@ -93,7 +94,7 @@ def _with_provenance(lines: list[str]) -> Written:
         "\n".join(lines),
         NAME,
         VERSION,
-        known_facts=_bounded(fact for fact in quoted if _REASONING.search(fact.text) or "in answer" in fact.text[:20]),
+        known_facts=_bounded(fact for fact in quoted if _gives_a_reason(fact.text) or "in answer" in fact.text[:20]),
         open_questions=_bounded(fact for fact in said[-1:] if fact.text.endswith(("?", "？"))),
         evidence_ids=_bounded(Fact(each, fact.item_ids) for fact in quoted for each in TICKET.findall(fact.text)),
     )
@@ -127,8 +128,14 @@ def _said(entry: Entry, ends_turn: bool, is_latest: bool) -> Iterator[Line]:
                 f"[{entry.id}] {label}: {_gist(text, 600 if is_latest else 320)}", _LATEST if is_latest else _ANSWER
             )
         else:
-            telling = _REASONING.search(text[:2000]) or TICKET.search(text[:2000])
+            telling = _gives_a_reason(text[:2000]) or has_ticket(text[:2000])
             yield Line(f"[{entry.id}] {label}: {_gist(text, 240)}", _FINDING if telling else _ASIDE)
+
+
+def _gives_a_reason(text: str) -> bool:
+    if _REASONING.search(b" " + text.encode().translate(_WORDS_ONLY).lower()):
+        return True
+    return not text.isascii() and bool(_REASONING_IN_CHINESE.search(text))
 
 
 def _gist(text: str, most: int) -> str:
@@ -136,7 +143,7 @@ def _gist(text: str, most: int) -> str:
     prose = sentences(_LAYOUT.sub("", "\n".join(text[:8000].split("```")[::2])))
     if sum(map(len, prose)) > most:
         prose[1:] = [
-            each for each in prose[1:] if _REASONING.search(each) or TICKET.search(each) or each.endswith(("?", "？"))
+            each for each in prose[1:] if _gives_a_reason(each) or has_ticket(each) or each.endswith(("?", "？"))
         ] or prose[1:]
     return clip(" ".join(prose) or text, most)
 
@@ -170,7 +177,8 @@ def _done(draft: Draft, exchanges: Sequence[Exchange]) -> Iterator[Line]:
 
 
 def _evidence_line(text: str) -> str:
-    return next((clip(line, 100) for line in text[:1000].splitlines() if TICKET.search(line)), "")
+    lines = text[:1000].splitlines() if has_ticket(text[:1000]) else ()
+    return next((clip(line, 100) for line in lines if has_ticket(line)), "")
 
 
 def _verdict(output: str) -> str:

@@ -1,7 +1,6 @@
 """Runs the daemon's process: joins a service to standard input and output, or to the shared socket."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -20,16 +19,11 @@ from sidecar.daemon.transport.connection import Connection
 from sidecar.daemon.transport.interface import Service
 from sidecar.daemon.transport.link import Link
 from sidecar.daemon.transport.listener import Listener
+from sidecar.daemon.tuning import tune
 from sidecar.version import VERSION
 
 OpenService = Callable[[Path, Configuration], AbstractAsyncContextManager[Service]]
 _Serve = Callable[[Service, Configuration, asyncio.Event], Awaitable[int]]
-
-# Sessions work in threads, and the event loop waits this long for the interpreter after each system call.
-# The default is 5 ms.
-_SWITCH_INTERVAL_S = 0.0005
-# A compaction makes tens of thousands of small objects and hardly a cycle. The default is 700.
-_YOUNG_OBJECTS = 20_000
 
 log = logging.getLogger(__name__)
 
@@ -77,12 +71,10 @@ def _run(home: Path, open_service: OpenService, serve: _Serve) -> int:
         configuration = Configuration(os.environ)
         async with open_service(home, configuration) as service:
             lsp.initialize_result()  # cattrs compiles on first use, which no window should wait for.
-            gc.freeze()  # Collections need not visit the modules, lsprotocol's many classes above all.
-            gc.set_threshold(_YOUNG_OBJECTS)
+            tune()
             return await serve(service, configuration, stop)
 
     start_logging(home)
-    sys.setswitchinterval(_SWITCH_INTERVAL_S)
     log.info("Version %s started", VERSION)
     try:
         status = anyio.run(main, backend_options={"loop_factory": asyncio.SelectorEventLoop})

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import anyio
 
+from sidecar import json_text
 from sidecar.config.configuration import Configuration
 from sidecar.daemon.handlers import HANDLERS
 from sidecar.daemon.registry import Registry
@@ -40,6 +41,7 @@ async def open_service(home: Path, configuration: Configuration) -> AsyncIterato
     async with anyio.create_task_group() as background:
         calls = anyio.CapacityLimiter(configuration.daemon.max_summary_calls)
         surroundings = Surroundings(home, configuration, vocabulary, background, calls)
+        json_text.between_pieces = surroundings.activity.give_way
         registry = Registry(surroundings)
         _take_up(configuration, registry)
         background.start_soon(configuration.watch, partial(_take_up, configuration, registry))

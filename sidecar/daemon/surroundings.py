@@ -1,6 +1,7 @@
 """What all sessions of one daemon share."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from sidecar.daemon.vocabulary import Vocabulary
 
 T = TypeVar("T")
 
+_BUSY_WITHIN_S, _GIVEN_S = 0.1, 0.002
 _MOST_THREADS = 64  # A session has one writer at a time, so this many can be slow before any other has to wait.
 
 
@@ -23,6 +25,11 @@ class Activity:
     """When any session last changed, by `time.monotonic`."""
 
     changed_at: float = 0.0
+
+    def give_way(self) -> None:
+        """For a thread with long work. Python shares its lock so unfairly that steps would take four times as long."""
+        if time.monotonic() - self.changed_at < _BUSY_WITHIN_S:
+            time.sleep(_GIVEN_S)
 
 
 @dataclass(frozen=True)

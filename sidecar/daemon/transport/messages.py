@@ -6,19 +6,22 @@ from typing import Any, NamedTuple
 import msgspec
 from lsprotocol import types
 from msgspec import UNSET, Raw, Struct, UnsetType
+from msgspec.structs import replace
 from pygls.exceptions import JsonRpcInvalidRequest, JsonRpcParseError
 
 from sidecar.daemon.address import ATTACH
 from sidecar.daemon.transport import lsp, params
 from sidecar.daemon.transport.depth import MAX_DEPTH, is_too_deep
-from sidecar.daemon.transport.faults import Fault, Id, salvage_id
+from sidecar.daemon.transport.faults import EDGE_BYTES, Fault, Id, salvage_id
 from sidecar.daemon.transport.scrub import is_utf8, scrub
+from sidecar.json_text import PIECE_BYTES, Outline, is_long
 from sidecar_protocol.common import Wire
 from sidecar_protocol.context import PrepareParams
 from sidecar_protocol.methods import COMMANDS, REQUESTS
 from sidecar_protocol.sessions import AppendParams
 
 _MAX_BATCH_REPLIES = 1000
+_APPEND = b"append"
 _NO_PARAMS = Raw(b"{}")
 _NULL = Raw(b"null")
 
@@ -45,6 +48,7 @@ class Request(NamedTuple):
     method: str
     params: Any
     raw_params: Raw
+    size: int
 
 
 class Notification(NamedTuple):
@@ -73,7 +77,24 @@ class _Envelope(Struct):
 _decoder: msgspec.json.Decoder[_Envelope | list[Raw]] = msgspec.json.Decoder(_Envelope | list[Raw])
 
 
-def parse(body: bytes | bytearray) -> Message:
+def parse(body: bytes | bytearray, piece_bytes: int = PIECE_BYTES) -> Message:
+    return (is_long(body, piece_bytes) and _long_append(body, piece_bytes)) or _parse_whole(body)
+
+
+def _long_append(body: bytes | bytearray, piece_bytes: int) -> Request | None:
+    """Parses it in outline, so that no one call reads a huge message. None if that is not all there is to it."""
+    if _APPEND not in body[:EDGE_BYTES] + body[-EDGE_BYTES:]:
+        return None
+    outline = Outline(body, piece_bytes)
+    match _parse_whole(outline.text):
+        case Request(params=AppendParams() as append) as request:
+            if outline.has_all_marks_in(append.messages) and outline.is_sound():
+                whole = replace(append, messages=list(map(outline.whole_text, append.messages)))
+                return request._replace(params=whole, size=len(body))
+    return None
+
+
+def _parse_whole(body: bytes | bytearray) -> Message:
     with suppress(RecursionError):
         message = _decode(body)
         if not is_too_deep(body, _bulk_of(message)):
@@ -130,7 +151,7 @@ def _classify(envelope: _Envelope) -> Message:
             value = _decode_params(method, value.arguments[0] if value.arguments else _NO_PARAMS)
         else:
             value = Fault(f"Unknown command {value.command[:100]!r}. The commands are {', '.join(COMMANDS)}.")
-    return Request(ids[0], method, value, envelope.params)
+    return Request(ids[0], method, value, envelope.params, len(envelope.params))
 
 
 def _decode_params(method: str, raw: Raw) -> Wire | Fault | None:

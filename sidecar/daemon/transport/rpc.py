@@ -52,7 +52,7 @@ class Rpc(JsonRPCProtocol):
     def run(self, request: Request, handler: Callable[[Any], Awaitable[object]]) -> None:
         """Each handler is a task, and tasks start in the order of their creation."""
         call = self.calls[request.id] = Call(request)
-        self.call_bytes += len(request.raw_params)
+        self.call_bytes += request.size
         key: Any = request.id
         self._execute_handler(key, partial(self._answer, handler), partial(self._finish, call), (call,))
 
@@ -110,7 +110,7 @@ class Rpc(JsonRPCProtocol):
         key: Any = request.id
         self._request_futures.pop(key, None)
         del self.calls[key]
-        self.call_bytes -= len(request.raw_params)
+        self.call_bytes -= request.size
         if task.cancelled():
             self.refuse(key, Refusal("cancelled", "The request was cancelled."))
         elif isinstance(error := task.exception(), Refusal):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sidecar.daemon.transport.depth import MAX_DEPTH, exceeds
 from sidecar.daemon.transport.messages import Request, parse
 from sidecar.daemon.transport.scrub import is_utf8, scrub
+from sidecar_protocol.sessions import AppendParams
 
 FRAGMENTS = [
     *(rb"\ud83d", rb"\uDE00", rb"\u00e9", b"\\\\", rb"\"", rb"\n", b"ud83d", b"[", b"}", b"a"),
@@ -69,3 +70,18 @@ def test_a_message_that_reaches_a_handler_can_be_decoded(parts):
             assert msgspec.json.decode(raw) == json.loads(bytes(raw))
     else:
         assert message.ids == (1,)
+
+
+@settings(max_examples=300)
+@given(strings, st.sampled_from([b"", b"\\q", b"\n", b'"', b'","other":"']), st.booleans(), piece_sizes)
+def test_a_long_append_reads_the_same_in_outline(text, fault, in_key, piece_bytes):
+    long = b'"%b%b%b%b"' % (b"a" * 1100, text[1:-1], fault, b"z" * 1100)
+    message, key = (b'"short"', long) if in_key else (long, b'"k"')
+    params = b'{"sessionId":"s","messages":[{"content":%b},{}],"idempotencyKey":%b}' % (message, key)
+    body = b'{"jsonrpc":"2.0","id":1,"method":"session/append","params":%b}' % params
+    in_outline, whole = parse(body, piece_bytes), parse(body)
+    if isinstance(whole, Request) and isinstance(whole.params, AppendParams):
+        assert in_outline.params == whole.params
+        assert in_outline.size >= whole.size
+    else:
+        assert str(getattr(in_outline, "params", in_outline)) == str(getattr(whole, "params", whole))
