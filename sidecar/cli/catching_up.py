@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from sidecar.cli.sources import Choices, append, batches
+from sidecar.cli.sources import Choices, append_overlapping
 from sidecar.cli.terminal import Failure, connected, progress, warn
 from sidecar.importers.comparing import START, Difference, Diverged, Match, compare
 from sidecar.importers.conversation import Conversation
@@ -115,9 +115,9 @@ class Importer:
             session.prepare(**conversation.frame)
         with progress("Importing", new) as done:
             sent = 0
-            for batch in batches(conversation.spool.after(difference.shared.position)):
-                item_ids = append(session, batch).item_ids
-                self._matches.extend(map(Match, (each.position for each in batch), item_ids))
+            messages = conversation.spool.after(difference.shared.position)
+            for batch, result in append_overlapping(self._client, session, messages):
+                self._matches.extend(map(Match, (each.position for each in batch), result.item_ids))
                 sent += len(batch)
                 done(sent)
 

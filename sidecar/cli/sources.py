@@ -3,10 +3,13 @@
 import re
 import signal
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import closing, contextmanager, nullcontext
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import click
 
@@ -16,11 +19,12 @@ from sidecar.importers.defaults import model_of
 from sidecar.importers.faults import BadFile
 from sidecar.importers.reading import read
 from sidecar.importers.spool import Spooled
-from sidecar_client import InvalidParams, LimitExceeded, Session
-from sidecar_protocol import AppendResult, DialectName, Model
+from sidecar_client import Client, InvalidParams, LimitExceeded, RevisionConflict, Session
+from sidecar_protocol import AppendParams, AppendResult, DialectName, Model
 
 STANDARD_INPUT = "-"
 _BATCH_BYTES, _BATCH_MESSAGES = 2**20, 500
+_CHANGED_NOTHING = InvalidParams, LimitExceeded, RevisionConflict
 _SCALES = {"": 1, "k": 1000, "m": 1_000_000}
 
 
@@ -125,6 +129,26 @@ def append(session: Session, batch: list[Spooled]) -> AppendResult:
             for each in batch:
                 append(session, [each])
         raise BadFile(refused.message.removesuffix("."), batch[refused.data.index or 0].line) from None
+
+
+def append_overlapping(
+    client: Client, session: Session, messages: Iterable[Spooled]
+) -> Iterator[tuple[list[Spooled], AppendResult]]:
+    """Sends each batch while the daemon stores the one before. Its revision makes it fail if that one does."""
+    revision, sent = session.status().revision, deque[tuple[list[Spooled], Future[Any]]]()
+    for batch in chain(batches(messages), [None]):
+        if batch:
+            raws, infos = [each.message for each in batch], [each.info for each in batch]
+            params = AppendParams(session.id, raws, infos, expected_revision=revision + len(sent))
+            sent.append((batch, client.submit("session/append", params)))
+        while len(sent) > bool(batch):
+            # One by one, they get past another window's change, or name the bad line.
+            again = all(isinstance(reply.exception(), _CHANGED_NOTHING) for _, reply in sent)
+            for _ in range(len(sent) if again else 1):
+                oldest, reply = sent.popleft()
+                result = append(session, oldest) if again else reply.result()
+                revision = result.revision
+                yield oldest, result
 
 
 def unwind_on_sigterm() -> None:

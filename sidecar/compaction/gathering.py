@@ -92,11 +92,12 @@ def gather_names(draft: Draft, pruned: Sequence[Entry], ledger: Ledger | None = 
 def _names(draft: Draft, ledger: Ledger, leaving: Iterable[Entry]) -> tuple[Name, ...]:
     uses = {name.text: (name.item_id, name.weight) for name in ledger.names}
     entries = sorted((entry for entry in leaving if entry.id > 0), key=lambda entry: entry.id)
-    newer = sum(entry.tokens for entry in entries)
+    capacity = draft.capacity
+    newer = draft.history.tokens if draft.used > 2 * capacity else sum(entry.tokens for entry in entries)
     for entry in entries:
         newer -= entry.tokens
         is_written = entry.is_reply or entry.starts_turn or entry.steer
-        if newer > draft.capacity * (2 if is_written else 0.7):
+        if newer > capacity * (2 if is_written else 0.7):
             continue  # In a backlog, names from this long ago would not make the index.
         use = entry.id, 1.0 if is_written else _SEEN_WEIGHT
         for text in entry.names:
@@ -104,7 +105,7 @@ def _names(draft: Draft, ledger: Ledger, leaving: Iterable[Entry]) -> tuple[Name
                 uses[text] = max(entry.id, old[0]), use[1] + _faded(old[1], entry.id - old[0])
             else:
                 uses[text] = use
-    most, newest = min(max(draft.capacity // 100, min(draft.capacity // 60, 640), 50), 2000), draft.session.next_item
+    most, newest = min(max(capacity // 100, min(capacity // 60, 640), 50), 2000), draft.session.next_item
     kept = sorted(uses.items(), key=lambda use: -_worth(use[0], use[1][1], newest - use[1][0]))[:most]
     return tuple(Name(last, text, round(weight, 2)) for text, (last, weight) in kept)
 

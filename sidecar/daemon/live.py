@@ -10,6 +10,7 @@ from sidecar.daemon.actor import Actor
 from sidecar.daemon.arrays import ArrayHosts
 from sidecar.daemon.drafting import Drafting, without_segments
 from sidecar.daemon.jobs import Job
+from sidecar.daemon.reading_ahead import Reader
 from sidecar.daemon.scheduler import Scheduler
 from sidecar.daemon.stored import SegmentFailed, Stored
 from sidecar.daemon.surroundings import Surroundings
@@ -43,6 +44,7 @@ class LiveSession:
         self.stored: Stored | None = None
         self.last_used = time.monotonic()
         self.upkeep = Upkeep(surroundings, self.actor, lambda: self.stored)
+        self.reader = Reader(surroundings)
         self.start_afresh()
 
     def start_afresh(self) -> None:

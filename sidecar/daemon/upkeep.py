@@ -32,7 +32,8 @@ class Upkeep:
         self._changed_at, self._is_importing = time.monotonic(), added >= _SLICE
         self._surroundings.activity.changed_at = self._changed_at
         if stored.store.untidy and self._tidying is None:
-            self._tidying = asyncio.get_running_loop().call_later(_AFTER_THE_REPLY_S, self._actor.tell, self._tidy)
+            delay = _PAUSE_IN_IMPORT_S if self._is_importing else _AFTER_THE_REPLY_S
+            self._tidying = asyncio.get_running_loop().call_later(delay, self._actor.tell, self._tidy)
         if self._indexing is None or self._indexing.done():
             self._indexing = asyncio.create_task(self._index(stored))
 

@@ -4,9 +4,7 @@ tiktoken's own loader downloads with no time limit, also to replace a damaged fi
 process's environment. So the file is found, checked and fetched here, under the name that tiktoken gives it.
 """
 
-import base64
 import hashlib
-import io
 import logging
 import tempfile
 import threading
@@ -20,23 +18,12 @@ import anyio
 from msgspec import Struct
 
 from sidecar.config.places import home
+from sidecar.daemon.encoder import counter_for
 from sidecar.tokens.counter import ESTIMATE, Counter
 
 _log = logging.getLogger(__name__)
 
 _LARGEST_BYTES = 8_000_000  # The file has 3.6 MB.
-
-# How o200k_base splits text before merging. A test holds this equal to tiktoken's, which comes only with its loader.
-_LEAD = r"[^\r\n\p{L}\p{N}]?"
-_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
-_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_SUFFIX = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
-WITHOUT_LOOKAHEAD = (
-    rf"{_LEAD}{_UPPER}*{_LOWER}+{_SUFFIX}|{_LEAD}{_UPPER}+{_LOWER}*{_SUFFIX}"
-    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+"
-)
-# As one group these take one call of the quick regex engine instead of five, and counting takes a fifth less time.
-SPLIT_PATTERN = rf"(?:{WITHOUT_LOOKAHEAD})|\s+(?!\S)|\s+"
 
 
 class Source(Struct, frozen=True):
@@ -86,7 +73,7 @@ class Vocabulary:
                 content = _download(self._source)
                 if folders:
                     _store(folders[0] / self._source.file_name, content)
-            self.counter = _counter(content)
+            self.counter = counter_for(content)
         except Exception as error:
             _log.warning("The vocabulary could not be loaded (%s), so token counts are estimates.", error)
         finally:
@@ -141,12 +128,3 @@ def _store(path: Path, content: bytes) -> None:
         _log.warning("The vocabulary could not be kept in %s (%s).", path.parent, error.strerror)
         with suppress(OSError):
             partial.unlink()
-
-
-def _counter(content: bytes) -> Counter:
-    import tiktoken  # Late, so that this thread pays for the import.
-
-    ranks = {base64.b64decode(token): int(rank) for token, rank in map(bytes.split, io.BytesIO(content))}
-    encoding = tiktoken.Encoding("o200k_base", pat_str=SPLIT_PATTERN, mergeable_ranks=ranks, special_tokens={})
-    ranks.clear()  # The encoder has its own copy, and the Encoding would keep this one alive.
-    return Counter.exact(encoding.encode_ordinary)

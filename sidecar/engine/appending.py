@@ -1,20 +1,19 @@
 """`session/append`: every message enters the transcript as it is, and the history as far as it can be sent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
-import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
-from sidecar import json_text
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import before_tail
 from sidecar.compaction.gathering import gather_names
 from sidecar.compaction.head import write_head
 from sidecar.dialects.interface import Edit, Json
-from sidecar.dialects.registry import checked
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
+from sidecar.engine.arrivals import Arrival, ReadAhead, accepted
 from sidecar.engine.repair import drop_dangling_reasoning, remove_parts, repair
 from sidecar.engine.results import Pairing
 from sidecar.engine.turns import Role, continuation, role_of
@@ -32,7 +31,7 @@ _BACKLOG_BUDGETS = 4
 _EMPTY = "[The user sent an empty message.]"
 
 
-def append(draft: Draft, params: AppendParams) -> AppendResult:
+def append(draft: Draft, params: AppendParams, ahead: ReadAhead | None = None) -> AppendResult:
     key, count = params.idempotency_key, len(params.messages)
     if receipt := draft.session.receipts.get(key or ""):
         return AppendResult(receipt.revision, tuple(range(receipt.first_item, receipt.first_item + receipt.count)))
@@ -40,7 +39,11 @@ def append(draft: Draft, params: AppendParams) -> AppendResult:
     if params.info and len(params.info) != count:
         raise Refusal("invalidParams", f"info has {len(params.info)} elements for {count} messages.", field="info")
     first = draft.session.next_item
-    append_all(draft, params.messages, params.info or ())
+    if ahead and ahead.dialect is draft.dialect and ahead.count.estimated == draft.rules.count.estimated:
+        draft.rules = replace(draft.rules, count=ahead.count)
+        _append_arrivals(draft, ahead.arrivals, params.info or ())
+    else:
+        append_all(draft, params.messages, params.info or ())
     if key and count:
         draft.emit(Keyed(key, first, count))
     return AppendResult(draft.result().revision, tuple(range(first, first + count)))
@@ -60,11 +63,16 @@ def append_all(
     draft: Draft, messages: Sequence[Raw], infos: Sequence[MessageInfo | None], first_index: int = 0
 ) -> None:
     """`first_index` is where these messages start in the host's array, for errors."""
+    arrivals = (accepted(draft.dialect, given, index) for index, given in enumerate(messages, first_index))
+    _append_arrivals(draft, arrivals, infos)
+
+
+def _append_arrivals(draft: Draft, arrivals: Iterable[Arrival], infos: Sequence[MessageInfo | None]) -> None:
     pairing, turns, backlog = Pairing(draft), draft.history.turns, _BACKLOG_BUDGETS * draft.capacity
     reasoning.unbind(draft)
-    for index, given in enumerate(messages):
+    for index, arrival in enumerate(arrivals):
         since = len(draft.events)
-        _append(draft, *accepted(draft, given, first_index + index), infos[index] if infos else None, pairing)
+        _append(draft, *arrival, infos[index] if infos else None, pairing)
         if draft.history.tokens > backlog:
             _compact_backlog(draft)
             pairing.forget()
@@ -77,15 +85,6 @@ def append_all(
     if draft.history.turns > turns and draft.options.pruning == "classic" and (cleared := classic.clear_old(draft)):
         write_head(draft, "hard_clear", gather_names(draft, cleared))
         reasoning.unbind(draft)
-
-
-def accepted(draft: Draft, given: Raw, index: int) -> tuple[Raw, Json]:
-    """The message as it is stored, and decoded. Refuses one that is not of the session's dialect."""
-    try:
-        raw = json_text.on_one_line(given)
-        return raw, checked(draft.dialect, json_text.decode(raw), index)
-    except msgspec.DecodeError as error:
-        raise Refusal("invalidParams", f"Message {index} cannot be read: {error}.", index=index) from None
 
 
 def _append(draft: Draft, raw: Raw, message: Json, info: MessageInfo | None, pairing: Pairing) -> None:

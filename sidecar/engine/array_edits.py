@@ -10,8 +10,8 @@ from sidecar.compaction.head import write_head
 from sidecar.dialects.registry import parser
 from sidecar.draft import Draft
 from sidecar.engine import curating
-from sidecar.engine.appending import accepted
 from sidecar.engine.array_matching import Print, print_of
+from sidecar.engine.arrivals import accepted
 from sidecar.history import ranges
 from sidecar.history.apply import entry_of
 from sidecar.history.events import Appended, Pinned, Retracted, Rewritten
@@ -74,7 +74,7 @@ def replace_leading(
     with draft.reducing("replace", "the host replaced the system text", unsent=True):
         draft.remove(opening)
     for at, (index, _) in enumerate(wanted):
-        raw, message = accepted(draft, messages[index], index)
+        raw, message = accepted(draft.dialect, messages[index], index)
         items = draft.read(raw, message)
         item_id, estimated = draft.session.next_item, draft.rules.count.estimated
         draft.emit(

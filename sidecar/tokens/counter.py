@@ -1,17 +1,23 @@
 """Tokens in a text, by a vocabulary or by estimate."""
 
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from functools import lru_cache
 from typing import Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.tokens.estimate import estimate
 
 PIECE = 16_384
 """tiktoken panics on a megabyte of spaces, and is quadratic in the length of a word."""
+
 COUNTED_IN_FULL = 4_000_000
 """About a million tokens, more than any window holds: beyond it a count only has to say "too large"."""
+
+MeasureMany = Callable[[Sequence[str]], Mapping[str, int]]
+"""Measures at once, and may leave some out."""
+
 _SHORT, _REMEMBERED = 1000, 4096
 _SAMPLES = 64
 _SAMPLE_MARGIN = 1.1
@@ -20,21 +26,33 @@ _SAMPLE_MARGIN = 1.1
 class Counter(Struct, frozen=True):
     measure: Callable[[str], int]
     estimated: bool
+    measure_many: MeasureMany | None = None
 
     @classmethod
-    def exact(cls, encode: Callable[[str], Sized]) -> Self:
+    def exact(cls, encode: Callable[[str], Sized], measure_many: MeasureMany | None = None) -> Self:
         """Remembers short texts: the ledger counts its lines one by one, and most of them at every rewrite."""
         short = lru_cache(_REMEMBERED)(lambda piece: len(encode(piece)))
-        return cls(lambda piece: short(piece) if len(piece) <= _SHORT else len(encode(piece)), estimated=False)
+        return cls(lambda piece: short(piece) if len(piece) <= _SHORT else len(encode(piece)), False, measure_many)
 
     def __call__(self, text: str) -> int:
         if len(text) <= PIECE:
             return self.measure(text) if text else 0
         if len(text) <= COUNTED_IN_FULL:
-            return sum(self.measure(text[at : at + PIECE]) for at in range(0, len(text), PIECE))
+            return sum(map(self.measure, _pieces(text)))
         stride = (len(text) - PIECE) // (_SAMPLES - 1)
         sampled = sum(self.measure(text[n * stride : n * stride + PIECE]) for n in range(_SAMPLES))
         return int(sampled * _SAMPLE_MARGIN * len(text) / (_SAMPLES * PIECE))
+
+    def knowing(self, texts: Iterable[str]) -> Self:
+        """Gives the same counts, and those of `texts` at once."""
+        if self.measure_many is None:
+            return self
+        known = self.measure_many([piece for text in dict.fromkeys(texts) for piece in _pieces(text)])
+        return replace(self, measure=lambda piece: known.get(piece) or self.measure(piece))
+
+
+def _pieces(text: str) -> Iterable[str]:
+    return (text[at : at + PIECE] for at in range(0, len(text), PIECE))
 
 
 ESTIMATE = Counter(estimate, estimated=True)

@@ -12,7 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import tiktoken
 
-from sidecar.daemon.vocabulary import O200K_BASE, SPLIT_PATTERN, WITHOUT_LOOKAHEAD, Source, Vocabulary, read_cached
+from sidecar.daemon.encoder import SPLIT_PATTERN, WITHOUT_LOOKAHEAD
+from sidecar.daemon.vocabulary import O200K_BASE, Source, Vocabulary, read_cached
 from sidecar.tokens.counter import ESTIMATE
 from tests.support.places import VOCABULARY, missing
 
@@ -81,6 +82,10 @@ async def test_the_real_vocabulary_counts_as_tiktoken_does():
     reference = tiktoken.get_encoding("o200k_base")
     text = "They'RE parsing HTTPServer 12345 次の行\r\n\n  <|endoftext|> naïve/😀"
     assert vocabulary.counter(text) == len(reference.encode_ordinary(text))
+    texts = [text, "", "ends in blanks  ", " starts so", "x\n", "\n", "a\ufdd0b", text * 1000, text]
+    knowing = vocabulary.counter.knowing(texts)
+    assert list(map(knowing, texts)) == list(map(vocabulary.counter, texts))
+    assert vocabulary.counter.measure_many([text]) == {text: len(reference.encode_ordinary(text))}
     assert reference._pat_str == SPLIT_PATTERN.replace(f"(?:{WITHOUT_LOOKAHEAD})", WITHOUT_LOOKAHEAD)
     assert (VOCABULARY / O200K_BASE.file_name).exists()
 

@@ -23,11 +23,13 @@ async def append(registry: Registry, peer: Peer, params: AppendParams) -> Append
         only_steers = bool(params.info) and all(info and info.steer for info in params.info or ())
         if not only_steers and params.idempotency_key not in stored.session.receipts:
             live.windows.require_turn(peer)
-        result = await live.commit(stored, lambda draft: appending.append(draft, params))
+        ahead = await reading if reading else None
+        result = await live.commit(stored, lambda draft: appending.append(draft, params, ahead))
         live.consider_prefire(stored)
         return result
 
-    return await live.run(peer, command)
+    with live.reader.reading(live.stored, params.messages) as reading:
+        return await live.run(peer, command)
 
 
 async def pin(registry: Registry, peer: Peer, params: PinParams) -> RevisionResult:

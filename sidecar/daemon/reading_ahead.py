@@ -1,0 +1,34 @@
+"""Reads a session's next long append on another core. Counting its tokens is a third of an import."""
+
+import asyncio
+from collections.abc import Awaitable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from msgspec import Raw
+
+from sidecar.daemon.stored import Stored
+from sidecar.daemon.surroundings import Surroundings
+from sidecar.dialects.registry import dialect_named
+from sidecar.engine.arrivals import ReadAhead, is_worth_reading_ahead, read_ahead
+
+_MOST_AT_ONCE = 3  # Each holds its messages decoded until it is stored.
+
+
+class Reader:
+    def __init__(self, surroundings: Surroundings) -> None:
+        self._surroundings = surroundings
+        self._started: set[asyncio.Future[ReadAhead | None]] = set()
+
+    @contextmanager
+    def reading(self, stored: Stored | None, messages: Sequence[Raw]) -> Iterator[Awaitable[ReadAhead | None] | None]:
+        if stored is None or len(self._started) >= _MOST_AT_ONCE or not is_worth_reading_ahead(messages):
+            yield None
+            return
+        dialect, count = dialect_named(stored.session.dialect), self._surroundings.vocabulary.counter
+        self._started.add(started := self._surroundings.in_thread(partial(read_ahead, dialect, messages, count)))
+        try:
+            yield started
+        finally:
+            self._started.remove(started)
+            started.cancel()
