@@ -23,7 +23,7 @@ from sidecar_client import Client, InvalidParams, LimitExceeded, RevisionConflic
 from sidecar_protocol import AppendParams, AppendResult, DialectName, Model
 
 STANDARD_INPUT = "-"
-_BATCH_BYTES, _BATCH_MESSAGES = 2**20, 500
+_BATCH_BYTES, _BATCH_MESSAGES, _BATCHES_AHEAD = 2**20, 500, 2
 _CHANGED_NOTHING = InvalidParams, LimitExceeded, RevisionConflict
 _SCALES = {"": 1, "k": 1000, "m": 1_000_000}
 
@@ -109,11 +109,11 @@ def warn_about(file: str, conversation: Conversation) -> None:
 
 def batches(messages: Iterable[Spooled]) -> Iterator[list[Spooled]]:
     batch: list[Spooled] = []
-    size = 0
+    size, most = 0, _BATCH_BYTES // 4  # The daemon can start on a small first batch while it counts the next.
     for each in messages:
-        if batch and (size + len(each.message) > _BATCH_BYTES or len(batch) == _BATCH_MESSAGES):
+        if batch and (size + len(each.message) > most or len(batch) == _BATCH_MESSAGES):
             yield batch
-            batch, size = [], 0
+            batch, size, most = [], 0, min(2 * most, _BATCH_BYTES)
         batch.append(each)
         size += len(each.message)
     if batch:
@@ -134,14 +134,14 @@ def append(session: Session, batch: list[Spooled]) -> AppendResult:
 def append_overlapping(
     client: Client, session: Session, messages: Iterable[Spooled]
 ) -> Iterator[tuple[list[Spooled], AppendResult]]:
-    """Sends each batch while the daemon stores the one before. Its revision makes it fail if that one does."""
+    """Sends each batch while the daemon stores those before. Its revision makes it fail if one of them does."""
     revision, sent = session.status().revision, deque[tuple[list[Spooled], Future[Any]]]()
     for batch in chain(batches(messages), [None]):
         if batch:
             raws, infos = [each.message for each in batch], [each.info for each in batch]
             params = AppendParams(session.id, raws, infos, expected_revision=revision + len(sent))
             sent.append((batch, client.submit("session/append", params)))
-        while len(sent) > bool(batch):
+        while len(sent) > (_BATCHES_AHEAD if batch else 0):
             # One by one, they get past another window's change, or name the bad line.
             again = all(isinstance(reply.exception(), _CHANGED_NOTHING) for _, reply in sent)
             for _ in range(len(sent) if again else 1):

@@ -37,19 +37,21 @@ _LATEST, _OPENING, _ANSWER, _REQUEST, _FINDING, _ACTION, _ASIDE = range(6, -1, -
 
 
 def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> Written:
+    # In a backlog, the newer steps alone would fill the allowance several times.
+    passed_over = range(2 * _FIRST_STEPS, len(entries) - allowance // _TOKENS_PER_STEP)
     exchanges: dict[int, list[Exchange]] = {}
     for exchange in rounds.exchanges(entries, draft.spans):
         exchanges.setdefault(exchange.asker.id, []).append(exchange)
-    said = [entry.id for entry in entries if entry.text_of("assistant").strip()]
+    last_said = next((entry for entry in reversed(entries) if entry.text_of("assistant").strip()), None)
     # The task stays in the request across compactions, and an earlier summary has its line already.
     told = max((last for summary in draft.history.summaries for _, last in summary.source_ids[-1:]), default=0)
     lines: list[Line] = []
     for index, entry in enumerate(entries):
+        if (index in passed_over and entry.calls) or _is_only_results(entry):
+            continue
         ends_turn = not entry.calls and (index + 1 == len(entries) or entries[index + 1].kind == "user")
-        if entry.calls and 2 * _FIRST_STEPS <= index < len(entries) - allowance // _TOKENS_PER_STEP:
-            continue  # In a backlog, the newer steps alone would fill the allowance several times.
         if entry.id > (told if entry.kind == "user" else 0):
-            lines += _said(entry, ends_turn, entry.id in said[-1:])
+            lines += _said(entry, ends_turn, entry is last_said)
             lines += _done(draft, exchanges.get(entry.id, ()))
     return _with_provenance(select(_ranked(lines), allowance, draft.rules.count).lines)
 
@@ -112,6 +114,10 @@ def _ranked(lines: list[Line]) -> list[Line]:
         Line(text, max(rank, _OPENING) + 1 - at / len(lines) if at < _FIRST_STEPS else rank + at / len(lines))
         for at, (text, rank) in enumerate(lines)
     ]
+
+
+def _is_only_results(entry: Entry) -> bool:
+    return entry.items[-1].kind == "tool_result" and not entry.synthetic and entry.form != "notice"
 
 
 def _said(entry: Entry, ends_turn: bool, is_latest: bool) -> Iterator[Line]:

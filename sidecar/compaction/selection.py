@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from sidecar.history.pointers import READ_TOOL
@@ -25,6 +26,7 @@ _RULE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_SHORT_TEXT = 2000
 _MOST_MISSES = 8  # Counting a line costs time, and by then little room is left.
 
 
@@ -54,7 +56,13 @@ def select(lines: Sequence[Line], allowance: int, count: Counter) -> Selection:
 
 def states_a_rule(text: str) -> bool:
     """A hint for ranking only: a rule in other words is kept like any other line."""
-    return _RULE.search(text) is not None
+    return _short_text_states_a_rule(text) if len(text) <= _SHORT_TEXT else bool(_RULE.search(text))
+
+
+@lru_cache(maxsize=1024)
+def _short_text_states_a_rule(text: str) -> bool:
+    """The pattern is slow, and each rewrite asks again about the same quotes."""
+    return bool(_RULE.search(text))
 
 
 def sentences(text: str) -> list[str]:

@@ -12,7 +12,7 @@ from sidecar.daemon.surroundings import Surroundings
 from sidecar.dialects.registry import dialect_named
 from sidecar.engine.arrivals import ReadAhead, is_worth_reading_ahead, read_ahead
 
-_MOST_AT_ONCE = 3  # Each holds its messages decoded until it is stored.
+_MOST_AT_ONCE = 4  # Each holds its messages decoded until it is stored.
 
 
 class Reader:

@@ -125,7 +125,7 @@ def _appended(
     draft: Draft, raw: Raw, items: tuple[Item, ...], role: Role, info: MessageInfo | None, at: int | None
 ) -> Appended:
     history = draft.history
-    is_standing = injected.is_standing(Entry(0, raw, 0, synthetic=role.synthetic, items=items))
+    is_first = not history.entries and not history.summaries
     return Appended(
         draft.session.next_item,
         raw,
@@ -136,7 +136,7 @@ def _appended(
         steer=role.steer,
         info=info,
         at=None if at == len(history.entries) else at,
-        leading=is_standing and not history.entries and not history.summaries,
+        leading=is_first and injected.is_standing(Entry(0, raw, 0, synthetic=role.synthetic, items=items)),
         estimated=draft.rules.count.estimated,
     )
 

@@ -40,6 +40,8 @@ def apply(session: Session, event: ev.Event, sources: Sources) -> None:
     _advance_counters(session, event)
     _apply_to_history(session.history, event, sources.parse)
     match event:
+        case ev.Appended():
+            session.interjected |= event.steer or event.synthetic is not None
         case ev.Forked():
             session.id, session.forked_from, session.receipts = event.session_id, event.origin, {}
             session.created_at = session.updated_at
@@ -57,8 +59,6 @@ def apply(session: Session, event: ev.Event, sources: Sources) -> None:
                 session.rewrite = Rewrite(event.reason, event.from_item)
         case ev.Sent():
             session.sent, session.rewrite, session.interjected = True, None, False
-        case ev.Appended():
-            session.interjected |= event.steer or event.synthetic is not None
         case ev.Calibrated():
             session.calibration = event.calibration
         case ev.Limited():
@@ -150,9 +150,11 @@ def _account(history: History, came: Iterable[Entry] = (), went: Iterable[Entry]
         for entry in entries:
             history.tokens += sign * entry.tokens
             history.size += sign * len(entry.raw)
-            history.result_tokens += sign * entry.tokens * (entry.kind == "tool_result")
+            if entry.kind == "tool_result":
+                history.result_tokens += sign * entry.tokens
             for item in entry.items:
-                history.images += sign * sum(media.kind == "image" for media in item.media) if item.media else 0
+                if item.media:
+                    history.images += sign * sum(media.kind == "image" for media in item.media)
                 if item.kind == "backend_tool_call":
                     history.open_server_calls += sign * (len(item.calls) - (item.call_id is not None))
                 else:

@@ -91,7 +91,7 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def is_only_reasoning(self) -> bool:
-        return all(item.kind == "reasoning" for item in self.items)
+        return self.items[0].kind == "reasoning" and all(item.kind == "reasoning" for item in self.items)
 
     @property
     def is_intact(self) -> bool:
@@ -100,7 +100,11 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
     @property
     def calls(self) -> list[Call]:
         """The calls that the host must answer."""
-        return [call for item in self.items if item.kind == "assistant" for call in item.calls]
+        calls: list[Call] = []
+        for item in self.items:
+            if item.calls and item.kind == "assistant":
+                calls += item.calls
+        return calls
 
     @Memo
     def may_be_marked(self) -> bool:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 from sidecar.history.injected import INTERRUPTION
@@ -107,13 +108,14 @@ def unpaired_server_parts(entries: Sequence[Entry]) -> list[tuple[int, int]]:
 
 def _exchanges(entries: Sequence[Entry]) -> list[Exchange]:
     """Calls that share an id take its results in order."""
+    asked: list[tuple[Entry, Call]] = []
     results: defaultdict[str | None, deque[tuple[Entry, int]]] = defaultdict(deque)
     for entry in entries:
         for part, item in enumerate(entry.items):
             if item.kind == "tool_result":
                 results[item.call_id].append((entry, part))
+            elif item.calls and item.kind == "assistant":
+                asked += zip(repeat(entry), item.calls)
     return [
-        Exchange(entry, call, *(results[call.id].popleft() if results[call.id] else (None, 0)))
-        for entry in entries
-        for call in entry.calls
+        Exchange(entry, call, *(results[call.id].popleft() if results[call.id] else (None, 0))) for entry, call in asked
     ]

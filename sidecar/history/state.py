@@ -106,6 +106,8 @@ class History(Struct, omit_defaults=True):
     def index_of(self, entry_id: int) -> int | None:
         """In `entries`, which are in the order of their ids but for our own and those that came late."""
         entries = self.entries
+        if entries and entries[-1].id == entry_id:
+            return len(entries) - 1
         index = bisect_left(entries, entry_id, key=_ID) if entry_id > 0 else len(entries)
         if index < len(entries) and entries[index].id == entry_id:
             return index

@@ -33,6 +33,7 @@ _FAILED_EXIT = re.compile(
 )
 _FAILED_START = re.compile(r"\s{0,9}(?:<tool_use_error>|error\b|fatal:|Traceback \(most|\[[^\]\n]{1,80} failed;)", re.I)
 _ERROR_LINE = re.compile(r"error\b|\bfail(?:ed|ure)?\b|fatal|panic|exception|not found|denied", re.IGNORECASE)
+_SHORT_ARGUMENTS = 2000
 _EDGE = 400  # A harness reports the exit code at one end of the output; a match further in is quoted text.
 
 
@@ -53,7 +54,7 @@ def arguments_of(call: Call) -> Any:
 
 def argument_text(call: Call) -> str:
     """The strings in the arguments, without JSON's escapes."""
-    return "\n".join(text for _, text in _leaves(arguments_of(call)))
+    return "\n".join(text for _, text in _keyed_strings(call))
 
 
 def paths_of(call: Call) -> list[str]:
@@ -107,13 +108,23 @@ def _marked(hunks: str, marks: tuple[str, ...]) -> str:
     return "\n".join(line[1:] for line in hunks.splitlines() if line.startswith(marks))
 
 
-@lru_cache(maxsize=1024)
 def _plain(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "")
 
 
 def _strings(call: Call, keys: frozenset[str]) -> list[str]:
-    return [text for key, text in _leaves(arguments_of(call)) if _plain(key) in keys]
+    return [text for key, text in _keyed_strings(call) if key in keys]
+
+
+def _keyed_strings(call: Call) -> list[tuple[str, str]]:
+    """A compaction asks about each call several times."""
+    is_short = len(call.arguments) <= _SHORT_ARGUMENTS
+    return _read_keyed_strings(call) if is_short else _read_keyed_strings.__wrapped__(call)
+
+
+@lru_cache(maxsize=1024)
+def _read_keyed_strings(call: Call) -> list[tuple[str, str]]:
+    return [(_plain(key), text) for key, text in _leaves(arguments_of(call))]
 
 
 def _leaves(value: Any) -> Iterator[tuple[str, str]]:
