@@ -24,7 +24,7 @@ from sidecar.engine.opening import may_be_unsettled, settle_after_crash
 from sidecar.engine.preparing import Wanted, may_prefire
 from sidecar.engine.repair import repair_after_damage
 from sidecar.errors import Refusal
-from sidecar.history.events import Attempted, Event
+from sidecar.history.events import Attempted, Event, Noted
 from sidecar.history.state import Profile, Session
 from sidecar.recall.archive import Archive
 from sidecar.storage.store import Store
@@ -52,7 +52,7 @@ class LiveSession:
         self.windows.clear()
         self.handed_out, self.scheduler, self.arrays = HandedOut(), Scheduler(self), ArrayHosts()
         self.warnings: tuple[str, ...] = ()
-        self._crowded, self._last_revision = False, 0
+        self._crowded, self._last_revision, self._note_checked_at = False, 0, 0
 
     @property
     def session(self) -> Session:
@@ -171,10 +171,15 @@ class LiveSession:
     async def log(self, event: Event) -> None:
         assert self.stored
         await self.commit(self.stored, lambda draft: draft.emit(event))
+        if isinstance(event, Noted):
+            self.upkeep.after_note(self.stored, self.draft(self.stored))
 
     def consider_prefire(self, stored: Stored) -> None:
-        profile = stored.session.profile
+        session, profile = stored.session, stored.session.profile
+        if session.history.note and session.revision == self._note_checked_at:
+            return
         if self.scheduler.may_prefire and not self.drafting.without_model(profile):
+            self._note_checked_at = session.revision
             draft = self.draft(stored)
             if may_prefire(draft):
                 self.scheduler.prefire(draft, self.drafting.summarizer(profile))

@@ -52,7 +52,8 @@ async def open_service(home: Path, configuration: Configuration) -> AsyncIterato
             with anyio.CancelScope(shield=True):
                 await registry.unload_all()
             background.cancel_scope.cancel()
-            surroundings.threads.shutdown(wait=False, cancel_futures=True)
+            for threads in (surroundings.threads, surroundings.spare_thread):
+                threads.shutdown(wait=False, cancel_futures=True)
 
 
 def _take_up(configuration: Configuration, registry: Registry) -> None:

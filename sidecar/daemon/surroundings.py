@@ -41,6 +41,8 @@ class Surroundings:
     summary_calls: anyio.CapacityLimiter
     activity: Activity = field(default_factory=Activity)
     threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(_MOST_THREADS, "session"))
+    spare_thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "spare"))
+    """For work that nobody waits for."""
 
     def in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         """A future and no task: this hop is on every step, and `anyio.to_thread` takes twice as long."""

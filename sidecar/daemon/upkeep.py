@@ -6,9 +6,11 @@ from collections.abc import Callable
 from functools import partial
 
 from sidecar.compaction.gathering import read_names_ahead
+from sidecar.compaction.notes import valid_note
 from sidecar.daemon.actor import Actor
 from sidecar.daemon.stored import Stored
 from sidecar.daemon.surroundings import Surroundings
+from sidecar.draft import Draft
 from sidecar.history.state import Session
 
 _AFTER_THE_REPLY_S = 0.001
@@ -37,11 +39,17 @@ class Upkeep:
         if self._indexing is None or self._indexing.done():
             self._indexing = asyncio.create_task(self._index(stored))
 
-    def after_request(self, session: Session) -> None:
-        """Reading names is the largest part of a rewrite, so as one draws near that is done while the model works."""
+    def after_request_without_model(self, session: Session) -> None:
+        """No summary job will read the names ahead of a rewrite, so they are read while the agent's model works."""
         if session.tokens > session.budget * _NEAR_A_REWRITE:
             read = partial(read_names_ahead, session.history)
-            asyncio.get_running_loop().call_later(_AFTER_THE_REPLY_S, self._surroundings.threads.submit, read)
+            asyncio.get_running_loop().call_later(_AFTER_THE_REPLY_S, self._surroundings.spare_thread.submit, read)
+
+    def after_note(self, stored: Stored, draft: Draft) -> None:
+        """Its segment is made ready for the request that will commit it."""
+        if draft.options.compaction_mode == "segments" and (noted := valid_note(draft)):
+            ids, detail = noted[1].source_ids, draft.options.compaction_detail
+            stored.start_read(lambda archive, session: archive.work_ahead(session, ids, detail))
 
     def stop(self) -> None:
         for pending in (self._tidying, self._indexing):

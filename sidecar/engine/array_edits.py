@@ -54,7 +54,7 @@ def _rewind(draft: Draft, item_id: int, past: Past) -> None:
     dropped, pins = draft.history.dropped, draft.history.pins
     past.rewind(draft, item_id)
     branch, parse = draft.history.branch, parser(draft.session.dialect)
-    revived = ranges.without(ranges.without(dropped, ranges.without(dropped, branch)), draft.history.dropped)
+    revived = ranges.without(ranges.common(dropped, branch), draft.history.dropped)
     curating.drop(draft, [entry_of(original, parse) for original in past.originals(revived)])
     pins = tuple(pin for pin in pins if pin.item_id is None or ranges.holds(branch, pin.item_id))
     if pins != draft.history.pins:

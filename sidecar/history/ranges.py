@@ -40,6 +40,10 @@ def without(ranges: IdRanges, removed: IdRanges) -> IdRanges:
     return tuple(kept)
 
 
+def common(ranges: IdRanges, others: IdRanges) -> IdRanges:
+    return without(ranges, without(ranges, others))
+
+
 def clipped(ranges: IdRanges, low: int, high: int) -> IdRanges:
     return tuple((max(first, low), min(last, high)) for first, last in ranges if max(first, low) <= min(last, high))
 

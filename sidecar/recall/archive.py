@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from sidecar.dialects.registry import dialect_named
+from sidecar.errors import Refusal
 from sidecar.history.events import Appended, Compacted
 from sidecar.history.state import Session
 from sidecar.recall import tool_calls, transcript
@@ -17,6 +19,8 @@ from sidecar.recall.tool_definitions import TOOLS
 from sidecar.recall.uris import Address
 from sidecar.storage.files import refusing
 from sidecar.storage.store import Store
+from sidecar_protocol.common import IdRanges
+from sidecar_protocol.options import CompactionDetail
 from sidecar_protocol.reading import (
     Hit,
     ReadParams,
@@ -76,6 +80,11 @@ class Archive:
     def write_segment(self, session: Session, event: Compacted, time: float, fresh: Sequence[Appended] = ()) -> None:
         """Comes before the commit, so that no request points at a missing file. `fresh` is appended in that commit."""
         self._segments.write(session, event, time, fresh)
+
+    def work_ahead(self, session: Session, source_ids: IdRanges, detail: CompactionDetail) -> None:
+        """For a compaction that is expected. Never raises: `write_segment` will meet the same fault."""
+        with suppress(OSError, Refusal):
+            self._segments.work_ahead(session, source_ids, detail)
 
     def refresh(self, session: Session) -> None:
         """Makes the segment files and their index match the branch. Never raises."""

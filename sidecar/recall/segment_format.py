@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import NamedTuple
 from zlib import crc32
 
 import msgspec
@@ -15,6 +16,7 @@ from sidecar.recall import markdown
 from sidecar.recall.markdown import Widths
 from sidecar.recall.statistics import Statistics
 from sidecar_protocol.common import IdRanges
+from sidecar_protocol.options import CompactionDetail
 
 _WIDTHS = {"verbose": markdown.IN_FULL, "balanced": Widths(600, 2000), "minimal": Widths(120, 200)}
 # Even with the longest fence that it can need, a summary of this size leaves the file within its limit.
@@ -44,15 +46,27 @@ def digest(value: object) -> int:
     return crc32(msgspec.json.encode(value))
 
 
-def render_segment(
-    event: Compacted, segment: Segment, time: float, entries: Iterable[Entry], hidden: IdRanges, summary: str
-) -> tuple[bytes, Seal]:
-    """`entries` are the originals, less those that are `hidden`."""
-    statistics, body = Statistics(), markdown.Body(_WIDTHS.get(segment.detail, markdown.IN_FULL))
+class Contents(NamedTuple):
+    """The part of a segment that depends on its items alone."""
+
+    statistics: Statistics
+    body: markdown.Body
+
+
+def contents_of(entries: Iterable[Entry], detail: CompactionDetail) -> Contents:
+    contents = Contents(Statistics(), markdown.Body(_WIDTHS.get(detail, markdown.IN_FULL)))
     for entry in entries:
-        statistics.add(entry)
-        if segment.detail != "none":
-            body.add(entry)
+        contents.statistics.add(entry)
+        if detail != "none":
+            contents.body.add(entry)
+    return contents
+
+
+def render_segment(
+    event: Compacted, segment: Segment, time: float, contents: Contents, hidden: IdRanges, summary: str
+) -> tuple[bytes, Seal]:
+    """`contents` are of the originals, less those that are `hidden`."""
+    statistics, body = contents
     turns, ids = statistics.turns - {0} or {0}, ranges.without(event.record.source_ids, hidden)
     keywords = statistics.keywords.best()
     seal = Seal(digest(event.record.compaction_id), digest(hidden), min(turns), max(turns), keywords)

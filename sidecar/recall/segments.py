@@ -17,10 +17,11 @@ from sidecar.history.events import Appended, Compacted
 from sidecar.history.items import Entry
 from sidecar.history.state import Session
 from sidecar.recall import segment_format, transcript, uris
-from sidecar.recall.segment_format import Seal, digest
+from sidecar.recall.segment_format import Contents, Seal, contents_of, digest
 from sidecar.storage.files import replace_file
 from sidecar.storage.store import Store
 from sidecar_protocol.common import IdRanges
+from sidecar_protocol.options import CompactionDetail
 from sidecar_protocol.reading import SegmentRow
 
 _WITHHELD = "The summary is not shown, because it may quote an item that the host has dropped."
@@ -45,17 +46,25 @@ class Segments:
         self._folder = store.folder
         self._lock = Lock()
         self._checked: dict[int, Checked] = {}
+        self._ahead: dict[tuple[IdRanges, CompactionDetail], Contents] = {}
         self._written_at = -1
         self._refreshed_at = -1
         self._closed = False
+
+    def work_ahead(self, session: Session, source_ids: IdRanges, detail: CompactionDetail) -> None:
+        """Spares `write` most of its work, if the next segment is of these items."""
+        ids = ranges.without(source_ids, session.history.dropped)
+        self._ahead = {(ids, detail): contents_of(self._originals(session, ids, ()), detail)}
 
     def write(self, session: Session, event: Compacted, time: float, fresh: Sequence[Appended]) -> None:
         if event.segment is None:
             return
         number, hidden = event.segment.number, _hidden(session, event.record.source_ids)
-        entries = self._originals(session, ranges.without(event.record.source_ids, hidden), fresh)
+        ids, detail = ranges.without(event.record.source_ids, hidden), event.segment.detail
+        ahead, self._ahead = self._ahead.get((ids, detail)), {}
+        contents = ahead or contents_of(self._originals(session, ids, fresh), detail)
         summary = event.record.summary.text if event.record.summary else ""
-        content, seal = segment_format.render_segment(event, event.segment, time, entries, hidden, summary)
+        content, seal = segment_format.render_segment(event, event.segment, time, contents, hidden, summary)
         with self._lock:
             self._save(self._folder.segment(number), content)
             self._written_at = session.revision
@@ -134,7 +143,8 @@ class Segments:
         if seal is None or (seal.compaction, seal.hidden) != (digest(event.record.compaction_id), digest(hidden)):
             entries = transcript.entries(self._store, session, ranges.without(event.record.source_ids, hidden))
             summary = "" if event.record.summary is None else _WITHHELD if hidden else event.record.summary.text
-            content, seal = segment_format.render_segment(event, event.segment, time, entries, hidden, summary)
+            contents = contents_of(entries, event.segment.detail)
+            content, seal = segment_format.render_segment(event, event.segment, time, contents, hidden, summary)
             self._save(path, content)
         return self._remember(session, number, event, time, seal)
 
@@ -186,7 +196,7 @@ class Segments:
 
 
 def _hidden(session: Session, source_ids: IdRanges) -> IdRanges:
-    return ranges.without(source_ids, ranges.without(source_ids, session.history.dropped))
+    return ranges.common(source_ids, session.history.dropped)
 
 
 def _segment_stamps(folder: Path) -> dict[int, tuple[int, int, int]]:

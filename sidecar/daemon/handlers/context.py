@@ -66,7 +66,8 @@ async def prepare(registry: Registry, peer: Peer, params: PrepareParams) -> Prep
         live.consider_prefire(stored)
         live.handed_out.add(peer, prepared.result.revision, prepared.handed)
         live.announce_crowding(prepared.warning)
-        live.upkeep.after_request(stored.session)
+        if fallback:
+            live.upkeep.after_request_without_model(stored.session)
         return prepared.result
 
     return await _with_waits(registry, peer, params.session_id, attempt, deadline)

@@ -21,8 +21,10 @@ def is_too_deep(text: Text, parts: Sequence[Raw] = ()) -> bool:
     Nothing is nested deeper than the brackets outside the parts plus those of one part. Counting brackets, in strings
     or not, takes a fraction of the time that telling the two apart does, and usually settles it.
     """
+    if (in_all := _openers(text)) <= MAX_DEPTH:
+        return False
     counts = list(map(_openers, parts))
-    room = MAX_DEPTH - (_openers(text) - sum(counts))
+    room = MAX_DEPTH - (in_all - sum(counts))
     doubtful = (part for part, count in zip(parts, counts, strict=True) if count > room)
     return (room < 0 or any(exceeds(part, room) for part in doubtful)) and exceeds(text, MAX_DEPTH)
 
