@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from sidecar.cli.sources import Choices, append_overlapping
+from sidecar.cli.batching import append_overlapping
+from sidecar.cli.sources import Choices
 from sidecar.cli.terminal import Failure, connected, progress, warn
 from sidecar.importers.comparing import START, Difference, Diverged, Match, compare
 from sidecar.importers.conversation import Conversation

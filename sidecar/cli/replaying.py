@@ -12,10 +12,9 @@ import click
 import msgspec
 
 from sidecar.cli import terminal
+from sidecar.cli.batching import append, batches
 from sidecar.cli.sources import (
     Choices,
-    append,
-    batches,
     conversation_in,
     source_options,
     unwind_on_sigterm,

@@ -1,15 +1,12 @@
-"""What `import` and `replay` share: reading the file, choosing the model, and appending its messages."""
+"""What `import` and `replay` share: reading the file and choosing the model."""
 
 import re
 import signal
 import sys
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
-from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import click
 
@@ -18,13 +15,9 @@ from sidecar.importers.conversation import DIALECTS, Conversation, label
 from sidecar.importers.defaults import model_of
 from sidecar.importers.faults import BadFile
 from sidecar.importers.reading import read
-from sidecar.importers.spool import Spooled
-from sidecar_client import Client, InvalidParams, LimitExceeded, RevisionConflict, Session
-from sidecar_protocol import AppendParams, AppendResult, DialectName, Model
+from sidecar_protocol import DialectName, Model
 
 STANDARD_INPUT = "-"
-_BATCH_BYTES, _BATCH_MESSAGES, _BATCHES_AHEAD = 2**20, 500, 2
-_CHANGED_NOTHING = InvalidParams, LimitExceeded, RevisionConflict
 _SCALES = {"": 1, "k": 1000, "m": 1_000_000}
 
 
@@ -105,50 +98,6 @@ def blaming(file: str) -> Iterator[None]:
 def warn_about(file: str, conversation: Conversation) -> None:
     for warning in conversation.warnings:
         warn(f"{_shown(file)}: {warning}.")
-
-
-def batches(messages: Iterable[Spooled]) -> Iterator[list[Spooled]]:
-    batch: list[Spooled] = []
-    size, most = 0, _BATCH_BYTES // 4  # The daemon can start on a small first batch while it counts the next.
-    for each in messages:
-        if batch and (size + len(each.message) > most or len(batch) == _BATCH_MESSAGES):
-            yield batch
-            batch, size, most = [], 0, min(2 * most, _BATCH_BYTES)
-        batch.append(each)
-        size += len(each.message)
-    if batch:
-        yield batch
-
-
-def append(session: Session, batch: list[Spooled]) -> AppendResult:
-    """A refusal names the line of the file."""
-    try:
-        return session.append([each.message for each in batch], info=[each.info for each in batch])
-    except (InvalidParams, LimitExceeded) as refused:
-        if refused.data.index is None and len(batch) > 1:  # Nothing has changed, so the culprit can be sought.
-            for each in batch:
-                append(session, [each])
-        raise BadFile(refused.message.removesuffix("."), batch[refused.data.index or 0].line) from None
-
-
-def append_overlapping(
-    client: Client, session: Session, messages: Iterable[Spooled]
-) -> Iterator[tuple[list[Spooled], AppendResult]]:
-    """Sends each batch while the daemon stores those before. Its revision makes it fail if one of them does."""
-    revision, sent = session.status().revision, deque[tuple[list[Spooled], Future[Any]]]()
-    for batch in chain(batches(messages), [None]):
-        if batch:
-            raws, infos = [each.message for each in batch], [each.info for each in batch]
-            params = AppendParams(session.id, raws, infos, expected_revision=revision + len(sent))
-            sent.append((batch, client.submit("session/append", params)))
-        while len(sent) > (_BATCHES_AHEAD if batch else 0):
-            # One by one, they get past another window's change, or name the bad line.
-            again = all(isinstance(reply.exception(), _CHANGED_NOTHING) for _, reply in sent)
-            for _ in range(len(sent) if again else 1):
-                oldest, reply = sent.popleft()
-                result = append(session, oldest) if again else reply.result()
-                revision = result.revision
-                yield oldest, result
 
 
 def unwind_on_sigterm() -> None:

@@ -6,13 +6,17 @@ import signal
 import uuid
 
 import pytest
+from msgspec import Raw
 
+from sidecar.cli.batching import append_overlapping
+from sidecar.cli.terminal import connected
+from sidecar.importers.spool import Spooled
 from tests.cli.shell import Shell
 from tests.importers import logs
 from tests.importers.logs import CLAUDE_LOG, PI_HEADER, assistant, lines, pi, user
 from tests.support import checkers
 from tests.support.host import Chat, Summarizer, prose, until
-from tests.support.places import shared, shared_records
+from tests.support.places import isolated_environment, shared, shared_records
 from tests.support.wire import TIMEOUT
 
 
@@ -153,6 +157,28 @@ def test_a_refusal_on_the_last_line_leaves_no_half_of_a_session_or_of_an_additio
     log.imports(*turns(1))
     log.fails(*turns(260), bad)
     assert log.messages() == turns(1)
+
+
+def test_a_refusal_with_later_batches_under_way_names_its_line_and_leaves_nothing(log):
+    log.imports(*turns(1))
+    assert re.search(r"\.jsonl: line 521: ", log.fails(*turns(260), TOO_DEEP, *turns(600)))
+    assert log.messages() == turns(1)
+
+
+def test_batches_keep_their_order_when_another_window_makes_changes_between_them(log):
+    log.imports(*turns(1))
+    other, messages = log.chat(), turns(1500)
+
+    def spooled():
+        for number, message in enumerate(messages):
+            if number == 700:
+                other.call("session/pin", text="Meanwhile.")
+            yield Spooled(number, number, Raw(json.dumps(message)), None)
+
+    with connected(isolated_environment(log.shell.home)) as client:
+        results = list(append_overlapping(client, client.session(log.name), spooled()))
+    assert [each.position for batch, _ in results for each in batch] == list(range(len(messages)))
+    assert log.messages() == [*turns(1), *messages]
 
 
 def test_a_file_that_is_no_conversation_starts_no_daemon(home):

@@ -19,6 +19,30 @@ def compacted(daemon):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_long_append_is_counted_and_checked_as_its_messages_are_one_by_one(daemon, dialect):
+    at_once, singly = (daemon.chat(dialect=dialect, window=200_000) for _ in range(2))
+    say, messages = at_once.build, []
+    for number in range(30):
+        call = f"call_{number}", "read", {"path": f"é/{number}.py"}
+        output = prose(number**2 * 6) + ("次", " ", "\ufdd0")[number % 3]
+        messages += [*say.reply(" \n" * number, [call]), say.result(call[0], output)]
+    assert refused("invalidParams", at_once.append, *messages, {"role": "robot"}).data["index"] == len(messages)
+    at_once.append(*messages)
+    for message in messages:
+        singly.append(message)
+    assert at_once.prepare()["usage"] == singly.prepare()["usage"]
+    assert at_once.sent() == singly.sent()
+
+
+def test_a_huge_message_is_stored_and_read_back_whole(daemon):
+    chat, text = daemon.chat(), 'a "quoted" line\\ of é 次 😀\n' * 300_000 + "The end is ZEBRA-7731."
+    item_id = chat.work(text=text)
+    assert chat.transcript()[-1]["content"].startswith(text)
+    assert "ZEBRA-7731" in chat.sent()
+    assert chat.found("ZEBRA-7731") == [item_id]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_long_tool_loop_is_compacted_inside_its_turn(daemon, dialect):
     chat = daemon.chat(dialect=dialect)
     previous = chat.prepare()

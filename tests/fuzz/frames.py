@@ -9,6 +9,7 @@ from functools import cache
 
 import msgspec
 
+from sidecar import json_text
 from sidecar.daemon.transport.depth import MAX_DEPTH, exceeds
 from sidecar.daemon.transport.faults import Fault
 from sidecar.daemon.transport.frames import MAX_HEADER_BYTES, FrameReader
@@ -28,6 +29,7 @@ MESSAGES = [
     request(1, "initialize", {"processId": None, "capabilities": {"experimental": {"sidecar": {"complete": True}}}}),
     request("b", "session/open", {"dialect": "anthropic", "model": _MODEL, "options": {"toolKinds": []}}),
     request(3, "session/append", {"sessionId": "s", "messages": [_TEXT], "info": [[]], "idempotencyKey": "k"}),
+    request(3, "session/append", {"sessionId": "s", "messages": [_TEXT | {"content": 'é😀 \\"' * 40 + "a" * 900}]}),
     request(4, "context/prepare", {"sessionId": "s", "messages": [_TEXT], "system": "x", "tools": None}),
     request(5, "context/report", {"sessionId": "s", "error": {"status": 400, "body": {"error": "x"}}}),
     request(6, "workspace/executeCommand", {"command": "sidecar.segment.list", "arguments": [{"sessionId": "s"}]}),
@@ -89,6 +91,9 @@ def check_body(body, piece_bytes):
     assert is_refused == exceeds(body, MAX_DEPTH, piece_bytes) == (depth_of(expected) > MAX_DEPTH)
     assert scrub(body, piece_bytes) == scrub(body), "the size of the pieces changed the text"
     if isinstance(message, Request):
+        in_outline = parse(bytearray(body), piece_bytes).params
+        assert in_outline == message.params or str(in_outline) == str(message.params), "the outline changed the params"
+        assert json_text.decode(message.raw_params, piece_bytes) == msgspec.json.decode(message.raw_params)
         check_request(message, json.loads(text))
 
 

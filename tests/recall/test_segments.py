@@ -33,6 +33,24 @@ def test_a_segment_has_four_parts_and_a_row(rig):
     assert f"| 1 | segment_001.md | 1 | 1-4 | {row.bytes} | `" in rig.folder.segment_index.read_text()
 
 
+@pytest.mark.parametrize(("ids", "detail"), [((1, 4), "verbose"), ((1, 3), "verbose"), ((1, 4), "minimal")])
+def test_work_done_ahead_changes_nothing_whether_it_fits_or_not(rig, ids, detail):
+    rig.append(*ROUND)
+    rig.archive.work_ahead(rig.session, (ids,), detail)
+    text = rig.compact()
+    rig.folder.segment(1).unlink()
+    assert rig.archive.read_segment(rig.session, SegmentReadParams(rig.session.id, 1)).text == text
+
+
+def test_an_item_dropped_after_the_work_ahead_stays_out(rig):
+    rig.append(*ROUND)
+    rig.archive.work_ahead(rig.session, ((1, 4),), "verbose")
+    event = rig.compaction()
+    rig.drop(3)
+    rig.archive.write_segment(rig.session, event, NOW)
+    assert b"MIDDLE" not in rig.folder.segment(1).read_bytes()
+
+
 def test_each_level_of_detail_shows_less(rig):
     texts = []
     for detail in ["verbose", "balanced", "minimal", "none"]:
