@@ -5,9 +5,10 @@ from msgspec.structs import replace
 
 from sidecar.compaction import extractive, tiers
 from sidecar.compaction.cut import Cut
-from sidecar.compaction.gathering import gather, gather_names
+from sidecar.compaction.gathering import gather
 from sidecar.compaction.head import shown_pins, write_head
 from sidecar.compaction.levels import levels_of, tail_allowance
+from sidecar.compaction.name_index import gather_names
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.history import ranges

@@ -6,9 +6,10 @@ agent found, decided and reported.
 
 import re
 from collections import Counter as Tally
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from sidecar.compaction.brief import Written
+from sidecar.compaction.facts import bounded
 from sidecar.compaction.selection import Line, select, sentences, states_a_rule
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
@@ -32,7 +33,6 @@ _LAYOUT = re.compile(r"^[ \t]{0,8}(?:\|.*|#{1,6} |-{3,}$)|\*\*", re.MULTILINE)
 _VERDICT = re.compile(r"\b(?:pass(?:ed|ing)?|ok|succe\w+|fail\w*|errors?|warnings?|files? changed)\b", re.IGNORECASE)
 _FIRST_STEPS = 4
 _TOKENS_PER_STEP = 8
-_MOST_FACTS = 24
 _LATEST, _OPENING, _ANSWER, _REQUEST, _FINDING, _ACTION, _ASIDE = range(6, -1, -1)
 
 
@@ -64,9 +64,9 @@ def merge(earlier: Sequence[Summary], new: Written, allowance: int, count: Count
         f"{before}\n{new.text}".strip(),
         NAME,
         VERSION,
-        _bounded(fact for part in parts for fact in part.known_facts),
+        bounded(fact for part in parts for fact in part.known_facts),
         new.open_questions,
-        _bounded(fact for part in parts for fact in part.evidence_ids),
+        bounded(fact for part in parts for fact in part.evidence_ids),
     )
 
 
@@ -96,16 +96,10 @@ def _with_provenance(lines: list[str]) -> Written:
         "\n".join(lines),
         NAME,
         VERSION,
-        known_facts=_bounded(fact for fact in quoted if _gives_a_reason(fact.text) or "in answer" in fact.text[:20]),
-        open_questions=_bounded(fact for fact in said[-1:] if fact.text.endswith(("?", "？"))),
-        evidence_ids=_bounded(Fact(each, fact.item_ids) for fact in quoted for each in TICKET.findall(fact.text)),
+        known_facts=bounded(fact for fact in quoted if _gives_a_reason(fact.text) or "in answer" in fact.text[:20]),
+        open_questions=bounded(fact for fact in said[-1:] if fact.text.endswith(("?", "？"))),
+        evidence_ids=bounded(Fact(each, fact.item_ids) for fact in quoted for each in TICKET.findall(fact.text)),
     )
-
-
-def _bounded(facts: Iterable[Fact]) -> tuple[Fact, ...]:
-    """The first and the last."""
-    distinct = tuple(dict.fromkeys(facts))
-    return distinct[: _MOST_FACTS // 2] + distinct[_MOST_FACTS // 2 :][-_MOST_FACTS // 2 :]
 
 
 def _ranked(lines: list[Line]) -> list[Line]:

@@ -5,21 +5,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sidecar.compaction.name_index import ranked_names
 from sidecar.compaction.selection import quoted, states_a_rule
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
 from sidecar.history.items import Entry
-from sidecar.history.ledger import Command, FileUse, Ledger, Name, Quote
+from sidecar.history.ledger import Command, FileUse, Ledger, Quote
 from sidecar.history.rounds import Exchange
-from sidecar.history.state import History
 from sidecar.pruning.excerpts import clip, excerpt
 from sidecar_protocol.options import ToolKind
 
 _MOST_WORDS, _MOST_FILES, _MOST_COMMANDS, _MOST_EDITS, _MOST_PLAN_LINES = 120, 200, 80, 60, 40
 # Characters. A shorter line of code is a bracket or boilerplate, and a longer one is data.
 _TELLING_LINE, _LONGEST_LINE = 30, 400
-_NAME_HALF_LIFE = 200  # Items: a window or two of work.
-_SEEN_WEIGHT = 0.2  # A name that only a tool printed, against 1 for a name that the user or the agent wrote.
 
 
 def gather(draft: Draft, leaving: Sequence[Entry]) -> Ledger:
@@ -37,11 +35,6 @@ def gather_ahead(draft: Draft, leaving: Sequence[Entry]) -> None:
     ahead = _gathered(draft, ledger, leaving)
     ledger.worked_ahead.clear()
     ledger.worked_ahead[_keys(leaving)] = ahead
-
-
-def read_names_ahead(history: History) -> None:
-    for entry in history.entries:
-        _ = entry.names
 
 
 def _keys(entries: Iterable[Entry]) -> frozenset[tuple[int, int]]:
@@ -79,44 +72,8 @@ def _gathered(draft: Draft, ledger: Ledger, leaving: Sequence[Entry]) -> Ledger:
         files=tuple(files.values())[-_MOST_FILES:],
         commands=_bounded_commands(commands),
         edits=_newest_within(edits[-_MOST_EDITS:], 4 * longest),
-        names=_names(draft, ledger, leaving),
+        names=ranked_names(draft, ledger, leaving),
     )
-
-
-def gather_names(draft: Draft, pruned: Sequence[Entry], ledger: Ledger | None = None) -> Ledger:
-    """For a prune, which leaves the calls where they are."""
-    ledger = draft.history.ledger if ledger is None else ledger
-    return replace(ledger, names=_names(draft, ledger, pruned)) if pruned else ledger
-
-
-def _names(draft: Draft, ledger: Ledger, leaving: Iterable[Entry]) -> tuple[Name, ...]:
-    uses = {name.text: (name.item_id, name.weight) for name in ledger.names}
-    entries = sorted((entry for entry in leaving if entry.id > 0), key=lambda entry: entry.id)
-    capacity = draft.capacity
-    newer = draft.history.tokens if draft.used > 2 * capacity else sum(entry.tokens for entry in entries)
-    for entry in entries:
-        newer -= entry.tokens
-        is_written = entry.is_reply or entry.starts_turn or entry.steer
-        if newer > capacity * (2 if is_written else 0.7):
-            continue  # In a backlog, names from this long ago would not make the index.
-        use = entry.id, 1.0 if is_written else _SEEN_WEIGHT
-        for text in entry.names:
-            if old := uses.get(text):
-                uses[text] = max(entry.id, old[0]), use[1] + _faded(old[1], entry.id - old[0])
-            else:
-                uses[text] = use
-    most, newest = min(max(capacity // 100, min(capacity // 60, 640), 50), 2000), draft.session.next_item
-    kept = sorted(uses.items(), key=lambda use: -_worth(use[0], use[1][1], newest - use[1][0]))[:most]
-    return tuple(Name(last, text, round(weight, 2)) for text, (last, weight) in kept)
-
-
-def _worth(name: str, weight: float, age: int) -> float:
-    """Per token of the index, roughly. The long names are mostly those of tests, which an agent seldom needs again."""
-    return _faded(weight, age) / max(len(name) - 8, 8) if "." not in name else _faded(weight, age) / 8
-
-
-def _faded(weight: float, age: int) -> float:
-    return float(weight * 0.5 ** (max(age, 0) / _NAME_HALF_LIFE))
 
 
 def forget(ledger: Ledger, dropped: Sequence[Entry]) -> Ledger:

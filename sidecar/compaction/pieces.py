@@ -9,6 +9,7 @@ from sidecar.compaction.brief import Brief
 from sidecar.compaction.prompt import wrapped
 from sidecar.history import ranges
 from sidecar.history.items import Entry, Item
+from sidecar.pruning.shrinking import fair_cap
 
 Measure = Callable[[str], int]
 
@@ -66,7 +67,7 @@ def blocks_of(brief: Brief) -> list[Block]:
 def split(blocks: Sequence[Block], room: int, measure: Measure) -> list[Piece]:
     """Every block is in one piece, in order, whole or as an excerpt. `room` is `SMALLEST_BLOCK` or more."""
     sizes = [measure(block.render()) for block in blocks]
-    longest = min(room, max(SMALLEST_BLOCK, _fair_share(sizes, room * _PIECES_AIMED_AT)))
+    longest = min(room, max(SMALLEST_BLOCK, fair_cap(sizes, room * _PIECES_AIMED_AT)))
     pieces: list[Piece] = []
     texts: list[str] = []
     used = 0
@@ -79,17 +80,6 @@ def split(blocks: Sequence[Block], room: int, measure: Measure) -> list[Piece]:
         texts.append(text)
         used += weight
     return [*pieces, Piece(tuple(texts), used)]
-
-
-def _fair_share(sizes: Sequence[int], total: int) -> int:
-    """The largest cap on each size that keeps their sum within `total`."""
-    left = total
-    for done, size in enumerate(sorted(sizes)):
-        share = left // (len(sizes) - done)
-        if size > share:
-            return share
-        left -= size
-    return total
 
 
 def _lines(item: Item) -> Iterator[str]:

@@ -8,12 +8,11 @@ from sidecar.compaction import prompt
 from sidecar.compaction.brief import Brief, Written
 from sidecar.compaction.claims import UNSPACED, key_of
 from sidecar.compaction.factcheck import Checked
+from sidecar.compaction.facts import MOST_ITEMS, bounded
 from sidecar.compaction.sentences import Line, Sentence
 from sidecar.history.names import TICKET
 from sidecar_protocol.compactions import Fact
 
-MOST_FACTS = 24
-MOST_ITEMS = 5
 _LONGEST_FACT = 400
 _EVIDENCE = re.compile(
     r"""
@@ -44,9 +43,9 @@ def written(checked: Checked, brief: Brief, summarizer: str) -> Written:
         text=checked.text,
         summarizer=summarizer,
         prompt_version=prompt.VERSION,
-        known_facts=_bounded(*(each.known_facts for each in children), facts),
-        open_questions=_bounded(*(each.open_questions for each in children), questions),
-        evidence_ids=_bounded(*(each.evidence_ids for each in children), _evidence(checked, brief)),
+        known_facts=bounded(*(each.known_facts for each in children), facts),
+        open_questions=bounded(*(each.open_questions for each in children), questions),
+        evidence_ids=bounded(*(each.evidence_ids for each in children), _evidence(checked, brief)),
     )
 
 
@@ -101,14 +100,3 @@ def _evidence(checked: Checked, brief: Brief) -> Iterator[Fact]:
     for name in _EVIDENCE.findall(checked.text):
         if item_ids := checked.support.get(key_of(name.lstrip("#"))):
             yield Fact(name, tuple(item_ids[:MOST_ITEMS]))
-
-
-def _bounded(*groups: Iterable[Fact]) -> tuple[Fact, ...]:
-    """Without repeats. Over the limit, the oldest and the newest stay: the task's terms, and where it stands."""
-    items: dict[str, tuple[int, ...]] = {}
-    for fact in (fact for group in groups for fact in group):
-        items[fact.text] = tuple(sorted({*items.get(fact.text, ()), *fact.item_ids})[:MOST_ITEMS])
-    facts = [Fact(text, item_ids) for text, item_ids in items.items()]
-    if len(facts) > MOST_FACTS:
-        del facts[MOST_FACTS // 2 : -MOST_FACTS // 2]
-    return tuple(facts)

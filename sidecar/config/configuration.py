@@ -8,12 +8,10 @@ from typing import Any
 
 from sidecar.config import places
 from sidecar.config.document import BadFile, Document, parse
-from sidecar.config.layers import Layer, default_layer, environment_layer, merged_options, session_layer, stacked
+from sidecar.config.layers import Layer, default_layer, environment_layer, session_layer, stacked
 from sidecar.config.settings import MODEL_SUMMARIZERS, DaemonSettings, Setting, Settings, SummarizerSettings
 from sidecar.config.watching import watch_files
 from sidecar_protocol.options import Options
-
-__all__ = ["Configuration", "merged_options"]
 
 _log = logging.getLogger(__name__)
 

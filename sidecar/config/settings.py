@@ -8,8 +8,8 @@ from msgspec import Meta, Struct, field
 from sidecar_protocol.common import Positive
 from sidecar_protocol.options import Options
 
-ModelSummarizerName = Literal["client", "openai", "anthropic"]
-MODEL_SUMMARIZERS: tuple[ModelSummarizerName, ...] = get_args(ModelSummarizerName)
+SummarizerName = Literal["client", "openai", "anthropic"]
+MODEL_SUMMARIZERS: tuple[SummarizerName, ...] = get_args(SummarizerName)
 
 # The upper bound keeps out TOML's `inf`, which JSON cannot show and timers cannot take.
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
@@ -38,7 +38,7 @@ class Settings(Struct, frozen=True):
     """What holds for one session."""
 
     options: Options = field(default_factory=Options)
-    summarizers: Mapping[ModelSummarizerName, SummarizerSettings] = field(
+    summarizers: Mapping[SummarizerName, SummarizerSettings] = field(
         default_factory=lambda: dict.fromkeys(MODEL_SUMMARIZERS, SummarizerSettings())
     )
     facts: Mapping[str, Any] = field(default_factory=dict)

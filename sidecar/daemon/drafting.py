@@ -4,7 +4,7 @@ import time
 
 from msgspec.structs import replace
 
-from sidecar.config.settings import ModelSummarizerName, Settings
+from sidecar.config.settings import Settings, SummarizerName
 from sidecar.daemon.stored import Stored
 from sidecar.daemon.surroundings import Surroundings
 from sidecar.daemon.windows import Windows
@@ -56,7 +56,7 @@ class Drafting:
     def summarizer(self, profile: Profile) -> Summarizer:
         settings = self.settings(profile)
         chosen = settings.options.summarizer
-        name: ModelSummarizerName = "client" if chosen in ("auto", "extractive") else chosen
+        name: SummarizerName = "client" if chosen in ("auto", "extractive") else chosen
         return summarizer_for(name, settings.summarizers[name], self._windows.environment, self._windows.complete)
 
 

@@ -168,9 +168,7 @@ class Scheduler:
 
         async def write(brief: Brief) -> Written:
             count, slots = job.order.draft.rules.count, self._owner.surroundings.summary_calls
-            return await write_summary(
-                brief, summarizer, count, lambda step: on_step(step.reason), slots, retries=not job.is_prefire
-            )
+            return await write_summary(brief, summarizer, count, on_step, slots, retries=not job.is_prefire)
 
         with job.scope:
             result: Note | str

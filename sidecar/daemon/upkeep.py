@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from sidecar.compaction.gathering import read_names_ahead
+from sidecar.compaction.name_index import read_names_ahead
 from sidecar.compaction.notes import valid_note
 from sidecar.daemon.actor import Actor
 from sidecar.daemon.stored import Stored

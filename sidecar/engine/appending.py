@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import before_tail
-from sidecar.compaction.gathering import gather_names
 from sidecar.compaction.head import write_head
+from sidecar.compaction.name_index import gather_names
 from sidecar.dialects.interface import Edit, Json
 from sidecar.draft import Draft
 from sidecar.engine import reasoning

@@ -33,7 +33,7 @@ def compact_now(draft: Draft, params: CompactParams, fallback: Fallback | None, 
         if record is None:
             draft.emit(Noted(None))
     elif cut and fallback:
-        cause = Cause("manual", cause.because(fallback.reason).reason, fallback.compaction_id)
+        cause = fallback.explaining(cause)
         record = compact(draft, cut, cause)
     elif cut:
         _ask_a_model(draft.trial(), cut.covered[-1].id, cause, params.instructions)

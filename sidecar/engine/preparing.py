@@ -1,13 +1,14 @@
 """`context/prepare`: repair, compact if due, prune, evict, fit, then the reminder."""
 
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import Cut, before_tail
 from sidecar.compaction.fitting import fit, overflows, require_room, restore_head
-from sidecar.compaction.gathering import gather_names
 from sidecar.compaction.head import write_head
 from sidecar.compaction.levels import Levels, levels_of, prefire_percent, tail_allowance
+from sidecar.compaction.name_index import gather_names
 from sidecar.compaction.notes import valid_note
 from sidecar.compaction.orders import Order, compaction_order, prefire_order
 from sidecar.draft import BRIDGE_TOKENS, Draft
@@ -55,6 +56,9 @@ class Fallback(Struct, frozen=True):
 
     reason: str
     compaction_id: str | None = None
+
+    def explaining(self, cause: Cause) -> Cause:
+        return replace(cause.because(self.reason), compaction_id=self.compaction_id)
 
 
 def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> Prepared:
@@ -147,7 +151,7 @@ def _compact_if_due(draft: Draft, cause: Cause, expected: int, fallback: Fallbac
     if fallback is None and cut.tokens >= levels.least_gain and (order := compaction_order(draft.trial(), cut)):
         return Wanted(order, cause, expected)
     if fallback:
-        cause = Cause(cause.trigger, cause.because(fallback.reason).reason, fallback.compaction_id)
+        cause = fallback.explaining(cause)
     compact(draft, cut, cause)
     return None
 

@@ -35,8 +35,6 @@ from sidecar_protocol.reading import (
     SegmentReadResult,
 )
 
-__all__ = ["TOOLS", "Archive"]
-
 SEGMENT_PAGE_CHARS = 128_000
 _log = logging.getLogger(__name__)
 

@@ -52,8 +52,6 @@ class Store:
     they share no lock with them, and see the log as it was when they began. `redact`, `delete` and `close` run alone.
     """
 
-    exists = staticmethod(exists)
-
     def __init__(self, folder: SessionFolder, lock: BaseFileLock, state: Snapshot, *, is_mirrored: bool) -> None:
         self.folder = folder
         self._lock = lock

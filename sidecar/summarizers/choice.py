@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from sidecar.config.settings import SummarizerSettings
+from sidecar.config.settings import SummarizerName, SummarizerSettings
 from sidecar.summarizers.anthropic_api import AnthropicSummarizer
 from sidecar.summarizers.host import AskHost, HostSummarizer
-from sidecar.summarizers.interface import Summarizer, SummarizerName
+from sidecar.summarizers.interface import Summarizer
 from sidecar.summarizers.openai_api import OpenAISummarizer
 
 

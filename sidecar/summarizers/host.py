@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 
 from sidecar.compaction.brief import Brief
-from sidecar.config.settings import SummarizerSettings
+from sidecar.config.settings import SummarizerName, SummarizerSettings
 from sidecar.summarizers.failures import failure_of
-from sidecar.summarizers.interface import HostFailed, SummarizerName
+from sidecar.summarizers.interface import HostFailed
 from sidecar_protocol.common import DialectName
 from sidecar_protocol.context import CompleteParams, CompleteResult
 

@@ -2,14 +2,11 @@
 
 from typing import Literal, Protocol
 
-from msgspec import Struct
-
 from sidecar.compaction.brief import Brief
-from sidecar.config.settings import SummarizerSettings
+from sidecar.config.settings import SummarizerName, SummarizerSettings
 from sidecar_protocol.common import DialectName
 from sidecar_protocol.context import CompleteParams, CompleteResult
 
-SummarizerName = Literal["client", "openai", "anthropic"]
 Remedy = Literal["wait", "shrink", "lighten", "simplify"]
 """Time; fewer tokens; fewer bytes; plain text in place of the session's own request."""
 
@@ -30,12 +27,6 @@ class CallFailed(Exception):
         self.remedy = remedy
         self.wait_s = wait_s
         self.window = window
-
-
-class Step(Struct, frozen=True):
-    """A rejection, a retry or a struck sentence."""
-
-    reason: str
 
 
 class Summarizer(Protocol):

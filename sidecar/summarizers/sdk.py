@@ -11,10 +11,10 @@ import msgspec
 
 from sidecar.compaction.brief import Brief
 from sidecar.config import extras
-from sidecar.config.settings import SummarizerSettings
+from sidecar.config.settings import SummarizerName, SummarizerSettings
 from sidecar.dialects.interface import Json
 from sidecar.summarizers.failures import failure_of
-from sidecar.summarizers.interface import CallFailed, SummarizerName, SummaryFailed
+from sidecar.summarizers.interface import CallFailed, SummaryFailed
 from sidecar_protocol.common import DialectName
 from sidecar_protocol.context import CompleteParams, CompleteResult
 

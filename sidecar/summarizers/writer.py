@@ -12,7 +12,7 @@ from sidecar.compaction.brief import Brief, Written
 from sidecar.compaction.factcheck import Checked, check_facts
 from sidecar.compaction.pieces import blocks_of
 from sidecar.summarizers.calls import Ask, Rendering, Retry, Target, repeat_of_own, target_of
-from sidecar.summarizers.interface import CallFailed, Step, Summarizer, SummaryFailed
+from sidecar.summarizers.interface import CallFailed, Summarizer, SummaryFailed
 from sidecar.tokens.counter import Counter
 from sidecar_protocol.context import CompleteParams, CompleteResult
 
@@ -29,7 +29,7 @@ async def write_summary(
     brief: Brief,
     summarizer: Summarizer,
     count: Counter,
-    on_step: Callable[[Step], None],
+    on_step: Callable[[str], None],
     slots: Slots,
     *,
     retries: bool = True,
@@ -53,7 +53,7 @@ class _Job:
         brief: Brief,
         summarizer: Summarizer,
         count: Counter,
-        on_step: Callable[[Step], None],
+        on_step: Callable[[str], None],
         slots: Slots,
         retries: bool,
     ) -> None:
@@ -73,7 +73,7 @@ class _Job:
             try:
                 return await self._accepted(ask)
             except CallFailed as failure:
-                self._on_step(Step(f"{failure}; sending rendered text instead"))
+                self._on_step(f"{failure}; sending rendered text instead")
                 if failure.remedy == "shrink":
                     target = _shrunk(target, failure, own.tokens)
         return await self._fold(target)
@@ -92,7 +92,7 @@ class _Job:
                     shrinks += 1
                     if failure.remedy == "simplify" or shrinks > _MOST_SHRINKS:
                         raise SummaryFailed(str(failure)) from None
-                    self._on_step(Step(f"{failure}; retrying in smaller pieces"))
+                    self._on_step(f"{failure}; retrying in smaller pieces")
                     target = _shrunk(target, failure, rendering.size_with(piece))
                     break
                 blocks = blocks[len(piece.texts) :]
@@ -108,13 +108,13 @@ class _Job:
             verdict = await _in_thread(self._judge, result)
             if isinstance(verdict, Checked):
                 for _ in verdict.struck:
-                    self._on_step(Step("the fact check struck a sentence with a name or figure that is in no source"))
+                    self._on_step("the fact check struck a sentence with a name or figure that is in no source")
                 return verdict
             rejections += 1
             if rejections == _MOST_REJECTIONS:
-                self._on_step(Step(f"rejected: {verdict.reason}"))
+                self._on_step(f"rejected: {verdict.reason}")
                 raise SummaryFailed(f"{rejections} answers were rejected; at the last, {verdict.reason}")
-            self._on_step(Step(f"rejected: {verdict.reason}; retrying"))
+            self._on_step(f"rejected: {verdict.reason}; retrying")
             # An answer cut off well short of the cap has spent the rest on reasoning.
             if verdict is answer.CUT_OFF and len(answer.without_thoughts(result.text)) < 2 * call.max_output_tokens:
                 self._reasons_unseen = True
@@ -146,7 +146,7 @@ class _Job:
             raise SummaryFailed(str(failure)) from None
         if anyio.current_time() + wait_s >= anyio.current_effective_deadline():
             raise SummaryFailed(f"{failure}; a retry in {wait_s:g} s would miss the deadline") from None
-        self._on_step(Step(f"{failure}; retrying in {wait_s:g} s"))
+        self._on_step(f"{failure}; retrying in {wait_s:g} s")
         self._wait_s *= 2
         await anyio.sleep(wait_s)
 

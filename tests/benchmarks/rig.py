@@ -46,7 +46,7 @@ def cpu_ms(daemon):
 
 
 def wait_until_idle(daemon):
-    """For the work that follows a reply, such as indexing, which starts after half a second of quiet."""
+    """For the work that follows a reply, such as indexing, which starts after a pause."""
     while True:
         before = cpu_ms(daemon)
         time.sleep(0.7)

@@ -1,5 +1,6 @@
 from sidecar.compaction.factcheck import check_facts
-from sidecar.compaction.provenance import MOST_FACTS, MOST_ITEMS, written
+from sidecar.compaction.facts import MOST_FACTS, MOST_ITEMS
+from sidecar.compaction.provenance import written
 from sidecar.history.items import Item
 from sidecar_protocol.compactions import Fact
 from tests.summarizers.briefs import brief, summary

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.config.configuration import Configuration, merged_options
+from sidecar.config.configuration import Configuration
+from sidecar.config.layers import merged_options
 from sidecar.config.settings import DaemonSettings, Settings, SummarizerSettings
 from sidecar.errors import Refusal
 from sidecar_protocol.options import Options

@@ -28,7 +28,7 @@ def write(request, llama_server):
         print(written.text, steps)
         assert written.summarizer == name
         assert len(written.text.split()) >= 10
-        return [step.reason for step in steps]
+        return steps
 
     return write
 

@@ -42,9 +42,7 @@ class Host:
 
     async def write(self, brief, **options):
         summarizer = summarizer_for("client", self.settings, {}, self.ask)
-        return await writer.write_summary(
-            brief, summarizer, count, lambda step: self.steps.append(step.reason), self.slots, **options
-        )
+        return await writer.write_summary(brief, summarizer, count, self.steps.append, self.slots, **options)
 
     @property
     def prompts(self):
