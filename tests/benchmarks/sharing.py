@@ -4,6 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import count
 from statistics import median
 
 from tests.benchmarks.conversation import CHAT, corpus, messages_of, rounds
@@ -19,18 +20,36 @@ HISTORY_ROUNDS = 50
 
 
 def measure_busy(home):
-    """Each session has two windows. Those of the seven take steps, each pausing only as for a very quick model.
-
-    Steps count from when the eighth's append is sent until some seconds after its reply, while it is being indexed.
-    """
+    """Two loads: coding sessions that fill the window in seconds, and short messages sent without any pause."""
     text = (corpus() * (HUGE_BYTES // len(corpus()) + 1))[:HUGE_BYTES]
     huge = [CHAT.user("Read it."), *CHAT.reply(calls=[("huge", "read", {})]), CHAT.result("huge", text)]
-    append, done = call_frame("session/append", "s0", messages=huge), threading.Event()
+    append = call_frame("session/append", "s0", messages=huge)
+    for load, source, pause_s in (("coding", rounds, MODEL_CALL_S), ("chatting", _short_rounds, 0)):
+        took, steps = _steps_beside(home / load, source, pause_s, lambda window: window.exchange(append))
+        _, control = _steps_beside(home / f"{load}-control", source, pause_s, lambda _, ms=took: time.sleep(ms / 1000))
+        yield Figure(f"16 windows, 8 sessions {load}: one appends 20 MB", took, "ms")
+        yield Figure(f"  the others' {len(steps)} steps: median", median(steps), "ms")
+        yield Figure("  p99", percentile(steps, 99), "ms", 100)
+        yield Figure("  slowest", max(steps), "ms")
+        yield Figure("  p99 over the same time without that append", percentile(control, 99), "ms")
+
+
+def _short_rounds(seed):
+    return ([CHAT.user(f"Question {seed}.{number}?"), *CHAT.reply("An answer.")] for number in count())
+
+
+def _steps_beside(home, source, pause_s, disturb):
+    """Each session has two windows. Those of seven take steps, and one of the eighth's is given to `disturb`.
+
+    Returns how long that took, and the steps that ended from its start until some seconds after its end.
+    """
+    done = threading.Event()
+    home.mkdir()
 
     def keep_stepping(window, session, seed):
-        source, steps = rounds(seed), []
-        while not done.wait(MODEL_CALL_S):
-            took = window.step(session, next(source))
+        messages, steps = source(seed), []
+        while not done.wait(pause_s):
+            took = window.step(session, next(messages))
             steps.append((time.monotonic(), took))
         return steps
 
@@ -38,21 +57,15 @@ def measure_busy(home):
         windows = [(stack.enter_context(Window(home)), f"s{n // 2}") for n in range(2 * BUSY_SESSIONS)]
         for window, session in windows:
             window.create(session)
-            window.step(session, messages_of(rounds(), HISTORY_ROUNDS // 2))
+            window.step(session, messages_of(source(1), HISTORY_ROUNDS // 2))
         stepping = [pool.submit(keep_stepping, *each, seed) for seed, each in enumerate(windows[2:], 2)]
         try:
             time.sleep(AFTERMATH_S)
-            start, took = time.monotonic(), timed(windows[0][0].exchange, append)
+            start, took = time.monotonic(), timed(disturb, windows[0][0])
             time.sleep(AFTERMATH_S)
         finally:
             done.set()
-        steps = [step for each in stepping for step in each.result()]
-    before, during = [ms for ended, ms in steps if ended < start], [ms for ended, ms in steps if ended >= start]
-    yield Figure("16 windows on 8 sessions: step, p99", percentile(before, 99), "ms")
-    yield Figure("one appends 20 MB: that append", took, "ms")
-    yield Figure(f"the others' {len(during)} steps meanwhile: median", median(during), "ms")
-    yield Figure("the others' steps meanwhile: p99", percentile(during, 99), "ms", 100)
-    yield Figure("the others' steps meanwhile: slowest", max(during), "ms")
+        return took, [ms for each in stepping for ended, ms in each.result() if ended >= start]
 
 
 def measure_idle(home):
