@@ -141,7 +141,7 @@ class Importer:
                 if undo:
                     undo()
             except SidecarError:
-                warn(f"The session {self._name} may hold a part of the file. Importing again adds the rest.")
+                warn(f"The session {self._name} may hold a part of the file. Import it again.")
             raise
 
     def _open(self, before: StatusResult | None, model: Model) -> bool:

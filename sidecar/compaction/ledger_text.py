@@ -19,7 +19,7 @@ _LEAST_SECTION, _LEAST_WORDS = 120, 500
 _LEAST_NAMES = 1500  # Tokens. How many names are in play depends on the project, and not on the window.
 _FILES_IN_HAND = 4  # What an agent wrote to a file that it has since left, it rarely quotes again.
 _SHORT_WORDS = 200  # Characters. A ban that we do not recognise as one is mostly this short.
-_BACKLOG = 0.9  # Of the budget. A history that is still this long is compacted again before any request.
+_BACKLOG_PERCENT = 90  # Still this long and past the trigger, a history is compacted again before any request.
 _NAMES_PER_LINE = 12
 _LINES_PER_BLOCK = 12
 
@@ -119,7 +119,7 @@ def _written(draft: Draft, ledger: Ledger) -> list[Line]:
 def _names(draft: Draft, ledger: Ledger, shown: str) -> list[Line]:
     """Only names that the request holds nowhere else, the most used first."""
     present, left = distinct_names(shown), draft.capacity // 2
-    is_backlog = draft.used > draft.capacity * _BACKLOG
+    is_backlog = draft.used > draft.level(max(_BACKLOG_PERCENT, draft.options.trigger_percent))
     for entry in () if is_backlog else reversed(draft.history.entries):
         if (left := left - entry.tokens) < 0:
             break

@@ -8,7 +8,7 @@ from sidecar.compaction import prompt
 from sidecar.compaction.brief import Brief, Written
 from sidecar.compaction.claims import UNSPACED, key_of
 from sidecar.compaction.factcheck import Checked
-from sidecar.compaction.facts import MOST_ITEMS, bounded
+from sidecar.compaction.facts import MOST_ITEMS, merged
 from sidecar.compaction.sentences import Line, Sentence
 from sidecar.history.names import TICKET
 from sidecar_protocol.compactions import Fact
@@ -43,9 +43,9 @@ def written(checked: Checked, brief: Brief, summarizer: str) -> Written:
         text=checked.text,
         summarizer=summarizer,
         prompt_version=prompt.VERSION,
-        known_facts=bounded(*(each.known_facts for each in children), facts),
-        open_questions=bounded(*(each.open_questions for each in children), questions),
-        evidence_ids=bounded(*(each.evidence_ids for each in children), _evidence(checked, brief)),
+        known_facts=merged(*(each.known_facts for each in children), facts),
+        open_questions=merged(*(each.open_questions for each in children), questions),
+        evidence_ids=merged(*(each.evidence_ids for each in children), _evidence(checked, brief)),
     )
 
 

@@ -177,7 +177,7 @@ class LiveSession:
     def consider_prefire(self, stored: Stored) -> None:
         session, profile = stored.session, stored.session.profile
         if session.history.note and session.revision == self._note_checked_at:
-            return
+            return  # The note held then, and finding that out again takes a walk through the history.
         if self.scheduler.may_prefire and not self.drafting.without_model(profile):
             self._note_checked_at = session.revision
             draft = self.draft(stored)

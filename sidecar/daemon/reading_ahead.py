@@ -22,6 +22,7 @@ class Reader:
 
     @contextmanager
     def reading(self, stored: Stored | None, messages: Sequence[Raw]) -> Iterator[Awaitable[ReadAhead | None] | None]:
+        """Gives None where it would not pay."""
         if stored is None or len(self._started) >= _MOST_AT_ONCE or not is_worth_reading_ahead(messages):
             yield None
             return
@@ -31,4 +32,3 @@ class Reader:
             yield started
         finally:
             self._started.remove(started)
-            started.cancel()

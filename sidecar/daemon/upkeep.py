@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from functools import partial
 
 from sidecar.compaction.name_index import read_names_ahead
 from sidecar.compaction.notes import valid_note
@@ -11,14 +10,14 @@ from sidecar.daemon.actor import Actor
 from sidecar.daemon.stored import Stored
 from sidecar.daemon.surroundings import Surroundings
 from sidecar.draft import Draft
-from sidecar.history.state import Session
+from sidecar.history.state import History, Session
 
 _AFTER_THE_REPLY_S = 0.001
-# Indexing competes with steps for the interpreter, so it waits for a pause, which any model call brings. A host that
-# never pauses is indexed all the same once a search would have to wait most of a second for the backlog.
+# Indexing competes with steps for the interpreter, so it waits until no session changes, as during model calls.
+# With no such pause it goes ahead once a search would have to wait most of a second for the backlog.
 _PAUSE_S = 0.2
 _MOST_LAG = 1000
-_PAUSE_IN_IMPORT_S = 1.0  # Longer than one batch takes.
+_PAUSE_IN_IMPORT_S = 1.0  # Longer than one batch takes. The mirror waits as long.
 _SLICE = 100
 _NEAR_A_REWRITE = 0.4  # Of the budget.
 
@@ -29,6 +28,7 @@ class Upkeep:
         self._changed_at, self._is_importing = 0.0, False
         self._tidying: asyncio.TimerHandle | None = None
         self._indexing: asyncio.Task[None] | None = None
+        self._naming: asyncio.Task[None] | None = None
 
     def after_change(self, stored: Stored, added: int = 0) -> None:
         self._changed_at, self._is_importing = time.monotonic(), added >= _SLICE
@@ -41,9 +41,8 @@ class Upkeep:
 
     def after_request_without_model(self, session: Session) -> None:
         """No summary job will read the names ahead of a rewrite, so they are read while the agent's model works."""
-        if session.tokens > session.budget * _NEAR_A_REWRITE:
-            read = partial(read_names_ahead, session.history)
-            asyncio.get_running_loop().call_later(_AFTER_THE_REPLY_S, self._surroundings.spare_thread.submit, read)
+        if session.tokens > session.budget * _NEAR_A_REWRITE and (self._naming is None or self._naming.done()):
+            self._naming = asyncio.create_task(self._read_names(session.history))
 
     def after_note(self, stored: Stored, draft: Draft) -> None:
         """Its segment is made ready for the request that will commit it."""
@@ -52,10 +51,14 @@ class Upkeep:
             stored.start_read(lambda archive, session: archive.work_ahead(session, ids, detail))
 
     def stop(self) -> None:
-        for pending in (self._tidying, self._indexing):
+        for pending in (self._tidying, self._indexing, self._naming):
             if pending:
                 pending.cancel()
-        self._tidying = self._indexing = None
+        self._tidying = self._indexing = self._naming = None
+
+    async def _read_names(self, history: History) -> None:
+        await asyncio.sleep(_AFTER_THE_REPLY_S)
+        await asyncio.get_running_loop().run_in_executor(self._surroundings.spare_thread, read_names_ahead, history)
 
     async def _tidy(self) -> None:
         self._tidying = None

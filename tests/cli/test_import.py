@@ -165,20 +165,25 @@ def test_a_refusal_with_later_batches_under_way_names_its_line_and_leaves_nothin
     assert log.messages() == turns(1)
 
 
-def test_batches_keep_their_order_when_another_window_makes_changes_between_them(log):
+def test_what_another_window_stores_between_the_batches_stays(log):
     log.imports(*turns(1))
     other, messages = log.chat(), turns(1500)
 
     def spooled():
         for number, message in enumerate(messages):
-            if number == 700:
-                other.call("session/pin", text="Meanwhile.")
+            if number % 400 == 0:
+                other.call("session/pin", text=f"Pin {number}.")
+                other.say(f"Steer {number}.", info=[{"steer": True}])
             yield Spooled(number, number, Raw(json.dumps(message)), None)
 
     with connected(isolated_environment(log.shell.home)) as client:
         results = list(append_overlapping(client, client.session(log.name), spooled()))
     assert [each.position for batch, _ in results for each in batch] == list(range(len(messages)))
-    assert log.messages() == [*turns(1), *messages]
+    stored, numbers = log.messages(), range(0, len(messages), 400)
+    steers = [each for each in stored if each["content"].startswith("Steer")]
+    assert steers == [user(f"Steer {number}.") for number in numbers]
+    assert [each for each in stored if each not in steers] == [*turns(1), *messages]
+    assert [pin["text"] for pin in other.status()["pins"]] == [f"Pin {number}." for number in numbers]
 
 
 def test_a_file_that_is_no_conversation_starts_no_daemon(home):

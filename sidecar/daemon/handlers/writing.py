@@ -1,6 +1,7 @@
 """Appending, pinning, dropping, and the turn's lease."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
+from functools import partial
 
 from sidecar.daemon.registry import Registry
 from sidecar.daemon.stored import Stored
@@ -8,6 +9,7 @@ from sidecar.daemon.transport.interface import Peer
 from sidecar.dialects.registry import parser
 from sidecar.draft import Draft
 from sidecar.engine import appending, curating, reasoning
+from sidecar.engine.arrivals import ReadAhead
 from sidecar.engine.repair import repair
 from sidecar.history import ranges
 from sidecar.history.apply import entry_of
@@ -19,7 +21,7 @@ from sidecar_protocol.sessions import AppendParams, AppendResult, DropParams, Pi
 async def append(registry: Registry, peer: Peer, params: AppendParams) -> AppendResult:
     live = registry[params.session_id]
 
-    async def command(stored: Stored) -> AppendResult:
+    async def command(reading: Awaitable[ReadAhead | None] | None, stored: Stored) -> AppendResult:
         only_steers = bool(params.info) and all(info and info.steer for info in params.info or ())
         if not only_steers and params.idempotency_key not in stored.session.receipts:
             live.windows.require_turn(peer)
@@ -29,7 +31,7 @@ async def append(registry: Registry, peer: Peer, params: AppendParams) -> Append
         return result
 
     with live.reader.reading(live.stored, params.messages) as reading:
-        return await live.run(peer, command)
+        return await live.run(peer, partial(command, reading))
 
 
 async def pin(registry: Registry, peer: Peer, params: PinParams) -> RevisionResult:

@@ -42,7 +42,10 @@ _PARAMS: dict[str, type[Wire]] = {method: signature.params for method, signature
 
 
 class Request(NamedTuple):
-    """`params` is a `Fault` if they are wrong, to be reported once the method is known to be allowed."""
+    """`params` is a `Fault` if they are wrong, to be reported once the method is known to be allowed.
+
+    For a long append, `raw_params` has the messages in outline only. `size` is the bytes that the request holds.
+    """
 
     id: Id
     method: str
