@@ -158,7 +158,7 @@ async def test_failures_are_bounded_and_quote_nothing(provider, reply, calls, re
 async def test_retry_after_is_honoured(provider):
     provider.replies = [error(429, retry_after_ms="50"), completion()]
     assert (await provider.write()).text == GOOD
-    assert provider.steps[0].reason.endswith("retrying in 0.05 s")
+    assert provider.steps[0].endswith("retrying in 0.05 s")
 
 
 async def test_a_refused_own_request_is_sent_again_as_text(provider):
