@@ -118,9 +118,9 @@ class Draft:
             bridges = 2 if kind == "reasoning" and not self.spans else int(kind in ("user", "system"))
         return BRIDGE_TOKENS * bridges + items_tokens(items, self.rules.count, partial(media_tokens, facts=facts))
 
-    def read(self, raw: Raw, message: Json) -> tuple[Item, ...]:
+    def read(self, raw: Raw, message: Json, items: tuple[Item, ...] = ()) -> tuple[Item, ...]:
         """Parses a message that is about to be emitted, so that applying its event need not parse it again."""
-        self._last_read = raw, self.dialect.parse(message), message
+        self._last_read = raw, items or self.dialect.parse(message), message
         return self._last_read[1]
 
     def decoded(self, entry: Entry) -> Json:

@@ -48,10 +48,10 @@ def _gathered(draft: Draft, ledger: Ledger, leaving: Sequence[Entry]) -> Ledger:
     for exchange in rounds.exchanges(leaving, draft.spans):
         call, item_id = exchange.call, exchange.asker.id
         kind = tools.kind_of(call, draft.options.tool_kinds)
-        command = _command(exchange, kind)
-        if kind == "run" or command.outcome == "unknown":
-            commands.append(command)
-        if command.outcome != "ok":
+        result = exchange.result
+        if kind == "run" or result is None:
+            commands.append(_command(exchange, kind))
+        if kind in ("run", "other") or result is None or tools.failure_of(result) is not None:
             continue
         if kind in ("read", "edit"):
             for path in tools.paths_of(call):

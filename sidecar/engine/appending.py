@@ -72,7 +72,7 @@ def _append_arrivals(draft: Draft, arrivals: Iterable[Arrival], infos: Sequence[
     reasoning.unbind(draft)
     for index, arrival in enumerate(arrivals):
         since = len(draft.events)
-        _append(draft, *arrival, infos[index] if infos else None, pairing)
+        _append(draft, arrival, infos[index] if infos else None, pairing)
         if draft.history.tokens > backlog:
             _compact_backlog(draft)
             pairing.forget()
@@ -87,8 +87,9 @@ def _append_arrivals(draft: Draft, arrivals: Iterable[Arrival], infos: Sequence[
         reasoning.unbind(draft)
 
 
-def _append(draft: Draft, raw: Raw, message: Json, info: MessageInfo | None, pairing: Pairing) -> None:
-    items = draft.read(raw, message)
+def _append(draft: Draft, arrival: Arrival, info: MessageInfo | None, pairing: Pairing) -> None:
+    raw, message, items = arrival
+    draft.read(raw, message, items)
     sendable = draft.dialect.clean(message)
     sent_items = items if sendable is message else draft.dialect.parse(sendable) if sendable else ()
     placement = pairing.place(sent_items) if sent_items and sent_items[0].kind == "tool_result" else None

@@ -74,8 +74,7 @@ def replace_leading(
     with draft.reducing("replace", "the host replaced the system text", unsent=True):
         draft.remove(opening)
     for at, (index, _) in enumerate(wanted):
-        raw, message = accepted(draft.dialect, messages[index], index)
-        items = draft.read(raw, message)
+        raw, _, items = accepted(draft.dialect, messages[index], index)
         item_id, estimated = draft.session.next_item, draft.rules.count.estimated
         draft.emit(
             Appended(item_id, raw, draft.cost(items), draft.history.turns, at=at, leading=True, estimated=estimated)

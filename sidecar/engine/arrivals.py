@@ -10,6 +10,7 @@ from sidecar import json_text
 from sidecar.dialects.interface import Dialect, Json
 from sidecar.dialects.registry import checked
 from sidecar.errors import Refusal
+from sidecar.history.items import Item
 from sidecar.tokens.counter import Counter
 
 # Fewer messages are read too quickly to gain, and more bytes are not worth holding decoded.
@@ -17,10 +18,11 @@ _LEAST_MESSAGES, _MOST_BYTES = 50, 4_000_000
 
 
 class Arrival(NamedTuple):
-    """A message as it is stored, and decoded."""
+    """A message as it is stored, decoded, and in parts."""
 
     raw: Raw
     message: Json
+    items: tuple[Item, ...]
 
 
 class ReadAhead(NamedTuple):
@@ -35,9 +37,10 @@ def accepted(dialect: Dialect, given: Raw, index: int) -> Arrival:
     """Refuses a message that is not of this dialect."""
     try:
         raw = json_text.on_one_line(given)
-        return Arrival(raw, checked(dialect, json_text.decode(raw), index))
+        message = checked(dialect, json_text.decode(raw), index)
     except msgspec.DecodeError as error:
         raise Refusal("invalidParams", f"Message {index} cannot be read: {error}.", index=index) from None
+    return Arrival(raw, message, dialect.parse(message))
 
 
 def is_worth_reading_ahead(messages: Sequence[Raw]) -> bool:
@@ -50,6 +53,6 @@ def read_ahead(dialect: Dialect, messages: Sequence[Raw], count: Counter) -> Rea
         arrivals = [accepted(dialect, given, index) for index, given in enumerate(messages)]
     except Refusal:
         return None
-    items = [item for arrival in arrivals for item in dialect.parse(arrival.message)]
+    items = [item for arrival in arrivals for item in arrival.items]
     texts = [item.text for item in items] + [call.arguments for item in items for call in item.calls]
     return ReadAhead(dialect, arrivals, count.knowing(texts))

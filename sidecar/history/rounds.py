@@ -70,10 +70,10 @@ def cut_points(entries: Sequence[Entry], spans: bool) -> list[int]:
         continues = entry.kind == "tool_result" or (spans and entry.is_reply and index and entries[index - 1].is_reply)
         if entry.is_only_reasoning:
             reasoned_at = index
-        elif entry.is_reply and reasoned_at is not None:
+        elif reasoned_at is not None and entry.is_reply:
             del points[bisect_right(points, reasoned_at) :]
             continues = True
-        elif not is_interjection(entry):
+        elif reasoned_at is not None and not is_interjection(entry):
             reasoned_at = None
         if entry.starts_turn and entry.kind == "user":
             awaited.clear()

@@ -44,7 +44,7 @@ class Spool:
         self._database.executescript(_SCHEMA)
         self.has_forked = False
         """Whether any message has been left behind."""
-        self._leaf = 0
+        self._leaf, self._leaf_name = 0, ""
         self._changed_from: int | None = None
         self._digested_through = 0
 
@@ -75,11 +75,14 @@ class Spool:
     def enter_node(self, name: str, parent_name: str | None) -> None:
         """Later messages belong to this node. A parent that the file lacks is taken to be the node before."""
         query = "SELECT coalesce(max(node), ?) FROM nodes WHERE name = ?"
-        parent = self._scalar(query, (self._leaf, encoded(parent_name))) if parent_name else 0
+        if parent_name and parent_name == self._leaf_name:
+            parent = self._leaf
+        else:
+            parent = self._scalar(query, (self._leaf, encoded(parent_name))) if parent_name else 0
         if parent != self._leaf:
             self.has_forked = True
             self._changed(0)
-        self._leaf += 1
+        self._leaf, self._leaf_name = self._leaf + 1, name
         self._database.execute("INSERT INTO nodes VALUES (?, ?, ?)", (self._leaf, encoded(name), parent))
 
     def is_repeat(self, record_id: str) -> bool:
