@@ -40,6 +40,8 @@ class Surroundings:
     background: TaskGroup
     summary_calls: anyio.CapacityLimiter
     activity: Activity = field(default_factory=Activity)
+    indexing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Or a pause would start every session's indexing at once, each with a thread and its memory."""
     threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(_MOST_THREADS, "session"))
     spare_thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "spare"))
     """For work that nobody waits for."""

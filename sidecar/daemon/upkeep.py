@@ -79,7 +79,10 @@ class Upkeep:
             if (wait := self._next_pause(lag) - time.monotonic()) > 0:
                 await asyncio.sleep(wait)
                 continue
-            before = stored.session
-            await (await self._actor.ask(start_slice))  # Through the actor, so never during a redaction.
+            async with self._surroundings.indexing:
+                if self._next_pause(lag) > time.monotonic():
+                    continue
+                before = stored.session
+                await (await self._actor.ask(start_slice))  # Through the actor, so never during a redaction.
             if stored.session is before and stored.archive.lag(before) == lag:
                 return  # It makes no progress, so it waits for the next change.

@@ -10,7 +10,7 @@ from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import before_tail
 from sidecar.compaction.head import write_head
 from sidecar.compaction.name_index import gather_names
-from sidecar.dialects.interface import Edit, Json
+from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
 from sidecar.engine.arrivals import Arrival, ReadAhead, accepted
