@@ -5,6 +5,7 @@ from msgspec import Struct
 from sidecar.draft import Draft
 from sidecar.history.items import Entry
 from sidecar.history.state import History
+from sidecar_protocol.options import Options
 
 # However much is fixed, this part of the rest goes to the summaries, the ledger and the tail; less for a low target.
 _LEAST_ROOM = 0.25
@@ -44,11 +45,11 @@ def levels_of(draft: Draft) -> Levels:
         level = draft.level(percent)
         return level + (goal - target) * (capacity - level) // max(capacity - target, 1)
 
-    return Levels(fixed, goal, raised(prefire_percent(draft)), raised(options.trigger_percent))
+    return Levels(fixed, goal, raised(prefire_percent(options)), raised(options.trigger_percent))
 
 
-def prefire_percent(draft: Draft) -> float:
-    return max(draft.options.trigger_percent - draft.options.lead_percent, 0)
+def prefire_percent(options: Options) -> float:
+    return max(options.trigger_percent - options.lead_percent, 0)
 
 
 def task_of(history: History) -> Entry | None:

@@ -176,13 +176,13 @@ class LiveSession:
 
     def consider_prefire(self, stored: Stored) -> None:
         session, profile = stored.session, stored.session.profile
+        if not may_prefire(session, self.drafting.settings(profile).options):
+            return
         if session.history.note and session.revision == self._note_checked_at:
             return  # The note held then, and finding that out again takes a walk through the history.
         if self.scheduler.may_prefire and not self.drafting.without_model(profile):
             self._note_checked_at = session.revision
-            draft = self.draft(stored)
-            if may_prefire(draft):
-                self.scheduler.prefire(draft, self.drafting.summarizer(profile))
+            self.scheduler.prefire(self.draft(stored), self.drafting.summarizer(profile))
 
     def demand(self, wanted: Wanted) -> Job:
         return self.scheduler.demand(wanted, self.drafting.summarizer(self.session.profile))

@@ -19,9 +19,12 @@ from sidecar.engine.handed import Handed
 from sidecar.engine.repair import repair
 from sidecar.engine.status import usage_of
 from sidecar.history.events import Noted, Sent
+from sidecar.history.state import Session
 from sidecar.pruning import classic, images, stable
 from sidecar.pruning.dropping import drop_stale
+from sidecar.tokens.calibration import estimate_within
 from sidecar_protocol.context import PrepareParams, PrepareResult
+from sidecar_protocol.options import Options
 
 _ROUTINE_BYTES = 1_000_000
 _REMINDER_WEIGHT = 100  # Counting a byte takes this much longer than sending it.
@@ -98,14 +101,19 @@ def preview(draft: Draft) -> PrepareResult:
     return PrepareResult(request.messages, usage_of(draft), draft.base.revision, request.system)
 
 
-def may_prefire(draft: Draft) -> bool:
-    """A quick first test for `prefire`."""
-    return draft.options.two_pass != "off" and draft.level(prefire_percent(draft)) <= draft.used <= draft.capacity
+def may_prefire(session: Session, options: Options) -> bool:
+    """A quick first test for `prefire`, which spares most steps a draft."""
+    level = estimate_within(session.calibration, int(session.budget * prefire_percent(options) / 100))
+    return options.two_pass != "off" and session.tokens + BRIDGE_TOKENS >= level
 
 
 def prefire(draft: Draft) -> Wanted | None:
     """Pass 1, if it is due. The order keeps the draft, which is never stored."""
-    if not may_prefire(draft) or draft.used < levels_of(draft).prefire or valid_note(draft):
+    if (
+        draft.options.two_pass == "off"
+        or not levels_of(draft).prefire <= draft.used <= draft.capacity
+        or valid_note(draft)
+    ):
         return None
     repair(draft)
     order = prefire_order(draft)
