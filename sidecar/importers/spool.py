@@ -16,6 +16,7 @@ from sidecar_protocol.common import MessageInfo
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA page_size = 32768;
+PRAGMA cache_size = -2000;
 CREATE TABLE messages (position INTEGER PRIMARY KEY AUTOINCREMENT, node INTEGER, line INTEGER, info BLOB, body BLOB);
 CREATE TABLE nodes (node INTEGER PRIMARY KEY, name BLOB, parent INTEGER);
 CREATE INDEX nodes_by_name ON nodes (name);
