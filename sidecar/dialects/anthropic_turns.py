@@ -7,7 +7,7 @@ from msgspec.json import decode, encode
 from msgspec.structs import replace
 
 from sidecar.dialects import markers
-from sidecar.dialects.anthropic_blocks import results_first, with_ids
+from sidecar.dialects.anthropic_blocks import read_block, results_first, with_ids
 from sidecar.dialects.base import ASSISTANT_BRIDGE, USER_BRIDGE, raw_message, system_of
 from sidecar.dialects.call_ids import renamed_parts
 from sidecar.dialects.content import as_parts
@@ -59,7 +59,15 @@ def _system(parts: Parts) -> Raw:
     moved = [decode(entry.raw).get("content") for entry in parts.preamble if entry.kind == "system"]
     if not moved:
         return parts.frame.system
-    return Raw(encode([block for content in (decode(parts.frame.system), *moved) for block in as_parts(content)]))
+    blocks = [_as_text_block(block) for content in moved for block in as_parts(content)]
+    return Raw(encode([*as_parts(decode(parts.frame.system)), *blocks]))
+
+
+def _as_text_block(block: Json) -> Json:
+    """The system text can hold nothing else."""
+    if block["type"] == "text":
+        return block
+    return {"type": "text", "text": read_block("system", block).text.strip() or "[An attachment is left out.]"}
 
 
 def _turns(entries: Sequence[Entry]) -> list[_Turn]:

@@ -60,6 +60,8 @@ class OpenAIChat(BaseDialect):
     def clean(self, message: Json) -> Json | None:
         content = without_blank_text(message.get("content"))
         cleaned = message if content is message.get("content") else message | {"content": content}
+        if message["role"] != "assistant" and (message.get("tool_calls") == [] or message.get(_LEGACY)):
+            cleaned = without(cleaned, "tool_calls", _LEGACY)  # Some hosts give every message the same fields.
         if message["role"] in ("tool", "function"):
             return cleaned if content or content == "" else cleaned | {"content": ""}
         if message["role"] != "assistant":

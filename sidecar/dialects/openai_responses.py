@@ -82,7 +82,7 @@ class OpenAIResponses(BaseDialect):
             return _with(
                 message, "output", without_blank_text(output) or "" if tools.is_content(output) else as_text(output)
             )
-        return message
+        return None if tools.answers_no_call(message) else message
 
     def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:
         edit = edits.get(0, Edit())

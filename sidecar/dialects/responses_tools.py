@@ -45,6 +45,13 @@ def check(item: Json) -> None:
         field, kind, wording = _REQUIRED[item["type"]]
         if not isinstance(item.get(field), kind):
             raise BadMessage(field, f"must be {wording}")
+    if item["type"] == "shell_call_output" and not all(isinstance(chunk, dict) for chunk in item["output"]):
+        raise BadMessage("output", "must be a list of objects")
+
+
+def answers_no_call(item: Json) -> bool:
+    """The output of one of the host's tools, without the id of its call."""
+    return item.get("type") in _REQUIRED and item.get("execution") != "server" and not is_paired(item)
 
 
 def fits(output_type: str, call: Call) -> bool:

@@ -4,6 +4,7 @@ The first byte picks the dialect and the options. Each line after it is a messag
 """
 
 import copy
+import re
 from functools import cache
 from itertools import product
 
@@ -80,7 +81,7 @@ def run(data):
     for step in [*steps_in(data[1:]), "prepare"]:
         if step in ("prepare", "compact"):
             ask(host, step)
-        elif is_accepted(dialect_named(name), step):
+        elif is_accepted(dialect_named(name), step) and not is_for_another_server(name, step):
             (item_id,) = host.append(step)
             assert msgspec.json.decode(host.original(item_id).raw) == step, "the original changed"
 
@@ -110,6 +111,15 @@ def is_accepted(dialect, message):
         assert dialect.parse(checked(dialect, derived, 0))
     assert message == original, "a method changed its argument"
     return True
+
+
+def is_for_another_server(name, message):
+    """The checkers refuse these, but servers that imitate a provider issue or take them, so they pass through."""
+    items = dialect_named(name).parse(message)
+    if name == "openai-chat":
+        parts = message.get("content") if isinstance(message.get("content"), list) else []
+        return message["role"] != "user" and any(part["type"] == "image_url" for part in parts)
+    return not all(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", call.id) for item in items for call in item.calls)
 
 
 def ask(host, step):

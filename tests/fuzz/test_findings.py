@@ -1,5 +1,7 @@
 """What fuzzing has found, cut down to the messages that matter."""
 
+import json
+
 import pytest
 
 from tests.storage.script import refused
@@ -32,6 +34,7 @@ def test_an_output_of_another_type_than_its_call_is_sent_in_the_right_one(host, 
     ("dialect", "message", "field"),
     [
         (RESPONSES, {"type": "shell_call_output", "call_id": "c"}, "output"),
+        (RESPONSES, {"type": "shell_call_output", "call_id": "c", "output": [1]}, "output"),
         (RESPONSES, {"type": "computer_call_output", "call_id": "c", "output": "text"}, "output"),
         (RESPONSES, {"type": "computer_call", "call_id": 1}, "call_id"),
         (RESPONSES, holding("system", type="output_text", text="a"), "type"),
@@ -51,6 +54,55 @@ def test_a_users_message_and_a_reply_may_share_an_id(host):
     search = {"type": "web_search_call", "id": "same"}
     host.append({"role": "user", "content": "Search.", "id": "same"}, search)
     assert [each.get("id") for each in host.prepare().messages].count("same") == 1
+
+
+def test_an_output_without_the_id_of_its_call_stays_out_of_the_request(host):
+    host.append({"type": "shell_call_output", "call_id": None, "output": [{"stdout": "a"}]})
+    assert len(host.prepare().messages) == 1
+
+
+def test_an_unknown_item_with_a_null_call_id_passes_through(host):
+    host.append(item := {"type": "exit", "call_id": None})
+    assert host.prepare().messages[-1] == item
+
+
+@pytest.mark.parametrize("stray", [{"tool_calls": []}, {"function_call": {"name": "f"}}, {"function_call": "é"}])
+@pytest.mark.parametrize("content", ["Start.", None])
+def test_only_a_reply_is_sent_with_the_fields_of_a_call(stray, content):
+    host = Host("openai-chat")
+    host.append({"role": "user", "content": content} | stray)
+    assert [list(message) for message in host.prepare().messages] == [["role", "content"]]
+
+
+def test_an_attachment_in_a_leading_system_message_becomes_a_note():
+    host = Host("anthropic")
+    host.append(holding("system", type="document", source={"type": "base64", "data": "JVBERi0="}))
+    host.user("Start.")
+    assert [block["text"] for block in host.prepare().system] == ["[An attachment is left out.]"]
+
+
+def test_a_text_block_with_a_stray_id_is_no_server_result():
+    host = Host("anthropic")
+    host.user("Start.")
+    host.append(holding("assistant", type="text", text="Done.", tool_use_id="b"))
+    assert "Done." in host.prepare().text
+
+
+@pytest.mark.parametrize("dialect", ["anthropic", RESPONSES])
+@pytest.mark.parametrize("call_id", ["", "functions.read:0", "x" * 70])
+def test_a_call_id_is_sent_as_its_server_gave_it(dialect, call_id):
+    host = Host(dialect)
+    host.user("Start.")
+    host.reply(calls=[call_id])
+    host.result(call_id, "ok")
+    assert b"".join(host.draft().render(None).messages).count(b'id":"%b"' % call_id.encode()) == 2
+
+
+def test_an_image_in_a_chat_reply_is_sent_as_it_is():
+    host, reply = Host("openai-chat"), holding("assistant", type="image_url", image_url={"url": "data:,"})
+    host.user("Draw.")
+    host.append(reply)
+    assert json.loads(bytes(host.draft().render(None).messages[-1])) == reply
 
 
 def test_a_reference_needs_no_type(host):

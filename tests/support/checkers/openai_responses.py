@@ -41,7 +41,7 @@ def check(items, system, tools, strict_roles):
             assert wanted == kind or (wanted, kind) == AS_CODEX_DOES, f"{index}: result without a call"
             for field, types in OUTPUT_FIELDS.get(kind, {}).items():
                 assert isinstance(item.get(field), types), f"{index}: {field} has the wrong type"
-        elif "call_id" in item:
+        elif item.get("call_id") is not None:
             assert item["call_id"] not in used, f"{index}: repeated call id"
             assert len(item["call_id"]) <= 64, f"{index}: call id too long"
             assert kind != "function_call" or isinstance(item["arguments"], str), f"{index}: arguments are no string"
