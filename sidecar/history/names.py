@@ -28,7 +28,7 @@ _RANDOM = re.compile(r"(?:\d+[A-Za-z]+){4}")  # Base64 and generated ids, which 
 
 
 def has_ticket(text: str) -> bool:
-    """The pattern that starts with a fixed character is ten times quicker, and rules out most texts."""
+    """The pattern that starts with a fixed character is much quicker, and rules out most texts."""
     return bool(_TICKET_NUMBER.search(text) and TICKET.search(text))
 
 

@@ -99,7 +99,7 @@ def failure_of(item: Item) -> str | None:
 
 
 def _failed_exit(edge: str) -> re.Match[str] | None:
-    """Every result is asked, and looking for a word is twenty times quicker than the pattern."""
+    """Every result is asked, and looking for a word is much quicker than the pattern."""
     lower = edge.lower()
     return _FAILED_EXIT.search(edge) if "exit" in lower or "<returncode>" in lower else None
 
