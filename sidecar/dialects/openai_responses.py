@@ -1,5 +1,6 @@
 """OpenAI's Responses. Each input item is one message here, and one item."""
 
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -169,14 +170,16 @@ def _without_dangling_reasoning(entries: Sequence[Entry]) -> list[Entry]:
 
 def _with_matching_outputs(entries: Sequence[Entry], envelopes: Sequence[_Envelope]) -> list[Entry]:
     """An output of another type than its call's answers nothing, in the provider's eyes."""
-    calls: dict[str | None, Call] = {}
+    waiting: defaultdict[str | None, deque[Call]] = defaultdict(deque)  # Calls that share an id are answered in order.
     matching = list(entries)
     for at, (entry, envelope) in enumerate(zip(entries, envelopes, strict=True)):
         item = entry.items[0]
         if item.calls:
-            calls[item.calls[0].id] = item.calls[0]
-        elif item.kind == "tool_result" and (call := calls.get(item.call_id)) and not tools.fits(envelope.type, call):
-            matching[at] = _holding(entry, tools.output_for(call, item.text, succeeded=not item.failed))
+            waiting[item.calls[0].id].append(item.calls[0])
+        elif item.call_id is not None and waiting[item.call_id]:
+            call = waiting[item.call_id].popleft()
+            if item.kind == "tool_result" and not tools.fits(envelope.type, call):
+                matching[at] = _holding(entry, tools.output_for(call, item.text, succeeded=not item.failed))
     return matching
 
 

@@ -105,6 +105,16 @@ def test_an_image_in_a_chat_reply_is_sent_as_it_is():
     assert json.loads(bytes(host.draft().render(None).messages[-1])) == reply
 
 
+def test_calls_of_two_types_that_share_an_id_each_get_their_own_type_of_output(host):
+    host.append(CUSTOM_CALL, SHELL_CALL)
+    assert [each["type"] for each in host.prepare().messages[-2:]] == ["custom_tool_call_output", "shell_call_output"]
+
+
+def test_a_reference_with_a_stray_call_id_is_no_call(host):
+    host.append(reference := {"type": "item_reference", "id": "fc_1", "call_id": "b"})
+    assert host.prepare().messages[1:] == [reference]
+
+
 def test_a_reference_needs_no_type(host):
     host.append({"id": "msg_1"})
     assert host.prepare().messages[-1] == {"id": "msg_1"}
