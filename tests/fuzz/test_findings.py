@@ -61,8 +61,9 @@ def test_an_output_without_the_id_of_its_call_stays_out_of_the_request(host):
     assert len(host.prepare().messages) == 1
 
 
-def test_an_unknown_item_with_a_null_call_id_passes_through(host):
-    host.append(item := {"type": "exit", "call_id": None})
+@pytest.mark.parametrize("item", [{"type": "exit", "call_id": None}, {"type": "novel_output", "output": [1.5]}])
+def test_an_unknown_item_that_names_no_call_passes_through(host, item):
+    host.append({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "gAAAAB"}, item)
     assert host.prepare().messages[-1] == item
 
 

@@ -61,8 +61,10 @@ def type_of(item):
 
 
 def side(item):
+    """An item of an unknown type that names no call is the provider's own."""
     kind = type_of(item)
-    return item.get("role") if kind == "message" else "tool" if kind.endswith("_output") else "assistant"
+    is_output = kind in OUTPUT_FIELDS or (kind.endswith("_output") and item.get("call_id") is not None)
+    return item.get("role") if kind == "message" else "tool" if is_output else "assistant"
 
 
 def check_message(index, message):
