@@ -14,7 +14,6 @@ from sidecar_protocol.common import DialectName
 
 _ROLES = ("user", "assistant", "system")
 _FOREIGN_PARTS = checks.CHAT_PARTS | checks.RESPONSES_PARTS
-_KEYS_OF_PLAIN_TEXT = 2
 _ROLE_OF_BLOCK = {
     "tool_result": "user",
     "tool_use": "assistant",
@@ -34,8 +33,7 @@ class Anthropic(BaseDialect):
         checks.check_content(message.get("content"), "content", _FOREIGN_PARTS)
         if isinstance(message.get("content"), list):
             for at, block in checks.objects(message["content"], "content"):
-                if block["type"] != "text" or len(block) > _KEYS_OF_PLAIN_TEXT:
-                    _check_block(message["role"], block, at)
+                _check_block(message["role"], block, at)
 
     def parse(self, message: Json) -> tuple[Item, ...]:
         return tuple(read_block(message["role"], block) for block in blocks_of(message))

@@ -13,7 +13,6 @@ from sidecar.history.items import Entry
 from sidecar.history.state import Frame
 
 KEYS = ("cache_control", "prompt_cache_breakpoint")
-_KEYS = frozenset(KEYS)
 CAP = 4
 _NESTS = ("content", "output", "tool_calls", "source")
 """Where a marker can sit. A key of the same name in a call's arguments or a tool's schema is the user's data."""
@@ -32,7 +31,7 @@ def markers_on(holder: Json) -> Json:
 
 def markers_in(value: Any) -> list[Json]:
     """In the order of the prompt."""
-    return [markers for holder in _holders(value) if not _KEYS.isdisjoint(holder) and (markers := markers_on(holder))]
+    return [markers for holder in _holders(value) if (markers := markers_on(holder))]
 
 
 def frame_markers(frame: Frame) -> list[Json]:
@@ -88,7 +87,7 @@ def _holders(value: Any) -> Iterator[Json]:
             yield from _holders(each)
     elif isinstance(value, dict):
         for key in _NESTS:
-            if key in value and not isinstance(value[key], str):
+            if key in value:
                 yield from _holders(value[key])
         yield value
 
