@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
+from sidecar.history.memo import remembering_short
 from sidecar.history.pointers import READ_TOOL
 from sidecar.pruning.excerpts import clip
 from sidecar.tokens.counter import Counter
@@ -26,7 +26,8 @@ _RULE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
-_SHORT_TEXT = 2000
+# The pattern is slow, and each rewrite asks again about the same quotes.
+_find_rule = remembering_short(_RULE.search, longest=2000, most=1024)
 _MOST_MISSES = 8  # Counting a line costs time, and by then little room is left.
 
 
@@ -56,13 +57,7 @@ def select(lines: Sequence[Line], allowance: int, count: Counter) -> Selection:
 
 def states_a_rule(text: str) -> bool:
     """A hint for ranking only: a rule in other words is kept like any other line."""
-    return _short_text_states_a_rule(text) if len(text) <= _SHORT_TEXT else bool(_RULE.search(text))
-
-
-@lru_cache(maxsize=1024)
-def _short_text_states_a_rule(text: str) -> bool:
-    """The pattern is slow, and each rewrite asks again about the same quotes."""
-    return bool(_RULE.search(text))
+    return _find_rule(text) is not None
 
 
 def sentences(text: str) -> list[str]:

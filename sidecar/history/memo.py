@@ -1,6 +1,7 @@
-"""A property of a frozen value that is worked out once."""
+"""Results that are worked out once."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -17,3 +18,9 @@ class Memo(Generic[T]):
             raise AttributeError(self._compute.__name__)
         value = vars(instance)[self._compute.__name__] = self._compute(instance)
         return value
+
+
+def remembering_short(compute: Callable[[str], T], *, longest: int, most: int) -> Callable[[str], T]:
+    """Keeps the results for `most` texts of up to `longest` characters, so its memory is bounded."""
+    remembered = lru_cache(most)(compute)
+    return lambda text: remembered(text) if len(text) <= longest else compute(text)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 
 from sidecar.history.items import Call, Item
+from sidecar.history.memo import remembering_short
 from sidecar_protocol.options import ToolKind
 
 _NAMES: dict[ToolKind, str] = {
@@ -33,7 +34,6 @@ _FAILED_EXIT = re.compile(
 )
 _FAILED_START = re.compile(r"\s{0,9}(?:<tool_use_error>|error\b|fatal:|Traceback \(most|\[[^\]\n]{1,80} failed;)", re.I)
 _ERROR_LINE = re.compile(r"error\b|\bfail(?:ed|ure)?\b|fatal|panic|exception|not found|denied", re.IGNORECASE)
-_SHORT_ARGUMENTS = 2000
 _EDGE = 400  # A harness reports the exit code at one end of the output; a match further in is quoted text.
 
 
@@ -46,15 +46,12 @@ def kind_of(call: Call, overrides: Mapping[str, ToolKind]) -> ToolKind:
 
 def arguments_of(call: Call) -> Any:
     """The decoded arguments, or their text if they are not JSON."""
-    try:
-        return msgspec.json.decode(call.arguments)
-    except (msgspec.DecodeError, RecursionError):
-        return call.arguments
+    return _decoded(call.arguments)
 
 
 def argument_text(call: Call) -> str:
     """The strings in the arguments, without JSON's escapes."""
-    return "\n".join(text for _, text in _keyed_strings(call))
+    return "\n".join(text for _, text in _keyed_strings(call.arguments))
 
 
 def paths_of(call: Call) -> list[str]:
@@ -113,18 +110,20 @@ def _plain(name: str) -> str:
 
 
 def _strings(call: Call, keys: frozenset[str]) -> list[str]:
-    return [text for key, text in _keyed_strings(call) if key in keys]
+    return [text for key, text in _keyed_strings(call.arguments) if key in keys]
 
 
-def _keyed_strings(call: Call) -> list[tuple[str, str]]:
-    """A compaction asks about each call several times."""
-    is_short = len(call.arguments) <= _SHORT_ARGUMENTS
-    return _read_keyed_strings(call) if is_short else _read_keyed_strings.__wrapped__(call)
+# A compaction asks about each call several times.
+@partial(remembering_short, longest=2000, most=1024)
+def _keyed_strings(arguments: str) -> list[tuple[str, str]]:
+    return [(_plain(key), text) for key, text in _leaves(_decoded(arguments))]
 
 
-@lru_cache(maxsize=1024)
-def _read_keyed_strings(call: Call) -> list[tuple[str, str]]:
-    return [(_plain(key), text) for key, text in _leaves(arguments_of(call))]
+def _decoded(arguments: str) -> Any:
+    try:
+        return msgspec.json.decode(arguments)
+    except (msgspec.DecodeError, RecursionError):
+        return arguments
 
 
 def _leaves(value: Any) -> Iterator[tuple[str, str]]:

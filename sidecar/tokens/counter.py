@@ -1,12 +1,12 @@
 """Tokens in a text, by a vocabulary or by estimate."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
-from functools import lru_cache
 from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sidecar.history.memo import remembering_short
 from sidecar.tokens.estimate import estimate
 
 PIECE = 16_384
@@ -18,7 +18,6 @@ COUNTED_IN_FULL = 4_000_000
 MeasureMany = Callable[[Sequence[str]], Mapping[str, int]]
 """Measures at once, and may leave some out."""
 
-_SHORT, _REMEMBERED = 1000, 4096
 _SAMPLES = 64
 _SAMPLE_MARGIN = 1.1
 
@@ -31,8 +30,8 @@ class Counter(Struct, frozen=True):
     @classmethod
     def exact(cls, encode: Callable[[str], Sized], measure_many: MeasureMany | None = None) -> Self:
         """Remembers short texts: the ledger counts its lines one by one, and most of them at every rewrite."""
-        short = lru_cache(_REMEMBERED)(lambda piece: len(encode(piece)))
-        return cls(lambda piece: short(piece) if len(piece) <= _SHORT else len(encode(piece)), False, measure_many)
+        measure = remembering_short(lambda piece: len(encode(piece)), longest=1000, most=4096)
+        return cls(measure, estimated=False, measure_many=measure_many)
 
     def __call__(self, text: str) -> int:
         if len(text) <= PIECE:
