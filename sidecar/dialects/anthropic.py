@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from sidecar.dialects import checks, markers
-from sidecar.dialects.anthropic_blocks import blocks_of, call_of, clean_block, edit_block, read_block
+from sidecar.dialects.anthropic_blocks import ROLE_OF_BLOCK, blocks_of, call_of, clean_block, edit_block, read_block
 from sidecar.dialects.anthropic_turns import render
 from sidecar.dialects.base import BaseDialect
 from sidecar.dialects.call_ids import ids_within_message
@@ -14,12 +14,6 @@ from sidecar_protocol.common import DialectName
 
 _ROLES = ("user", "assistant", "system")
 _FOREIGN_PARTS = checks.CHAT_PARTS | checks.RESPONSES_PARTS
-_ROLE_OF_BLOCK = {
-    "tool_result": "user",
-    "tool_use": "assistant",
-    "thinking": "assistant",
-    "redacted_thinking": "assistant",
-}
 
 
 class Anthropic(BaseDialect):
@@ -67,7 +61,7 @@ class Anthropic(BaseDialect):
 
 def _check_block(role: str, block: Json, at: str) -> None:
     is_server_call = block["type"].endswith("_tool_use")
-    if (home := "assistant" if is_server_call else _ROLE_OF_BLOCK.get(block["type"], role)) != role:
+    if (home := "assistant" if is_server_call else ROLE_OF_BLOCK.get(block["type"], role)) != role:
         raise BadMessage(at + "type", f"can be {block['type']!r} only where the role is {home}")
     if not all(isinstance(each.get("cache_control", {}), dict) for each in markers.markers_in(block)):
         raise BadMessage(at + "cache_control", "must be an object")

@@ -18,6 +18,12 @@ from sidecar.dialects.content import (
 from sidecar.dialects.interface import Edit, Json
 from sidecar.history.items import Call, Item, Kind
 
+ROLE_OF_BLOCK = {
+    "tool_result": "user",
+    "tool_use": "assistant",
+    "thinking": "assistant",
+    "redacted_thinking": "assistant",
+}
 _NO_OUTPUT = "(no output)"
 
 
@@ -72,7 +78,7 @@ def clean_block(block: Json) -> Json | None:
         case "tool_use" if not isinstance(block.get("input"), dict):
             return block | {"input": as_object(as_text(block.get("input")))}
         case "tool_result":
-            content: Any = without_blank_text(block.get("content"), _is_blank)
+            content: Any = _without_nested_turns(without_blank_text(block.get("content"), _is_blank))
             if not content and block.get("is_error"):
                 content = _NO_OUTPUT  # An error may not be empty.
             elif content is None and "content" in block:
@@ -101,8 +107,18 @@ def with_ids(message: Json, ids: Mapping[int, str]) -> Json:
     """`ids` is by index of item."""
     blocks = list(blocks_of(message))
     for index, new in ids.items():
-        blocks[index] = blocks[index] | {"id" if blocks[index]["type"].endswith("tool_use") else "tool_use_id": new}
+        is_call = read_block(message["role"], blocks[index]).calls
+        blocks[index] = blocks[index] | {"id" if is_call else "tool_use_id": new}
     return message | {"content": blocks}
+
+
+def _without_nested_turns(content: Any) -> Any:
+    """A result cannot hold calls, results or thinking, so those become the text that they were read as."""
+    if not isinstance(content, list) or not any(part["type"] in ROLE_OF_BLOCK for part in content):
+        return content
+    return [
+        {"type": "text", "text": read_unknown(part)[0]} if part["type"] in ROLE_OF_BLOCK else part for part in content
+    ]
 
 
 def _is_blank(text: str) -> bool:

@@ -71,6 +71,8 @@ class OpenAIResponses(BaseDialect):
         return (tools.read_backend(message),)
 
     def clean(self, message: Json) -> Json | None:
+        if not isinstance(message.get("id"), str | None):
+            message = without(message, "id")
         kind = _type(message)
         if kind == "message":
             content = without_blank_text(message.get("content"))

@@ -15,12 +15,14 @@ from sidecar.dialects.registry import checked, dialect_named
 from sidecar.errors import Refusal
 from tests.fuzz.mutation import json_lines, mutate_lines
 from tests.support import checkers
+from tests.support.checkers.blocks import count_markers
 from tests.support.checkers.builders import BUILDERS
 from tests.support.core import Host, prose
 
 SETTINGS = list(product(checkers.DIALECTS, ("stable", "classic"), (False, True)))
 EDITS = (Edit("cut"), Edit(evict={0: "an image"}), Edit(remove=True), Edit("a notice", remove=True))
 WINDOW = 3000
+MARKED_FIELDS = ("content", "output", "tool_calls", "source")
 MOST_STEPS = 24
 MOST_BRACKETS = 200  # The transport refuses deeper nesting.
 
@@ -81,7 +83,7 @@ def run(data):
     for step in [*steps_in(data[1:]), "prepare"]:
         if step in ("prepare", "compact"):
             ask(host, step)
-        elif is_accepted(dialect_named(name), step) and not is_for_another_server(name, step):
+        elif is_accepted(dialect_named(name), step) and not (is_for_another_server(name, step) or hides_marker(step)):
             (item_id,) = host.append(step)
             assert msgspec.json.decode(host.original(item_id).raw) == step, "the original changed"
 
@@ -120,6 +122,13 @@ def is_for_another_server(name, message):
         parts = message.get("content") if isinstance(message.get("content"), list) else []
         return message["role"] != "user" and any(part["type"] == "image_url" for part in parts)
     return not all(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", call.id) for item in items for call in item.calls)
+
+
+def hides_marker(value):
+    """Under an unknown field it is the host's data, and passes through. The checkers count it all the same."""
+    if isinstance(value, dict):
+        return any(hides_marker(each) if key in MARKED_FIELDS else count_markers(each) for key, each in value.items())
+    return isinstance(value, list) and any(map(hides_marker, value))
 
 
 def ask(host, step):

@@ -119,3 +119,39 @@ def test_a_reference_with_a_stray_call_id_is_no_call(host):
 def test_a_reference_needs_no_type(host):
     host.append({"id": "msg_1"})
     assert host.prepare().messages[-1] == {"id": "msg_1"}
+
+
+@pytest.mark.parametrize("kind", ["tool_result", "tool_use", "thinking"])
+def test_a_block_of_a_turn_inside_a_result_is_sent_as_text(kind):
+    host = Host("anthropic")
+    host.user("Start.")
+    host.reply(calls=["a"])
+    host.append(holding("user", type="tool_result", tool_use_id="a", content=[{"type": kind, "note": "kept"}]))
+    [part] = host.prepare().messages[-1]["content"][0]["content"]
+    assert part["type"] == "text" and json.loads(part["text"]) == {"type": kind, "note": "kept"}
+
+
+def test_an_unknown_block_that_only_looks_like_a_call_keeps_its_id():
+    host, block = Host("anthropic"), {"type": "usertool_use", "id": "a"}
+    host.user("Start.")
+    host.append(holding("assistant", **block))
+    host.reply(calls=["a"])
+    assert [each["id"] for each in host.prepare().messages[1]["content"] if "id" in each] == ["a", "a"]
+
+
+@pytest.mark.parametrize("item", [{"type": "web_search_call"}, {"role": "user", "content": "Go."}])
+def test_an_item_id_that_is_no_string_is_not_sent(host, item):
+    host.append(item | {"id": 1.5})
+    assert host.prepare().messages[-1] == item
+
+
+def test_a_named_output_may_stand_alone(host):
+    host.append(output := {"type": "function_call_output", "name": "notify", "output": "done"})
+    assert host.prepare().messages[-1] == output
+
+
+def test_a_marker_under_an_unknown_field_is_the_hosts_data():
+    host = Host(RESPONSES)
+    message = {"role": "user", "content": "Go.", "extra": [{"cache_control": {"type": "ephemeral"}}] * 5}
+    host.append(message)
+    assert json.loads(bytes(host.draft().render(None).messages[0])) == message

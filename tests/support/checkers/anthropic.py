@@ -15,7 +15,7 @@ def check(messages, system, tools, strict_roles):
     for block in listed(system):
         assert block["type"] == "text" and block["text"].strip(), "system holds more than text"
     check_marker_lives([*(tools or []), *listed(system), *(b for m in messages for b in listed(m.get("content")))])
-    ids = [b["id"] for m in messages for b in listed(m.get("content")) if b["type"].endswith("tool_use")]
+    ids = [b["id"] for m in messages for b in listed(m.get("content")) if is_call(b)]
     assert len(set(ids)) == len(ids), "repeated call id"
     for index, message in enumerate(messages):
         before = messages[index - 1] if index else {"role": None, "content": []}
@@ -29,6 +29,10 @@ def check(messages, system, tools, strict_roles):
         check_system_place(index, before, message)
     assert not of_type(messages[-1], "tool_use"), "call without a result"
     check_server_results(messages)
+
+
+def is_call(block):
+    return block["type"] == "tool_use" or block["type"].endswith("_tool_use")
 
 
 def of_type(message, kind):
@@ -52,6 +56,7 @@ def check_block(index, role, block):
         assert role == "user", f"{index}: result outside a user message"
         assert block.get("content") or not block.get("is_error"), f"{index}: empty error"
         for inner in block["content"] if isinstance(block.get("content"), list) else []:
+            assert inner["type"] not in ("tool_use", "tool_result", *THINKING), f"{index}: a turn inside a result"
             check_block(index, role, inner)
 
 

@@ -9,6 +9,7 @@ INPUT_PARTS = ("input_text", "input_image", "input_file", "input_audio")
 OUTPUT_PARTS = ("output_text", "refusal")
 FOREIGN_PARTS = ("text", "image", "image_url", "tool_use", "tool_result")
 AS_CODEX_DOES = ("local_shell_call_output", "function_call_output")
+TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 OUTPUT_FIELDS = {
     "function_call_output": {"output": (str, list)},
     "custom_tool_call_output": {"output": (str, list)},
@@ -24,6 +25,7 @@ def check(items, system, tools, strict_roles):
     assert items, "no messages"
     assert system is None or isinstance(system, str), "instructions are no string"
     assert count_markers([items, tools]) <= 4, "too many cache markers"
+    assert all(isinstance(item.get("id"), str | None) for item in items), "an item id is no string"
     ids = [item["id"] for item in items if item.get("id") and side(item) != "tool"]
     assert len(set(ids)) == len(ids), "duplicate item id"
     waiting, used = {}, set()
@@ -61,8 +63,10 @@ def type_of(item):
 
 
 def side(item):
-    """An item of an unknown type that names no call is the provider's own."""
+    """An item of an unknown type that names no call is the provider's own, as is a named output on its own."""
     kind = type_of(item)
+    if kind in TEXT_OUTPUTS and item.get("name") and item.get("call_id") is None:
+        return "assistant"
     is_output = kind in OUTPUT_FIELDS or (kind.endswith("_output") and item.get("call_id") is not None)
     return item.get("role") if kind == "message" else "tool" if is_output else "assistant"
 
