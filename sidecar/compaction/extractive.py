@@ -5,20 +5,20 @@ agent found, decided and reported.
 """
 
 import re
-from collections import Counter as Tally
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 
 from sidecar.compaction.brief import Written
 from sidecar.compaction.facts import bounded
 from sidecar.compaction.selection import Line, select, sentences, states_a_rule
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
-from sidecar.history.items import Entry
+from sidecar.history.items import Call, Entry
 from sidecar.history.names import TICKET, has_ticket
 from sidecar.history.rounds import Exchange
 from sidecar.pruning.excerpts import clip
 from sidecar.tokens.counter import Counter
 from sidecar_protocol.compactions import Fact, Summary
+from sidecar_protocol.options import ToolKind
 
 NAME, VERSION = "extractive", "extractive-1"
 
@@ -39,21 +39,25 @@ _LATEST, _OPENING, _ANSWER, _REQUEST, _FINDING, _ACTION, _ASIDE = range(6, -1, -
 def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> Written:
     # In a backlog, the newer steps alone would fill the allowance several times.
     passed_over = range(2 * _FIRST_STEPS, len(entries) - allowance // _TOKENS_PER_STEP)
+    lines = list(timeline(draft, entries, passed_over))
+    return _with_provenance(select(_ranked(lines), allowance, draft.rules.count).lines)
+
+
+def timeline(draft: Draft, entries: Sequence[Entry], passed_over: Container[int] = ()) -> Iterator[Line]:
+    """The lines to choose from, less the calls at the indexes `passed_over`. Entries keep the slow parts."""
     exchanges: dict[int, list[Exchange]] = {}
     for exchange in rounds.exchanges(entries, draft.spans):
         exchanges.setdefault(exchange.asker.id, []).append(exchange)
     last_said = next((entry for entry in reversed(entries) if entry.text_of("assistant").strip()), None)
     # The task stays in the request across compactions, and an earlier summary has its line already.
     told = max((last for summary in draft.history.summaries for _, last in summary.source_ids[-1:]), default=0)
-    lines: list[Line] = []
     for index, entry in enumerate(entries):
         if (index in passed_over and entry.calls) or _is_only_results(entry):
             continue
         ends_turn = not entry.calls and (index + 1 == len(entries) or entries[index + 1].kind == "user")
         if entry.id > (told if entry.kind == "user" else 0):
-            lines += _said(entry, ends_turn, entry is last_said)
-            lines += _done(draft, exchanges.get(entry.id, ()))
-    return _with_provenance(select(_ranked(lines), allowance, draft.rules.count).lines)
+            yield from entry.once(_said, ends_turn, entry is last_said)
+            yield from _done(draft, exchanges.get(entry.id, ()))
 
 
 def merge(earlier: Sequence[Summary], new: Written, allowance: int, count: Counter) -> Written:
@@ -114,22 +118,30 @@ def _is_only_results(entry: Entry) -> bool:
     return entry.items[-1].kind == "tool_result" and not entry.synthetic and entry.form != "notice"
 
 
-def _said(entry: Entry, ends_turn: bool, is_latest: bool) -> Iterator[Line]:
+def _said(entry: Entry, ends_turn: bool, is_latest: bool) -> tuple[Line, ...]:
+    return tuple(filter(None, (_said_to_agent(entry), _said_by_agent(entry, ends_turn, is_latest))))
+
+
+def _said_to_agent(entry: Entry) -> Line | None:
     if words := injected.user_words(entry):
-        yield Line(f"[{entry.id}] User: {clip(words, 100)}", _REQUEST)
-    elif entry.synthetic == injected.SUMMARY:
-        yield Line(f"[{entry.id}] An earlier summary: {clip(entry.text_of('user'), 1200)}", _ANSWER)
-    elif entry.form == "notice" or entry.synthetic in (injected.TASK_NOTICE, injected.INTERRUPTION):
-        yield Line(f"[{entry.id}] Notice from the host: {clip(entry.text_of('user'), 200)}", _FINDING)
-    if text := entry.text_of("assistant").strip():
-        label = "Agent, in answer" if ends_turn else "Agent"
-        if ends_turn or is_latest:
-            yield Line(
-                f"[{entry.id}] {label}: {_gist(text, 600 if is_latest else 320)}", _LATEST if is_latest else _ANSWER
-            )
-        else:
-            telling = _gives_a_reason(text[:2000]) or has_ticket(text[:2000])
-            yield Line(f"[{entry.id}] {label}: {_gist(text, 240)}", _FINDING if telling else _ASIDE)
+        return Line(f"[{entry.id}] User: {clip(words, 100)}", _REQUEST)
+    if entry.synthetic == injected.SUMMARY:
+        return Line(f"[{entry.id}] An earlier summary: {clip(entry.text_of('user'), 1200)}", _ANSWER)
+    if entry.form == "notice" or entry.synthetic in (injected.TASK_NOTICE, injected.INTERRUPTION):
+        return Line(f"[{entry.id}] Notice from the host: {clip(entry.text_of('user'), 200)}", _FINDING)
+    return None
+
+
+def _said_by_agent(entry: Entry, ends_turn: bool, is_latest: bool) -> Line | None:
+    if not (text := entry.text_of("assistant").strip()):
+        return None
+    opening = f"[{entry.id}] {'Agent, in answer' if ends_turn else 'Agent'}: "
+    if is_latest:
+        return Line(opening + _gist(text, 600), _LATEST)
+    if ends_turn:
+        return Line(opening + _gist(text, 320), _ANSWER)
+    telling = _gives_a_reason(text[:2000]) or has_ticket(text[:2000])
+    return Line(opening + _gist(text, 240), _FINDING if telling else _ASIDE)
 
 
 def _gives_a_reason(text: str) -> bool:
@@ -149,31 +161,38 @@ def _gist(text: str, most: int) -> str:
 
 
 def _done(draft: Draft, exchanges: Sequence[Exchange]) -> Iterator[Line]:
-    steps: Tally[str] = Tally()
-    rank = _ASIDE
+    times: dict[str, int] = {}
+    rank: float = _ASIDE
     for exchange in exchanges:
-        call, result = exchange.call, exchange.result
-        kind = tools.kind_of(call, draft.options.tool_kinds)
+        kind = tools.kind_of(exchange.call, draft.options.tool_kinds)
         if kind == "plan":
             continue
-        paths = ", ".join(path.rpartition("/")[2] for path in tools.paths_of(call)) if kind in ("read", "edit") else ""
-        step = f"{clip(call.name, 40)} {clip(paths or tools.command_of(call), 70)}".strip()
-        if result is None:
-            step, rank = f"{step} → outcome unknown", _FINDING
-        elif (failure := tools.failure_of(result)) is not None:
-            step, rank = f"{step} → failed: {clip(failure, 100)}", max(rank, _ACTION)
-        elif kind != "read" and (evidence := _evidence_line(result.text)):
-            step, rank = f"{step} → {evidence}", max(rank, _ACTION)
-        elif kind == "edit":
-            rank = max(rank, _ACTION)
-        elif kind == "run" and (verdict := _verdict(result.text)):
-            step, rank = f"{step} → {verdict}", max(rank, _ACTION)
-        elif kind == "other" and _is_prose(result.text):
-            step, rank = f"{step} → {_gist(result.text, 200)}", max(rank, _ACTION)
-        steps[step] += 1
-    if steps:
-        listed = "; ".join(step if times == 1 else f"{step} (×{times})" for step, times in steps.items())
+        if exchange.answerer and exchange.result:
+            step = exchange.answerer.once(_answered_step, exchange.part, exchange.call, kind)
+        else:
+            step = Line(f"{_step(exchange.call, kind)} → outcome unknown", _FINDING)
+        times[step.text], rank = times.get(step.text, 0) + 1, max(rank, step.rank)
+    if times:
+        listed = "; ".join(step if count == 1 else f"{step} (×{count})" for step, count in times.items())
         yield Line(f"[{exchanges[0].asker.id}] Called {clip(listed, 400)}", rank)
+
+
+def _step(call: Call, kind: ToolKind) -> str:
+    paths = ", ".join(path.rpartition("/")[2] for path in tools.paths_of(call)) if kind in ("read", "edit") else ""
+    return f"{clip(call.name, 40)} {clip(paths or tools.command_of(call), 70)}".strip()
+
+
+def _answered_step(answerer: Entry, part: int, call: Call, kind: ToolKind) -> Line:
+    step, result = _step(call, kind), answerer.items[part]
+    if (failure := tools.failure_of(result)) is not None:
+        return Line(f"{step} → failed: {clip(failure, 100)}", _ACTION)
+    if kind != "read" and (evidence := _evidence_line(result.text)):
+        return Line(f"{step} → {evidence}", _ACTION)
+    if kind == "run" and (verdict := _verdict(result.text)):
+        return Line(f"{step} → {verdict}", _ACTION)
+    if kind == "other" and _is_prose(result.text):
+        return Line(f"{step} → {_gist(result.text, 200)}", _ACTION)
+    return Line(step, _ACTION if kind == "edit" else _ASIDE)
 
 
 def _evidence_line(text: str) -> str:
