@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Self
 from zlib import crc32
 
 import msgspec
@@ -46,27 +46,28 @@ def digest(value: object) -> int:
     return crc32(msgspec.json.encode(value))
 
 
-class Contents(NamedTuple):
+class Contents:
     """The part of a segment that depends on its items alone."""
 
-    statistics: Statistics
-    body: markdown.Body
+    def __init__(self, detail: CompactionDetail) -> None:
+        self.detail = detail
+        self.statistics = Statistics()
+        self.body = markdown.Body(_WIDTHS.get(detail, markdown.IN_FULL))
 
-
-def contents_of(entries: Iterable[Entry], detail: CompactionDetail) -> Contents:
-    contents = Contents(Statistics(), markdown.Body(_WIDTHS.get(detail, markdown.IN_FULL)))
-    for entry in entries:
-        contents.statistics.add(entry)
-        if detail != "none":
-            contents.body.add(entry)
-    return contents
+    def add(self, entries: Iterable[Entry]) -> Self:
+        """They follow those that it has."""
+        for entry in entries:
+            self.statistics.add(entry)
+            if self.detail != "none":
+                self.body.add(entry)
+        return self
 
 
 def render_segment(
     event: Compacted, segment: Segment, time: float, contents: Contents, hidden: IdRanges, summary: str
 ) -> tuple[bytes, Seal]:
     """`contents` are of the originals, less those that are `hidden`."""
-    statistics, body = contents
+    statistics, body = contents.statistics, contents.body
     turns, ids = statistics.turns - {0} or {0}, ranges.without(event.record.source_ids, hidden)
     keywords = statistics.keywords.best()
     seal = Seal(digest(event.record.compaction_id), digest(hidden), min(turns), max(turns), keywords)

@@ -4,20 +4,17 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from heapq import merge
 from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
 
-from sidecar.dialects.registry import parser
 from sidecar.errors import Refusal
 from sidecar.history import ranges
-from sidecar.history.apply import entry_of
 from sidecar.history.events import Appended, Compacted
-from sidecar.history.items import Entry
 from sidecar.history.state import Session
 from sidecar.recall import segment_format, transcript, uris
-from sidecar.recall.segment_format import Contents, Seal, contents_of, digest
+from sidecar.recall.next_segment import NextSegment
+from sidecar.recall.segment_format import Contents, Seal, digest
 from sidecar.storage.files import replace_file
 from sidecar.storage.store import Store
 from sidecar_protocol.common import IdRanges
@@ -46,23 +43,21 @@ class Segments:
         self._folder = store.folder
         self._lock = Lock()
         self._checked: dict[int, Checked] = {}
-        self._ahead: dict[tuple[IdRanges, CompactionDetail], Contents] = {}
+        self._next = NextSegment(store)
         self._written_at = -1
         self._refreshed_at = -1
         self._closed = False
 
     def work_ahead(self, session: Session, source_ids: IdRanges, detail: CompactionDetail) -> None:
-        """Spares `write` most of its work, if the next segment is of these items."""
-        ids = ranges.without(source_ids, session.history.dropped)
-        self._ahead = {(ids, detail): contents_of(self._originals(session, ids, ()), detail)}
+        """Spares `write` most of its work, if the next segment starts with these items."""
+        self._next.begin(session, ranges.without(source_ids, session.history.dropped), detail)
 
     def write(self, session: Session, event: Compacted, time: float, fresh: Sequence[Appended]) -> None:
         if event.segment is None:
             return
         number, hidden = event.segment.number, _hidden(session, event.record.source_ids)
-        ids, detail = ranges.without(event.record.source_ids, hidden), event.segment.detail
-        ahead, self._ahead = self._ahead.get((ids, detail)), {}
-        contents = ahead or contents_of(self._originals(session, ids, fresh), detail)
+        ids = ranges.without(event.record.source_ids, hidden)
+        contents = self._next.finish(session, ids, event.segment.detail, fresh)
         summary = event.record.summary.text if event.record.summary else ""
         content, seal = segment_format.render_segment(event, event.segment, time, contents, hidden, summary)
         with self._lock:
@@ -124,13 +119,6 @@ class Segments:
         with self._lock:
             self._closed = True
 
-    def _originals(self, session: Session, ids: IdRanges, fresh: Sequence[Appended]) -> Iterator[Entry]:
-        at_hand = {e.id: e for e in session.history.messages if e.form == "original" and ranges.holds(ids, e.id)}
-        parse = parser(session.dialect)
-        at_hand |= {e.id: entry_of(e, parse) for e in fresh if e.id not in at_hand and ranges.holds(ids, e.id)}
-        stored = transcript.entries(self._store, session, ranges.without(ids, ranges.of(at_hand)))
-        return merge((at_hand[item_id] for item_id in sorted(at_hand)), stored, key=lambda entry: entry.id)
-
     def _ensure(self, session: Session, number: int) -> Checked:
         """Rebuilds the file if it is missing or damaged, or shows other items than the branch allows."""
         path, known = self._folder.segment(number), self._checked.get(number)
@@ -143,7 +131,7 @@ class Segments:
         if seal is None or (seal.compaction, seal.hidden) != (digest(event.record.compaction_id), digest(hidden)):
             entries = transcript.entries(self._store, session, ranges.without(event.record.source_ids, hidden))
             summary = "" if event.record.summary is None else _WITHHELD if hidden else event.record.summary.text
-            contents = contents_of(entries, event.segment.detail)
+            contents = Contents(event.segment.detail).add(entries)
             content, seal = segment_format.render_segment(event, event.segment, time, contents, hidden, summary)
             self._save(path, content)
         return self._remember(session, number, event, time, seal)
