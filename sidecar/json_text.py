@@ -48,9 +48,9 @@ def on_one_line(raw: Raw) -> Raw:
     """A copy that shares no memory with the frame. A long text that is on one line already keeps its blanks."""
     if is_long(raw):
         view = memoryview(raw)
-        parts = [bytes(view[start : start + PIECE_BYTES]) for start in range(0, len(view), PIECE_BYTES)]
+        parts = (bytes(view[start : start + PIECE_BYTES]) for start in range(0, len(view), PIECE_BYTES))
         if not any(b"\n" in part or b"\r" in part for part in parts):
-            return Raw(b"".join(parts))  # Joining bytes lets go of the lock.
+            return raw.copy()  # Copies nothing if it came from `Outline.whole_text`.
     return Raw(msgspec.json.format(raw, indent=-1))
 
 
@@ -86,8 +86,8 @@ class Outline:
     def whole_text(self, part: Raw) -> Raw:
         """The original of a part of `text`."""
         parts = bytes(part).split(self._mark)
-        parts[1::2] = [bytes(self._pieces[int(at)]) for at in parts[1::2]]
-        return Raw(b"".join(parts))
+        parts[1::2] = [_copied(self._pieces[int(at)]) for at in parts[1::2]]
+        return Raw(b"".join(parts))  # Joining bytes lets go of the lock.
 
     def whole_string(self, string: str) -> str:
         """The original of a string that was decoded from `text`."""
@@ -107,9 +107,13 @@ def _classified(text: Text, piece_bytes: int) -> Iterator[bytes | memoryview]:
         start, in_string = start + len(piece), in_string ^ bool(quotes % 2)
 
 
-def _decoded(within_string: Text) -> str:
+def _copied(piece: Text) -> bytes:
     between_pieces()
-    return msgspec.json.decode(b'"%b"' % bytes(within_string), type=str)
+    return bytes(piece)
+
+
+def _decoded(within_string: Text) -> str:
+    return msgspec.json.decode(b'"%b"' % _copied(within_string), type=str)
 
 
 def _with_strings(value: Any, change: Callable[[str], str]) -> Any:
