@@ -7,15 +7,9 @@ from msgspec.structs import replace
 from sidecar.draft import Draft
 from sidecar.history.items import Entry
 from sidecar.history.ledger import Ledger, Name
-from sidecar.history.state import History
 
 _NAME_HALF_LIFE = 200  # Items: a window or two of work.
 _SEEN_WEIGHT = 0.2  # A name that only a tool printed, against 1 for a name that the user or the agent wrote.
-
-
-def read_names_ahead(history: History) -> None:
-    for entry in history.entries:
-        _ = entry.names
 
 
 def gather_names(draft: Draft, pruned: Sequence[Entry], ledger: Ledger | None = None) -> Ledger:
@@ -41,14 +35,18 @@ def ranked_names(draft: Draft, ledger: Ledger, leaving: Iterable[Entry]) -> tupl
                 uses[text] = max(entry.id, old[0]), use[1] + _faded(old[1], entry.id - old[0])
             else:
                 uses[text] = use
-    most, newest = min(max(capacity // 100, min(capacity // 60, 640), 50), 2000), draft.session.next_item
-    kept = sorted(uses.items(), key=lambda use: -_worth(use[0], use[1][1], newest - use[1][0]))[:most]
-    return tuple(Name(last, text, round(weight, 2)) for text, (last, weight) in kept)
+    return _worth_most(uses, min(max(capacity // 100, min(capacity // 60, 640), 50), 2000), draft.session.next_item)
 
 
-def _worth(name: str, weight: float, age: int) -> float:
+def _worth_most(uses: dict[str, tuple[int, float]], most: int, newest: int) -> tuple[Name, ...]:
     """Per token of the index, roughly. The long names are mostly those of tests, which an agent seldom needs again."""
-    return _faded(weight, age) / max(len(name) - 8, 8) if "." not in name else _faded(weight, age) / 8
+    fading = {last: _faded(1.0, newest - last) for last in {last for last, _ in uses.values()}}
+    worth = {
+        text: weight * fading[last] / (8 if len(text) <= 16 or "." in text else len(text) - 8)
+        for text, (last, weight) in uses.items()
+    }
+    kept = sorted(worth, key=worth.__getitem__, reverse=True)[:most]
+    return tuple([Name(uses[text][0], text, round(uses[text][1], 2)) for text in kept])
 
 
 def _faded(weight: float, age: int) -> float:

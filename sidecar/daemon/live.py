@@ -87,6 +87,7 @@ class LiveSession:
         """Loads the session first if need be."""
 
         async def loaded() -> T:
+            await self.surroundings.traffic.wait_for_way()
             stored = await self.load(peer)
             before = stored.session.transcript_revision
             result = await command(stored)

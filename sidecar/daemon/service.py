@@ -30,6 +30,9 @@ class _Sessions:
         address = uris.parse(uri)
         return await self._registry[address.session_id].read(peer, lambda archive, now: archive.document(now, address))
 
+    def is_busy_since(self, moment: float) -> bool:
+        return self._registry.surroundings.traffic.changed_at > moment
+
     def leave(self, peer: Peer) -> None:
         self._registry.leave(peer)
 
@@ -41,7 +44,7 @@ async def open_service(home: Path, configuration: Configuration) -> AsyncIterato
     async with anyio.create_task_group() as background:
         calls = anyio.CapacityLimiter(configuration.daemon.max_summary_calls)
         surroundings = Surroundings(home, configuration, vocabulary, background, calls)
-        json_text.between_pieces = surroundings.activity.give_way
+        json_text.between_pieces = surroundings.traffic.give_way
         registry = Registry(surroundings)
         _take_up(configuration, registry)
         background.start_soon(configuration.watch, partial(_take_up, configuration, registry))

@@ -1,7 +1,6 @@
 """What all sessions of one daemon share."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -12,24 +11,12 @@ import anyio
 from anyio.abc import TaskGroup
 
 from sidecar.config.configuration import Configuration
+from sidecar.daemon.traffic import Traffic
 from sidecar.daemon.vocabulary import Vocabulary
 
 T = TypeVar("T")
 
-_BUSY_WITHIN_S, _GIVEN_S = 0.1, 0.002
 _MOST_THREADS = 64  # A session has one writer at a time, so this many can be slow before any other has to wait.
-
-
-@dataclass
-class Activity:
-    """When any session last changed, by `time.monotonic`."""
-
-    changed_at: float = 0.0
-
-    def give_way(self) -> None:
-        """For a thread with long work. Python shares its lock so unfairly that steps would take four times as long."""
-        if time.monotonic() - self.changed_at < _BUSY_WITHIN_S:
-            time.sleep(_GIVEN_S)
 
 
 @dataclass(frozen=True)
@@ -39,7 +26,7 @@ class Surroundings:
     vocabulary: Vocabulary
     background: TaskGroup
     summary_calls: anyio.CapacityLimiter
-    activity: Activity = field(default_factory=Activity)
+    traffic: Traffic = field(default_factory=Traffic)
     indexing: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Or a pause would start every session's indexing at once, each with a thread and its memory."""
     threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(_MOST_THREADS, "session"))

@@ -90,8 +90,13 @@ def is_routine(draft: Draft, params: PrepareParams) -> bool:
     return (
         all(new is UNSET or new == old for new, old in given)
         and draft.history.size + _REMINDER_WEIGHT * len(params.reminder or "") < _ROUTINE_BYTES
-        and draft.used + params.expect_tokens < draft.level(draft.options.trigger_percent)
+        and not is_due(draft, params)
     )
+
+
+def is_due(draft: Draft, params: PrepareParams) -> bool:
+    """Whether the request is past the trigger."""
+    return draft.used + params.expect_tokens >= draft.level(draft.options.trigger_percent)
 
 
 def preview(draft: Draft) -> PrepareResult:

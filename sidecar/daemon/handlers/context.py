@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import TypeVar
 
@@ -45,7 +46,9 @@ async def prepare(registry: Registry, peer: Peer, params: PrepareParams) -> Prep
         on_failure, setback = live.drafting.settings(profile).options.on_failure, _after(scheduler.setback)
         fallback = live.drafting.without_model(profile) or (setback if on_failure == "degrade" else None)
         try:
-            prepared = await _prepare_once(live, stored, peer, params, fallback)
+            is_due = preparing.is_due(live.draft(stored), params)
+            with live.surroundings.traffic.right_of_way() if is_due else nullcontext():
+                prepared = await _prepare_once(live, stored, peer, params, fallback)
         except MustWait as wait:
             if setback and (waited or scheduler.is_resting):
                 raise _stopped(on_failure, setback) from None
@@ -67,7 +70,7 @@ async def prepare(registry: Registry, peer: Peer, params: PrepareParams) -> Prep
         live.handed_out.add(peer, prepared.result.revision, prepared.handed)
         live.announce_crowding(prepared.warning)
         if fallback:
-            live.upkeep.after_request_without_model(stored.session)
+            live.upkeep.after_request_without_model(stored, live.draft(stored))
         return prepared.result
 
     return await _with_waits(registry, peer, params.session_id, attempt, deadline)

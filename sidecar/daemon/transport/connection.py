@@ -52,7 +52,7 @@ class Connection:
         self._service = service
         self._make_way = make_way
         self._outbox = Outbox(link, on_room=self._changed, on_broken=self._break)
-        self._inbox = Inbox(link, self._receive, self._ready, on_end=self.end)
+        self._inbox = Inbox(link, self._receive, self._ready, self.end, service.is_busy_since)
         self._rpc = Rpc(self._outbox, self._changed)
         self._stage: Literal["new", "open", "shut down"] = "new"
         self._capabilities = lsp.ClientCapabilities()

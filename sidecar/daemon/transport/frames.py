@@ -43,6 +43,11 @@ class FrameReader:
     def feed(self, data: bytes) -> None:
         self._buffer += data
 
+    @property
+    def held(self) -> int:
+        """The bytes that were fed and not yet taken."""
+        return len(self._buffer)
+
     def take(self) -> bytearray | Fault | None:
         """The next body or fault, or None until more is fed."""
         while self._length is None:

@@ -51,5 +51,8 @@ class Service(Protocol):
     async def document(self, peer: Peer, uri: str) -> str:
         """The text of a `sidecar://` document."""
 
+    def is_busy_since(self, moment: float) -> bool:
+        """Whether any session has changed after that `time.monotonic`."""
+
     def leave(self, peer: Peer) -> None:
         """Called once, when the connection has ended."""

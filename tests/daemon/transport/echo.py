@@ -37,6 +37,9 @@ class Echo:
     async def document(self, peer, uri):
         return f"text of {uri}"
 
+    def is_busy_since(self, moment):
+        return False
+
     def leave(self, peer):
         self.left += 1
 
