@@ -5,14 +5,16 @@ agent found, decided and reported.
 """
 
 import re
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec import Struct
 
 from sidecar.compaction.brief import Written
 from sidecar.compaction.facts import bounded
-from sidecar.compaction.selection import Line, select, sentences, states_a_rule
+from sidecar.compaction.selection import Line, select_by, sentences, states_a_rule
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
-from sidecar.history.items import Call, Entry
+from sidecar.history.items import Call, Entry, Item
 from sidecar.history.names import TICKET, has_ticket
 from sidecar.history.rounds import Exchange
 from sidecar.pruning.excerpts import clip
@@ -36,28 +38,25 @@ _TOKENS_PER_STEP = 8
 _LATEST, _OPENING, _ANSWER, _REQUEST, _FINDING, _ACTION, _ASIDE = range(6, -1, -1)
 
 
+class _Moment(Struct, frozen=True):
+    """A line of the timeline. Most are not chosen, so the gist of `said` is taken only when it is asked for."""
+
+    opening: str
+    rank: float
+    said: str = ""
+    most: int = 0
+
+    @property
+    def text(self) -> str:
+        return self.opening + _gist(self.said, self.most) if self.said else self.opening
+
+
 def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> Written:
     # In a backlog, the newer steps alone would fill the allowance several times.
     passed_over = range(2 * _FIRST_STEPS, len(entries) - allowance // _TOKENS_PER_STEP)
-    lines = list(timeline(draft, entries, passed_over))
-    return _with_provenance(select(_ranked(lines), allowance, draft.rules.count).lines)
-
-
-def timeline(draft: Draft, entries: Sequence[Entry], passed_over: Container[int] = ()) -> Iterator[Line]:
-    """The lines to choose from, less the calls at the indexes `passed_over`. Entries keep the slow parts."""
-    exchanges: dict[int, list[Exchange]] = {}
-    for exchange in rounds.exchanges(entries, draft.spans):
-        exchanges.setdefault(exchange.asker.id, []).append(exchange)
-    last_said = next((entry for entry in reversed(entries) if entry.text_of("assistant").strip()), None)
-    # The task stays in the request across compactions, and an earlier summary has its line already.
-    told = max((last for summary in draft.history.summaries for _, last in summary.source_ids[-1:]), default=0)
-    for index, entry in enumerate(entries):
-        if (index in passed_over and entry.calls) or _is_only_results(entry):
-            continue
-        ends_turn = not entry.calls and (index + 1 == len(entries) or entries[index + 1].kind == "user")
-        if entry.id > (told if entry.kind == "user" else 0):
-            yield from entry.once(_said, ends_turn, entry is last_said)
-            yield from _done(draft, exchanges.get(entry.id, ()))
+    moments = list(_timeline(draft, entries, passed_over))
+    ranks = _ranked([moment.rank for moment in moments])
+    return _with_provenance(select_by(ranks, lambda at: moments[at].text, allowance, draft.rules.count).lines)
 
 
 def merge(earlier: Sequence[Summary], new: Written, allowance: int, count: Counter) -> Written:
@@ -76,17 +75,13 @@ def merge(earlier: Sequence[Summary], new: Written, allowance: int, count: Count
 
 def thinned(text: str, allowance: int, count: Counter) -> str:
     """The most telling lines of any summary, or of several."""
-    lines = []
-    for line in filter(str.strip, text.splitlines()):
-        for piece in [line] if _ITEM.match(line) or len(line) < 400 else sentences(line):
-            if states_a_rule(piece) or has_ticket(piece) or piece.startswith("#"):
-                rank = _ANSWER
-            elif "] User: " in piece[:20] or "] Agent, in answer: " in piece[:32]:
-                rank = _REQUEST
-            else:
-                rank = _FINDING if _gives_a_reason(piece) else _ACTION
-            lines.append(Line(clip(piece, 320), rank))
-    return "\n".join(select(_ranked(lines), allowance, count).lines)
+    pieces = [
+        piece
+        for line in filter(str.strip, text.splitlines())
+        for piece in ([line] if _ITEM.match(line) or len(line) < 400 else sentences(line))
+    ]
+    ranks = _ranked(list(map(_rank_in_summary, pieces)))
+    return "\n".join(select_by(ranks, lambda at: clip(pieces[at], 320), allowance, count).lines)
 
 
 def without_items(text: str, ids: Collection[int]) -> str:
@@ -106,42 +101,64 @@ def _with_provenance(lines: list[str]) -> Written:
     )
 
 
-def _ranked(lines: list[Line]) -> list[Line]:
+def _rank_in_summary(piece: str) -> float:
+    if states_a_rule(piece) or has_ticket(piece) or piece.startswith("#"):
+        return _ANSWER
+    if "] User: " in piece[:20] or "] Agent, in answer: " in piece[:32]:
+        return _REQUEST
+    return _FINDING if _gives_a_reason(piece) else _ACTION
+
+
+def _ranked(ranks: list[float]) -> list[float]:
     """The first steps set the scene; after them, the later of two equals wins."""
     return [
-        Line(text, max(rank, _OPENING) + 1 - at / len(lines) if at < _FIRST_STEPS else rank + at / len(lines))
-        for at, (text, rank) in enumerate(lines)
+        max(rank, _OPENING) + 1 - at / len(ranks) if at < _FIRST_STEPS else rank + at / len(ranks)
+        for at, rank in enumerate(ranks)
     ]
+
+
+def _timeline(draft: Draft, entries: Sequence[Entry], passed_over: range) -> Iterator[_Moment]:
+    """Without the calls at the indexes `passed_over`."""
+    exchanges: dict[int, list[Exchange]] = {}
+    for exchange in rounds.exchanges(entries, draft.spans):
+        exchanges.setdefault(exchange.asker.id, []).append(exchange)
+    last_said = next((entry for entry in reversed(entries) if entry.text_of("assistant").strip()), None)
+    # The task stays in the request across compactions, and an earlier summary has its line already.
+    told = max((last for summary in draft.history.summaries for _, last in summary.source_ids[-1:]), default=0)
+    for index, entry in enumerate(entries):
+        if _is_only_results(entry) or ((calls := entry.calls) and index in passed_over):
+            continue
+        if entry.id > (told if entry.kind == "user" else 0):
+            ends_turn = not calls and (index + 1 == len(entries) or entries[index + 1].kind == "user")
+            yield from filter(None, (_said_to_agent(entry), _said_by_agent(entry, ends_turn, entry is last_said)))
+            if entry.id in exchanges:
+                yield from _done(draft, exchanges[entry.id])
 
 
 def _is_only_results(entry: Entry) -> bool:
     return entry.items[-1].kind == "tool_result" and not entry.synthetic and entry.form != "notice"
 
 
-def _said(entry: Entry, ends_turn: bool, is_latest: bool) -> tuple[Line, ...]:
-    return tuple(filter(None, (_said_to_agent(entry), _said_by_agent(entry, ends_turn, is_latest))))
-
-
-def _said_to_agent(entry: Entry) -> Line | None:
+def _said_to_agent(entry: Entry) -> _Moment | None:
     if words := injected.user_words(entry):
-        return Line(f"[{entry.id}] User: {clip(words, 100)}", _REQUEST)
+        return _Moment(f"[{entry.id}] User: {clip(words, 100)}", _REQUEST)
     if entry.synthetic == injected.SUMMARY:
-        return Line(f"[{entry.id}] An earlier summary: {clip(entry.text_of('user'), 1200)}", _ANSWER)
+        return _Moment(f"[{entry.id}] An earlier summary: {clip(entry.text_of('user'), 1200)}", _ANSWER)
     if entry.form == "notice" or entry.synthetic in (injected.TASK_NOTICE, injected.INTERRUPTION):
-        return Line(f"[{entry.id}] Notice from the host: {clip(entry.text_of('user'), 200)}", _FINDING)
+        return _Moment(f"[{entry.id}] Notice from the host: {clip(entry.text_of('user'), 200)}", _FINDING)
     return None
 
 
-def _said_by_agent(entry: Entry, ends_turn: bool, is_latest: bool) -> Line | None:
+def _said_by_agent(entry: Entry, ends_turn: bool, is_latest: bool) -> _Moment | None:
     if not (text := entry.text_of("assistant").strip()):
         return None
     opening = f"[{entry.id}] {'Agent, in answer' if ends_turn else 'Agent'}: "
     if is_latest:
-        return Line(opening + _gist(text, 600), _LATEST)
+        return _Moment(opening, _LATEST, text, 600)
     if ends_turn:
-        return Line(opening + _gist(text, 320), _ANSWER)
+        return _Moment(opening, _ANSWER, text, 320)
     telling = _gives_a_reason(text[:2000]) or has_ticket(text[:2000])
-    return Line(opening + _gist(text, 240), _FINDING if telling else _ASIDE)
+    return _Moment(opening, _FINDING if telling else _ASIDE, text, 240)
 
 
 def _gives_a_reason(text: str) -> bool:
@@ -160,30 +177,25 @@ def _gist(text: str, most: int) -> str:
     return clip(" ".join(prose) or text, most)
 
 
-def _done(draft: Draft, exchanges: Sequence[Exchange]) -> Iterator[Line]:
+def _done(draft: Draft, exchanges: Sequence[Exchange]) -> Iterator[_Moment]:
     times: dict[str, int] = {}
     rank: float = _ASIDE
     for exchange in exchanges:
         kind = tools.kind_of(exchange.call, draft.options.tool_kinds)
         if kind == "plan":
             continue
-        if exchange.answerer and exchange.result:
-            step = exchange.answerer.once(_answered_step, exchange.part, exchange.call, kind)
-        else:
-            step = Line(f"{_step(exchange.call, kind)} → outcome unknown", _FINDING)
+        step = _step(exchange.call, kind, exchange.result)
         times[step.text], rank = times.get(step.text, 0) + 1, max(rank, step.rank)
     if times:
         listed = "; ".join(step if count == 1 else f"{step} (×{count})" for step, count in times.items())
-        yield Line(f"[{exchanges[0].asker.id}] Called {clip(listed, 400)}", rank)
+        yield _Moment(f"[{exchanges[0].asker.id}] Called {clip(listed, 400)}", rank)
 
 
-def _step(call: Call, kind: ToolKind) -> str:
+def _step(call: Call, kind: ToolKind, result: Item | None) -> Line:
     paths = ", ".join(path.rpartition("/")[2] for path in tools.paths_of(call)) if kind in ("read", "edit") else ""
-    return f"{clip(call.name, 40)} {clip(paths or tools.command_of(call), 70)}".strip()
-
-
-def _answered_step(answerer: Entry, part: int, call: Call, kind: ToolKind) -> Line:
-    step, result = _step(call, kind), answerer.items[part]
+    step = f"{clip(call.name, 40)} {clip(paths or tools.command_of(call), 70)}".strip()
+    if result is None:
+        return Line(f"{step} → outcome unknown", _FINDING)
     if (failure := tools.failure_of(result)) is not None:
         return Line(f"{step} → failed: {clip(failure, 100)}", _ACTION)
     if kind != "read" and (evidence := _evidence_line(result.text)):

@@ -1,7 +1,7 @@
 """Choosing the lines that fit an allowance."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from sidecar.history.memo import remembering_short
@@ -44,15 +44,20 @@ class Selection(NamedTuple):
 
 def select(lines: Sequence[Line], allowance: int, count: Counter) -> Selection:
     """In their own order. A line that is too long gives way to shorter ones."""
-    chosen, used, misses = [], 0, 0
-    for index in sorted(range(len(lines)), key=lambda index: -lines[index].rank):
-        tokens = count(lines[index].text) + 1
+    return select_by([line.rank for line in lines], lambda index: lines[index].text, allowance, count)
+
+
+def select_by(ranks: Sequence[float], text_at: Callable[[int], str], allowance: int, count: Counter) -> Selection:
+    """For lines that take time to write: only those that are tried are asked for."""
+    chosen, used, misses = {}, 0, 0
+    for index in sorted(range(len(ranks)), key=ranks.__getitem__, reverse=True):
+        tokens = count(text := text_at(index)) + 1
         if used + tokens <= allowance:
-            chosen.append(index)
+            chosen[index] = text
             used += tokens
         elif (misses := misses + 1) > _MOST_MISSES:
             break
-    return Selection([lines[index].text for index in sorted(chosen)], used)
+    return Selection([chosen[index] for index in sorted(chosen)], used)
 
 
 def states_a_rule(text: str) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from sidecar.compaction import extractive
 from sidecar.compaction.cut import Cut, before_tail
 from sidecar.compaction.levels import levels_of, tail_allowance
 from sidecar.draft import Draft
@@ -23,8 +22,6 @@ def rehearse(draft: Draft, pause: Callable[[], None]) -> IdRanges:
     entries = draft.history.entries
     for entry in entries:
         _ = entry.names
-        pause()
-    for _line in extractive.timeline(draft, entries):
         pause()
     cut = before_tail(draft, tail_allowance(draft, levels_of(draft)), max(draft.options.keep_recent, 1))
     return _likely_start(cut) if cut else ()

@@ -1,17 +1,13 @@
 """The provider-neutral view of a message, and the entry that holds one in the history."""
 
 import re
-from collections.abc import Callable, Hashable
-from typing import Any, Literal, TypeVar, TypeVarTuple
+from typing import Literal
 
 from msgspec import Raw, Struct
 
 from sidecar.history.cache_markers import may_be_marked
 from sidecar.history.memo import Memo
 from sidecar.history.names import distinct_names
-
-T = TypeVar("T")
-Given = TypeVarTuple("Given")
 
 Kind = Literal["system", "user", "assistant", "tool_result", "backend_tool_call", "reasoning"]
 REPLY_KINDS: frozenset[Kind] = frozenset({"assistant", "backend_tool_call", "reasoning"})
@@ -120,18 +116,6 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
         texts = [item.text for item in self.items]
         texts += [_ESCAPE.sub(" ", call.arguments) for item in self.items for call in item.calls]
         return distinct_names("\n".join(texts))
-
-    def once(self, compute: Callable[["Entry", *Given], T], *given: *Given) -> T:
-        """`compute(self, *given)`, kept for as long as this entry is. `given` must be hashable."""
-        key = compute, given
-        if key not in self._computed:
-            self._computed[key] = compute(self, *given)
-        result: T = self._computed[key]
-        return result
-
-    @Memo
-    def _computed(self) -> dict[Hashable, Any]:
-        return {}
 
     def text_of(self, kind: Kind) -> str:
         return "\n".join(item.text for item in self.items if item.kind == kind and item.text)
