@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import dropwhile
 
 import msgspec
@@ -116,7 +115,7 @@ class Draft:
         bridges = int(kind == "system" and self.dialect.roles_alternate)
         if facts.strict_roles:
             bridges = 2 if kind == "reasoning" and not self.spans else int(kind in ("user", "system"))
-        return BRIDGE_TOKENS * bridges + items_tokens(items, self.rules.count, partial(media_tokens, facts=facts))
+        return BRIDGE_TOKENS * bridges + items_tokens(items, self.rules.count, lambda media: media_tokens(media, facts))
 
     def read(self, raw: Raw, message: Json, items: tuple[Item, ...] = ()) -> tuple[Item, ...]:
         """Parses a message that is about to be emitted, so that applying its event need not parse it again."""

@@ -24,13 +24,11 @@ class Anthropic(BaseDialect):
     def check(self, message: Json) -> None:
         checks.check_role(message, _ROLES)
         checks.check_no_chat_calls(message)
-        checks.check_content(message.get("content"), "content", _FOREIGN_PARTS)
-        if isinstance(message.get("content"), list):
-            for at, block in checks.objects(message["content"], "content"):
-                _check_block(message["role"], block, at)
+        for at, block in checks.check_content(message.get("content"), "content", _FOREIGN_PARTS):
+            _check_block(message["role"], block, at)
 
     def parse(self, message: Json) -> tuple[Item, ...]:
-        return tuple(read_block(message["role"], block) for block in blocks_of(message))
+        return tuple([read_block(message["role"], block) for block in blocks_of(message)])
 
     def clean(self, message: Json) -> Json | None:
         blocks = _with_unique_ids([cleaned for block in blocks_of(message) if (cleaned := clean_block(block))])
@@ -60,24 +58,26 @@ class Anthropic(BaseDialect):
 
 
 def _check_block(role: str, block: Json, at: str) -> None:
-    is_server_call = block["type"].endswith("_tool_use")
-    if (home := "assistant" if is_server_call else ROLE_OF_BLOCK.get(block["type"], role)) != role:
-        raise BadMessage(at + "type", f"can be {block['type']!r} only where the role is {home}")
-    if not all(isinstance(each.get("cache_control", {}), dict) for each in markers.markers_in(block)):
-        raise BadMessage(at + "cache_control", "must be an object")
-    if "tool_use_id" in block or block["type"] == "tool_result":
+    kind = block["type"]
+    is_server_call = kind.endswith("_tool_use")
+    if (home := "assistant" if is_server_call else ROLE_OF_BLOCK.get(kind, role)) != role:
+        raise BadMessage(at + "type", f"can be {kind!r} only where the role is {home}")
+    for holder in markers.holders(block):
+        if (marker := holder.get("cache_control")) is not None and not isinstance(marker, dict):
+            raise BadMessage(at + "cache_control", "must be an object")
+    if "tool_use_id" in block or kind == "tool_result":
         checks.check_strings(block, at, "tool_use_id")
     if is_server_call:
         checks.check_strings(block, at, "id")
-    elif block["type"] == "tool_use":
+    elif kind == "tool_use":
         checks.check_strings(block, at, "id", "name")
-    elif block["type"] == "tool_result":
+    elif kind == "tool_result":
         checks.check_content(block.get("content"), at + "content", _FOREIGN_PARTS)
 
 
 def _with_unique_ids(blocks: list[Json]) -> list[Json]:
     uses = [block for block in blocks if block["type"] == "tool_use"]
-    if len({block["id"] for block in uses}) == len(uses):
+    if len(uses) < 2 or len({block["id"] for block in uses}) == len(uses):
         return blocks
     ids = iter(ids_within_message([call_of(block) for block in uses]))
     kept = []

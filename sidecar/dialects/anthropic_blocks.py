@@ -34,7 +34,7 @@ def results_first(blocks: list[Json]) -> list[Json]:
 def blocks_of(message: Json) -> list[Json]:
     """In the order of the message's items. An empty message reads as one empty text block."""
     blocks = as_parts(message.get("content")) or [{"type": "text", "text": ""}]
-    return results_first(blocks) if message["role"] == "user" else blocks
+    return results_first(blocks) if message["role"] == "user" and len(blocks) > 1 else blocks
 
 
 def read_block(role: Kind, block: Json) -> Item:

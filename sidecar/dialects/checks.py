@@ -1,6 +1,6 @@
 """The pieces of a dialect's `check`."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 from sidecar.dialects.content import TEXT_TYPES
@@ -29,26 +29,31 @@ def check_no_chat_calls(message: Json) -> None:
             raise BadMessage(key, "is not a field of this dialect")
 
 
-def objects(value: Any, path: str) -> Iterator[tuple[str, Json]]:
+def objects(value: Any, path: str) -> list[tuple[str, Json]]:
     """Each object of a list, with its path and a dot."""
     if not isinstance(value, list):
         raise BadMessage(path, "must be a list")
+    found = []
     for index, each in enumerate(value):
         if not isinstance(each, dict):
             raise BadMessage(f"{path}[{index}]", "must be an object")
-        yield f"{path}[{index}].", each
+        found.append((f"{path}[{index}].", each))
+    return found
 
 
-def check_content(content: Any, path: str, foreign: Collection[str]) -> None:
-    """`foreign` holds the part types that belong to other dialects."""
+def check_content(content: Any, path: str, foreign: Collection[str]) -> list[tuple[str, Json]]:
+    """Returns its parts, as `objects` does. `foreign` holds the part types that belong to other dialects."""
     if content is None or isinstance(content, str):
-        return
+        return []
     if not isinstance(content, list):
         raise BadMessage(path, "must be a string or a list")
-    for at, part in objects(content, path):
-        check_strings(part, at, "type")
-        is_signed_thinking = part["type"] == "thinking" and "signature" in part  # Mistral's chat has unsigned ones.
-        if part["type"] in foreign or (is_signed_thinking and "redacted_thinking" in foreign):
-            raise BadMessage(at + "type", f"cannot be {part['type']!r} in this dialect")
-        if part["type"] in TEXT_TYPES:
-            check_strings(part, at, "text")
+    parts = objects(content, path)
+    for at, part in parts:
+        if not isinstance(kind := part.get("type"), str):
+            raise BadMessage(at + "type", "must be a string")
+        is_signed_thinking = kind == "thinking" and "signature" in part  # Mistral's chat has unsigned ones.
+        if kind in foreign or (is_signed_thinking and "redacted_thinking" in foreign):
+            raise BadMessage(at + "type", f"cannot be {kind!r} in this dialect")
+        if kind in TEXT_TYPES and not isinstance(part.get("text"), str):
+            raise BadMessage(at + "text", "must be a string")
+    return parts

@@ -1,6 +1,6 @@
 """Cache markers: finding, removing and moving them. The same code serves every dialect."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -25,13 +25,27 @@ def any_marked(entries: Iterable[Entry]) -> bool:
     return any(map(_MAY_BE_MARKED, entries))
 
 
+def holders(value: Any) -> list[Json]:
+    """The objects in `value` that can carry a marker, in the order of the prompt."""
+    found = []
+    if isinstance(value, dict):
+        for key in _NESTS:
+            if key in value:
+                found += holders(value[key])
+        found.append(value)
+    elif isinstance(value, list):
+        for each in value:
+            found += holders(each)
+    return found
+
+
 def markers_on(holder: Json) -> Json:
     return {key: holder[key] for key in KEYS if holder.get(key) is not None}
 
 
 def markers_in(value: Any) -> list[Json]:
     """In the order of the prompt."""
-    return [markers for holder in _holders(value) if (markers := markers_on(holder))]
+    return [markers for holder in holders(value) if (markers := markers_on(holder))]
 
 
 def frame_markers(frame: Frame) -> list[Json]:
@@ -69,7 +83,7 @@ def keep_newest(messages: list[Raw], slots: int) -> list[Json]:
     kept: list[Json] = []
     for index in reversed([index for index, raw in enumerate(messages) if may_be_marked(raw)]):
         message, changed = decode(messages[index]), False
-        for holder in reversed([holder for holder in _holders(message) if markers_on(holder)]):
+        for holder in reversed([holder for holder in holders(message) if markers_on(holder)]):
             if len(kept) < slots and holder.get("type") not in _UNMARKABLE:
                 kept.insert(0, markers_on(holder))
             else:
@@ -79,17 +93,6 @@ def keep_newest(messages: list[Raw], slots: int) -> list[Json]:
         if changed:
             messages[index] = Raw(encode(message))
     return kept
-
-
-def _holders(value: Any) -> Iterator[Json]:
-    if isinstance(value, list):
-        for each in value:
-            yield from _holders(each)
-    elif isinstance(value, dict):
-        for key in _NESTS:
-            if key in value:
-                yield from _holders(value[key])
-        yield value
 
 
 def _copy_markers(source: Any, target: Any) -> None:

@@ -45,8 +45,7 @@ class OpenAIResponses(BaseDialect):
         if kind == "message":
             checks.check_role(message, _ROLES)
             checks.check_no_chat_calls(message)
-            checks.check_content(message.get("content"), "content", _FOREIGN_PARTS)
-            _check_parts_fit_role(message)
+            _check_fit(message["role"], checks.check_content(message.get("content"), "content", _FOREIGN_PARTS))
         elif kind in _TEXT_ARGUMENTS:
             checks.check_strings(message, "", "call_id", "name")
         elif kind in _TEXT_OUTPUTS:
@@ -130,17 +129,20 @@ class OpenAIResponses(BaseDialect):
         return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
 
 
-def _check_parts_fit_role(message: Json) -> None:
-    wrong, content = "input_" if message["role"] == "assistant" else ("output_", "refusal"), message.get("content")
-    for at, part in checks.objects(content if isinstance(content, list) else [], "content"):
+def _check_fit(role: str, parts: list[tuple[str, Json]]) -> None:
+    wrong = "input_" if role == "assistant" else ("output_", "refusal")
+    for at, part in parts:
         if part["type"].startswith(wrong):
-            raise BadMessage(at + "type", f"cannot be {part['type']!r} where the role is {message['role']}")
+            raise BadMessage(at + "type", f"cannot be {part['type']!r} where the role is {role}")
 
 
 def _type(item: Json) -> str:
     """`type` is optional on a message and on a reference."""
-    is_reference = "role" not in item and "content" not in item and isinstance(item.get("id"), str)
-    return item.get("type") or ("item_reference" if is_reference else "message")
+    return item.get("type") or ("item_reference" if _is_reference(item) else "message")
+
+
+def _is_reference(item: Json) -> bool:
+    return "role" not in item and "content" not in item and isinstance(item.get("id"), str)
 
 
 def _is_paired(item: Json) -> bool:

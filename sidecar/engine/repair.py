@@ -47,7 +47,8 @@ def repair_after_damage(draft: Draft) -> None:
             for part, item in enumerate(entry.items):
                 if item.kind == "tool_result" and (entry.id, part) not in paired:
                     asked = open_calls.get(item.call_id or "")
-                    edits[part] = Edit(asked and as_notice(item, asked.asker.id, asked.call.name), remove=True)
+                    notice = as_notice(item, asked.asker.id, asked.call.name) if asked else None
+                    edits[part] = Edit(notice, remove=True)
             if edits:
                 draft.edit(entry, edits, "notice")
     for each in rounds.newest_first(draft.history.entries, draft.spans):

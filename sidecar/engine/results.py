@@ -2,8 +2,8 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.dialects.call_ids import may_be_renamed
@@ -41,7 +41,7 @@ class _Round:
         return self._waiting[call_id].popleft() if self._waiting[call_id] else None
 
 
-class Placement(NamedTuple):
+class Placement(Struct, frozen=True):
     """`answers` is by part. `round` and `at` are None if it is empty."""
 
     answers: dict[int, Exchange]

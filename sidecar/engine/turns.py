@@ -1,6 +1,6 @@
 """What an arriving message is to its turn."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds
@@ -9,7 +9,7 @@ from sidecar.history.state import History
 from sidecar_protocol.common import MessageInfo
 
 
-class Role(NamedTuple):
+class Role(Struct, frozen=True):
     synthetic: str | None = None
     steer: bool = False
     starts_turn: bool = False

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterable
 from itertools import islice
-from typing import NamedTuple
 from zlib import crc32
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from sidecar.history import events as ev
@@ -17,7 +16,7 @@ from sidecar_protocol.context import Rewrite
 Parse = Callable[[Raw], tuple[Item, ...]]
 
 
-class Sources(NamedTuple):
+class Sources(Struct, frozen=True):
     """What events refer to without holding it: the dialect's reading of a message, and the past."""
 
     parse: Parse
@@ -146,26 +145,31 @@ def _own_entry(own: ev.OwnMessage, form: Form, parse: Parse) -> Entry:
 
 
 def _account(history: History, came: Iterable[Entry] = (), went: Iterable[Entry] = ()) -> None:
-    for sign, entries in ((1, came), (-1, went)):
-        for entry in entries:
-            history.tokens += sign * entry.tokens
-            history.size += sign * len(entry.raw)
-            if entry.kind == "tool_result":
-                history.result_tokens += sign * entry.tokens
-            for item in entry.items:
-                if item.media:
-                    history.images += sign * sum(media.kind == "image" for media in item.media)
-                if item.kind == "backend_tool_call":
-                    history.open_server_calls += sign * (len(item.calls) - (item.call_id is not None))
-                else:
-                    history.open_calls += sign * (len(item.calls) - (item.kind == "tool_result"))
+    for entry in came:
+        _count(history, entry, 1)
+    for entry in went:
+        _count(history, entry, -1)
+
+
+def _count(history: History, entry: Entry, sign: int) -> None:
+    history.tokens += sign * entry.tokens
+    history.size += sign * len(entry.raw)
+    if entry.items[0].kind == "tool_result":
+        history.result_tokens += sign * entry.tokens
+    for item in entry.items:
+        if item.media:
+            history.images += sign * sum(media.kind == "image" for media in item.media)
+        if item.kind == "backend_tool_call":
+            history.open_server_calls += sign * (len(item.calls) - (item.call_id is not None))
+        elif item.calls or item.kind == "tool_result":
+            history.open_calls += sign * (len(item.calls) - (item.kind == "tool_result"))
 
 
 def _append(history: History, event: ev.Appended, parse: Parse) -> None:
     part = history.preamble if event.leading else history.entries
     entry = entry_of(event, parse)
     part.insert(len(part) if event.at is None else event.at, entry)
-    _account(history, came=[entry])
+    _count(history, entry, 1)
     history.branch = ranges.extended(history.branch, event.id)
     history.turns = max(history.turns, event.turn)
     if entry.is_only_reasoning:

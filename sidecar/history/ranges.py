@@ -8,7 +8,9 @@ from sidecar_protocol.common import IdRanges
 
 def of(ids: Iterable[int]) -> IdRanges:
     """Our own messages, whose ids are negative, are left out."""
-    return union((each, each) for each in ids if each > 0)
+    present = {each for each in ids if each > 0}
+    firsts = sorted([each for each in present if each - 1 not in present])
+    return tuple(zip(firsts, sorted([each for each in present if each + 1 not in present]), strict=True))
 
 
 def union(*sets: Iterable[tuple[int, int]]) -> IdRanges:

@@ -1,16 +1,16 @@
 """Rounds: one reply with its results. `spans` says whether neighbouring assistant-side messages are one reply."""
 
 from bisect import bisect_right
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import repeat
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sidecar.history.injected import INTERRUPTION
 from sidecar.history.items import Call, Entry, Item
 
 
-class Exchange(NamedTuple):
+class Exchange(Struct, frozen=True):
     """A call, and its result if it has one."""
 
     asker: Entry
@@ -26,7 +26,7 @@ class Exchange(NamedTuple):
         return self.answerer.items[self.part]
 
 
-class Round(NamedTuple):
+class Round(Struct, frozen=True):
     """`end` is the index after its last result."""
 
     start: int
@@ -109,13 +109,18 @@ def unpaired_server_parts(entries: Sequence[Entry]) -> list[tuple[int, int]]:
 def _exchanges(entries: Sequence[Entry]) -> list[Exchange]:
     """Calls that share an id take its results in order."""
     asked: list[tuple[Entry, Call]] = []
-    results: defaultdict[str | None, deque[tuple[Entry, int]]] = defaultdict(deque)
+    results: dict[str | None, list[tuple[Entry, int]]] = {}
     for entry in entries:
         for part, item in enumerate(entry.items):
             if item.kind == "tool_result":
-                results[item.call_id].append((entry, part))
-            elif item.calls and item.kind == "assistant":
-                asked += zip(repeat(entry), item.calls)
-    return [
-        Exchange(entry, call, *(results[call.id].popleft() if results[call.id] else (None, 0))) for entry, call in asked
-    ]
+                results.setdefault(item.call_id, []).append((entry, part))
+            elif item.kind == "assistant":
+                for call in item.calls:
+                    asked.append((entry, call))
+    for each in results.values():
+        each.reverse()
+    found = []
+    for entry, call in asked:
+        answerer, part = waiting.pop() if (waiting := results.get(call.id)) else (None, 0)
+        found.append(Exchange(entry, call, answerer, part))
+    return found

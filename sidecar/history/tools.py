@@ -56,7 +56,7 @@ def argument_text(call: Call) -> str:
 
 def paths_of(call: Call) -> list[str]:
     paths = _strings(call, _PATH_KEYS) or _PATCH_FILE.findall(argument_text(call))
-    return list(dict.fromkeys(path for path in paths if 0 < len(path) <= 400 and "\n" not in path))
+    return [path for path in dict.fromkeys(paths) if 0 < len(path) <= 400 and "\n" not in path]
 
 
 def command_of(call: Call) -> str:

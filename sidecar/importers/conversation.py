@@ -87,13 +87,14 @@ class Conversation:
         self.largest_prompt = max(self.largest_prompt, tokens)
 
     def _narrow(self, message: Json) -> None:
-        faults = {name: _fault(name, message) for name in self.dialects}
-        if all(faults.values()):
+        allowing = [name for name in self.dialects if not _fault(name, message)]
+        if not allowing:
+            faults = {name: _fault(name, message) for name in self.dialects}
             meant = "openai-responses" if "role" not in message and "openai-responses" in faults else self.dialect
             problem = f"not a message{f' in {meant}' if len(faults) == 1 else ''}: {faults[meant]}"
             other = next((name for name in DIALECTS if not _fault(name, message)), None)
             raise BadRecord(f"{problem}. It looks like {other}" if other else problem)
-        self.dialects = [name for name, fault in faults.items() if not fault]
+        self.dialects = allowing
 
 
 def fields(value: Any) -> Json:

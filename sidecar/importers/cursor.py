@@ -17,7 +17,8 @@ LARGEST_VALUE = 120 * 2**20
 _CHUNK = 2**18
 _LONGEST_TOKEN = len("-Infinity")
 # A byte-order mark turns up between records where files were joined, and 0x1E starts each record of RFC 7464.
-_BLANK = re.compile("[ \t\n\ufeff\x1e]*")
+_BLANKS = " \t\n\ufeff\x1e"
+_BLANK = re.compile(f"[{_BLANKS}]*")
 _MORE_OF_A_NUMBER = re.compile(r"\.?|[eE][-+]?")
 _MORE_OF_AN_ESCAPE = re.compile(r"\\?u[0-9a-fA-F]{0,4}\\?u?")
 _parse = json.JSONDecoder().raw_decode
@@ -38,6 +39,8 @@ class Cursor:
 
     def peek(self) -> str:
         """The next character that is not blank, or nothing at the end."""
+        if (character := self._buffer[self._at : self._at + 1]) not in _BLANKS:
+            return character
         while True:
             blank = _BLANK.match(self._buffer, self._at)
             assert blank
@@ -115,7 +118,8 @@ class Cursor:
         return NotJson(problem[0].lower() + problem[1:], line)
 
     def _move(self, to: int) -> None:
-        self.line += self._buffer.count("\n", self._at, to)
+        if (first := self._buffer.find("\n", self._at, to)) >= 0:  # Many times as fast as counting.
+            self.line += self._buffer.count("\n", first, to)
         self._at = to
 
     def _fill(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from sidecar.history.items import Entry, Item
+from sidecar.history.items import Call, Entry
 from sidecar.history.tools import failure_of, paths_of
 from sidecar.recall.keywords import Keywords
 from sidecar.recall.markdown import inline
@@ -27,7 +27,8 @@ class Statistics:
         self.turns.add(entry.turn)
         for item in entry.items:
             self._kinds[item.kind] += 1
-            self._add_calls(item)
+            for call in item.calls:
+                self._add_call(call)
             if item.call_id is not None and (failure := failure_of(item)) is not None:
                 self._errors.append((entry.id, failure))
             if item.kind in ("user", "assistant") and item.text and not entry.synthetic:
@@ -45,12 +46,11 @@ class Statistics:
         ]
         return "\n".join(lines)
 
-    def _add_calls(self, item: Item) -> None:
-        for call in item.calls:
-            self._tools[call.name] += 1
-            for path in paths_of(call):
-                self._paths[path] += 1
-                self.keywords.add_path(path)
+    def _add_call(self, call: Call) -> None:
+        self._tools[call.name] += 1
+        for path in paths_of(call):
+            self._paths[path] += 1
+            self.keywords.add_path(path)
 
 
 def _most_common(counts: Counter[str]) -> str:

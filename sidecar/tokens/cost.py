@@ -21,5 +21,7 @@ def items_tokens(items: Iterable[Item], count: Callable[[str], int], media_token
         for call in item.calls:
             characters += len(call.arguments)
             total += CALL_FRAMING + count(call.name) + count(call.arguments)
-        total += characters // _CHARACTERS_PER_SPARE_TOKEN + sum(map(media_tokens, item.media))
+        total += characters // _CHARACTERS_PER_SPARE_TOKEN
+        for media in item.media:
+            total += media_tokens(media)
     return total
