@@ -15,6 +15,7 @@ class Traffic:
     def __init__(self) -> None:
         self.changed_at = 0.0
         self._passing: asyncio.Event | None = None
+        self._passing_since = 0.0
 
     @contextmanager
     def right_of_way(self) -> Iterator[None]:
@@ -23,6 +24,7 @@ class Traffic:
         It ends after `RIGHT_OF_WAY_S` in any case, so a slow one holds up nobody for longer.
         """
         self._passing = passing = asyncio.Event()
+        self._passing_since = time.monotonic()
         timer = asyncio.get_running_loop().call_later(RIGHT_OF_WAY_S, passing.set)
         try:
             yield
@@ -38,8 +40,8 @@ class Traffic:
         """For a thread with long work. Python shares its lock so unfairly that steps would take four times as long."""
         if time.monotonic() - self.changed_at < _BUSY_WITHIN_S:
             time.sleep(_GIVEN_S)
-        passing = self._passing
-        while passing and not passing.is_set():
+        passing, end = self._passing, self._passing_since + RIGHT_OF_WAY_S  # The loop may be the caller, or gone.
+        while passing and not passing.is_set() and time.monotonic() < end:
             time.sleep(_GIVEN_S)
 
     def pausing(self) -> Callable[[], None]:
