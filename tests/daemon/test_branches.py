@@ -189,6 +189,20 @@ def test_a_summary_under_way_cannot_bring_a_redacted_text_back(daemon, held):
     assert not files_holding(daemon.folder(chat), SECRET)
 
 
+def test_a_segment_begun_ahead_cannot_bring_a_redacted_text_back(daemon):
+    chat = daemon.chat()
+    chat.work(text=f"PASSWORD={SECRET}")
+    for percent in range(50, 80, 3):
+        chat.fill(percent)
+        chat.prepare()
+    assert not chat.segments()
+    chat.call("session/redact", text=SECRET)
+    chat.fill(100)
+    chat.prepare()
+    assert "PASSWORD=[redacted]" in chat.call("segment/read", number=1)["text"]
+    assert not files_holding(daemon.folder(chat), SECRET)
+
+
 def test_a_redaction_takes_the_piece_that_an_excerpt_kept(daemon):
     chat = daemon.chat(pruning="stable")
     long_secret = "".join(f"k{number:05}Z" for number in range(6000))
