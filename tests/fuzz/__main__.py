@@ -63,7 +63,8 @@ def passes(name, seconds, folder):
     process.start()
     process.join()
     found = sorted(path for path in findings.iterdir() if not path.suffix)
-    print(f"{name}: {len(found)} findings", *found, sep="\n", flush=True)
+    ending = f", and the fuzzer ended with code {process.exitcode}" if process.exitcode else ""
+    print(f"{name}: {len(found)} findings{ending}", *found, sep="\n", flush=True)
     return not found and process.exitcode == 0
 
 
