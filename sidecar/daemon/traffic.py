@@ -1,6 +1,7 @@
 """Who goes first. Sessions work in threads, but share one interpreter."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,10 +11,11 @@ RIGHT_OF_WAY_S = 0.04
 
 
 class Traffic:
-    """`changed_at` is when any session last changed, by `time.monotonic`."""
+    """Made on the event loop. `changed_at` is when any session last changed, by `time.monotonic`."""
 
     def __init__(self) -> None:
         self.changed_at = 0.0
+        self._loop_thread = threading.get_ident()
         self._passing: asyncio.Event | None = None
         self._passing_since = 0.0
 
@@ -38,9 +40,11 @@ class Traffic:
 
     def give_way(self) -> None:
         """For a thread with long work. Python shares its lock so unfairly that steps would take four times as long."""
+        if threading.get_ident() == self._loop_thread:
+            return  # Those that it would wait for need the loop.
         if time.monotonic() - self.changed_at < _BUSY_WITHIN_S:
             time.sleep(_GIVEN_S)
-        passing, end = self._passing, self._passing_since + RIGHT_OF_WAY_S  # The loop may be the caller, or gone.
+        passing, end = self._passing, self._passing_since + RIGHT_OF_WAY_S  # The loop may be gone.
         while passing and not passing.is_set() and time.monotonic() < end:
             time.sleep(_GIVEN_S)
 

@@ -1,6 +1,7 @@
 """A step that compacts goes first, and holds up nobody for long."""
 
 import asyncio
+import time
 from threading import Thread
 
 import pytest
@@ -45,3 +46,12 @@ async def test_giving_way_ends_while_the_event_loop_stands_still():
         thread.start()
         thread.join(10)
         assert not thread.is_alive()
+
+
+async def test_the_event_loop_itself_never_gives_way(monkeypatch):
+    """It decodes a huge message when it repairs a round for a summary's first pass."""
+    monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("Every window waits while the loop sleeps."))
+    traffic = Traffic()
+    traffic.changed_at = time.monotonic()
+    with traffic.right_of_way():
+        traffic.give_way()

@@ -43,7 +43,8 @@ async def preview(registry: Registry, peer: Peer, params: SessionParams) -> Prep
     live = registry[params.session_id]
 
     async def command(stored: Stored) -> PrepareResult:
-        return preparing.preview(live.draft(stored))
+        draft = live.draft(stored)
+        return await live.surroundings.in_thread(lambda: preparing.preview(draft))
 
     return await live.run(peer, command)
 
