@@ -14,6 +14,7 @@ import msgspec
 from sidecar.cli import terminal
 from sidecar.cli.batching import append, batches
 from sidecar.cli.sources import (
+    STANDARD_INPUT,
     Choices,
     conversation_in,
     source_options,
@@ -21,7 +22,7 @@ from sidecar.cli.sources import (
     warn_about,
 )
 from sidecar.cli.tally import CACHE_READ, CACHE_WRITE, Tally
-from sidecar.cli.terminal import counted, one_line, print_json, progress, say
+from sidecar.cli.terminal import Failure, counted, one_line, print_json, progress, say
 from sidecar.config import places
 from sidecar.config.layers import merged_options, variable_for
 from sidecar.config.values import fields_of
@@ -85,6 +86,8 @@ def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: b
     choices = Choices(**given)
     if report:
         terminal.require_extra("report")
+        if file != STANDARD_INPUT and report.exists() and report.samefile(file):
+            raise Failure("--report names the transcript itself, which would be overwritten.")
     unwind_on_sigterm()
     with conversation_in(file, choices) as conversation, _private_client(options) as client:
         model, name = choices.model_for(conversation), session_name(file)

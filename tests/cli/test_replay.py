@@ -59,6 +59,12 @@ def test_it_prints_its_assumptions_and_writes_a_report(replay, tmp_path):
     assert "<svg" in page.read_text()
 
 
+def test_the_report_never_overwrites_the_transcript(replay, tmp_path):
+    (link := tmp_path / "link.html").symlink_to("loop.jsonl")
+    assert "transcript itself" in replay("--report", link, how="failure")
+    assert link.read_text().startswith('{"role"')
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
