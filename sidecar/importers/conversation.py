@@ -45,6 +45,8 @@ class Conversation:
         self.frame: Json = {}
         """`system` and `tools`, where the file has them apart from the messages."""
         self.warnings: list[str] = []
+        self.damaged = 0
+        """How many of the skipped records could not be read."""
         self._skipped: Counter[str] = Counter()
 
     def close(self) -> None:
@@ -72,6 +74,10 @@ class Conversation:
         """`reason` is often the record's own `type`, so there is no telling what it holds or how many there are."""
         name = (label(reason) or "untyped")[:60]
         self._skipped[name if name in self._skipped or len(self._skipped) < _MOST_REASONS else "other"] += count
+
+    def skip_damaged(self, reason: str) -> None:
+        self.damaged += 1
+        self.skip(reason)
 
     def require(self, dialect: DialectName) -> None:
         if dialect not in self.dialects:

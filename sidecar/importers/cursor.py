@@ -38,15 +38,19 @@ class Cursor:
         self._text, self._buffer, self._at = text, "", 0
 
     def peek(self) -> str:
-        """The next character that is not blank, or nothing at the end."""
+        """The next character that is not blank, or nothing at the end, where `line` stays that of the last one."""
         if (character := self._buffer[self._at : self._at + 1]) not in _BLANKS:
             return character
+        line = self.line
         while True:
             blank = _BLANK.match(self._buffer, self._at)
             assert blank
             self._move(blank.end())
-            if self._at < len(self._buffer) or not self._fill():
-                return self._buffer[self._at : self._at + 1]
+            if self._at < len(self._buffer):
+                return self._buffer[self._at]
+            if not self._fill():
+                self.line = line
+                return ""
 
     def value(self) -> Any:
         """After `NotJson`, the cursor still stands before the value."""
@@ -56,14 +60,9 @@ class Cursor:
                 value, end = _parse(self._buffer, self._at)
             except json.JSONDecodeError as error:
                 is_unfinished = _is_unfinished(error)
-                line = self.line + self._buffer.count("\n", self._at, error.pos)
                 if is_unfinished and self._fill():
                     continue
-                if is_unfinished:
-                    torn = self._buffer.find("\n", self._at) < 0
-                    last_line = self.line + self._buffer.rstrip().count("\n", self._at)
-                    raise NotJson("the file ends in the middle of a value", last_line, torn=torn) from None
-                raise self._fault(error, line) from None
+                raise self._ends_early() if is_unfinished else self._fault(error) from None
             except RecursionError:
                 raise BadFile("the JSON is nested too deeply", self.line) from None
             except ValueError:
@@ -110,12 +109,19 @@ class Cursor:
     def _expected(self, what: str) -> NotJson:
         return NotJson(f"expecting {what}" if self.peek() else "the file ends too early", self.line)
 
-    def _fault(self, error: json.JSONDecodeError, line: int) -> NotJson:
-        start = self._buffer.rfind("\n", self._at, error.pos) + 1
+    def _ends_early(self) -> NotJson:
+        torn = self._buffer.find("\n", self._at) < 0
+        return self._not_json("the file ends in the middle of a value", len(self._buffer.rstrip()), torn=torn)
+
+    def _fault(self, error: json.JSONDecodeError) -> NotJson:
+        problem = error.msg.removesuffix(" at")
+        return self._not_json(problem[0].lower() + problem[1:], error.pos)
+
+    def _not_json(self, problem: str, at: int, *, torn: bool = False) -> NotJson:
+        line, start = self.line + self._buffer.count("\n", self._at, at), self._buffer.rfind("\n", self._at, at) + 1
         if line > self.line and self._buffer[start] == "{" and self._buffer[self._at + 1] != "\n":
             return NotJson("the record is cut short", self.line)  # The parser has run on into the next record.
-        problem = error.msg.removesuffix(" at")
-        return NotJson(problem[0].lower() + problem[1:], line)
+        return NotJson(problem, line, torn=torn)
 
     def _move(self, to: int) -> None:
         if (first := self._buffer.find("\n", self._at, to)) >= 0:  # Many times as fast as counting.

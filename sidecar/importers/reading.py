@@ -52,9 +52,7 @@ class _Records:
 
     def take(self, record: Any, line: int) -> None:
         if not isinstance(record, dict):
-            raise BadFile(
-                f"expected a message, which is an object, not {_JSON_TYPES.get(type(record), 'a number')}", line
-            )
+            raise _not_an_object(record, line)
         if not self._read and (kind := next((each for each in _FORMATS if each.recognises(record)), None)):
             self._into.format = kind.name
             self._read = _at(line, lambda: kind(self._into).read)
@@ -75,7 +73,7 @@ class _Records:
                 raise
             if not self._skip_damaged:
                 raise _skippable(fault) from None
-            self._into.skip("invalid record")
+            self._into.skip_damaged("invalid record")
         self._is_first = False
 
     def require_recognised(self) -> None:
@@ -91,6 +89,10 @@ def _at(line: int, step: Callable[..., Result], *arguments: Any) -> Result:
         raise BadFile(str(bad), line) from None
     except RecursionError:
         raise BadFile("the JSON is nested too deeply", line) from None
+
+
+def _not_an_object(value: Any, line: int) -> BadFile:
+    return BadFile(f"expected a message, which is an object, not {_JSON_TYPES.get(type(value), 'a number')}", line)
 
 
 def _skippable(fault: BadFile) -> BadFile:
@@ -151,15 +153,17 @@ def _read_lines(cursor: Cursor, records: _Records, into: Conversation, skip_dama
     while opening := cursor.peek():
         line = cursor.line
         try:
-            record = cursor.value()
-        except NotJson as fault:
-            if fault.torn and opening == "{":
-                into.warnings.append(f"line {line} is only half written, and was left out")
-            elif skip_damaged:
-                into.skip("damaged line")
-            else:
-                records.require_recognised()
-                raise _skippable(fault) from None
-            cursor.skip_line()
+            if isinstance(record := cursor.value(), dict):
+                records.take(record, line)
+                continue
+            fault = _not_an_object(record, line)  # Such as the year that starts a stray line of some other log.
+        except NotJson as error:
+            fault = error
+        if isinstance(fault, NotJson) and fault.torn and opening == "{":
+            into.warnings.append(f"line {line} is only half written, and was left out")
+        elif skip_damaged:
+            into.skip_damaged("damaged line")
         else:
-            records.take(record, line)
+            records.require_recognised()
+            raise _skippable(fault)
+        cursor.skip_line()

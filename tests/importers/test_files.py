@@ -111,6 +111,8 @@ GOOD = lines(user("Hello"))
         (GOOD + '{"role": "user", "content": "cut\n' + GOOD, "line 2: not valid JSON"),
         (GOOD + '{"role": "user",\n' + GOOD, "line 2: not valid JSON: the record is cut short"),
         (GOOD + '{"role": "user", "content":\n' + GOOD + GOOD, "line 2: not valid JSON: the record is cut short"),
+        (GOOD + '{"role": "user", "content":\n' + GOOD, "line 2: not valid JSON: the record is cut short"),
+        ("[\n" + GOOD + "\n", "line 2: not valid JSON: the file ends too early"),
         (GOOD + '{"role": "user",\n', "line 2: not valid JSON: the file ends in the middle"),
         ("[\n" + GOOD + ",\n" + GOOD[:-9], "line 4: not valid JSON: the file ends in the middle"),
         ("[" + GOOD + GOOD + "]", "line 2: not valid JSON: expecting ','"),
@@ -137,7 +139,16 @@ def test_damaged_lines_can_be_skipped():
     assert (len(found.messages), found.skipped) == (3, {"damaged line": 2})
 
 
-@pytest.mark.parametrize("damage", ["{oops}\n", lines(claude_block("r1", {"type": "text", "text": None}))])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "{oops}\n",
+        "2026-01-01 WARN retrying\n",
+        "null\n",
+        "[1] done\n",
+        lines(claude_block("r1", {"type": "text", "text": None})),
+    ],
+)
 def test_a_refusal_names_the_flag_that_keeps_the_rest(damage):
     content = lines(*CLAUDE_LOG[:4]) + damage + lines(*CLAUDE_LOG[4:])
     with pytest.raises(BadFile, match=r"line 5: .*--skip-damaged"):
