@@ -1,19 +1,15 @@
 """`sidecar import`."""
 
-import sys
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing, suppress
-from pathlib import Path
 from typing import Any
 
 import click
 
-from sidecar.cli import terminal
-from sidecar.cli.catching_up import Addition, Importer, connected_without_models
+from sidecar.cli import additions, terminal
+from sidecar.cli.catching_up import Importer, connected_without_models
 from sidecar.cli.sources import (
-    STANDARD_INPUT,
     Choices,
     blaming,
     conversation_in,
@@ -21,11 +17,9 @@ from sidecar.cli.sources import (
     unwind_on_sigterm,
     warn_about,
 )
-from sidecar.cli.terminal import Failure, counted, note, one_line, print_json, say
-from sidecar.importers.conversation import FORMATS, Conversation
+from sidecar.cli.terminal import print_json
+from sidecar.importers.conversation import Conversation
 from sidecar.importers.defaults import session_name
-from sidecar.importers.reading import read
-from sidecar.importers.text import is_compressed
 from sidecar_client import Client
 
 _EXAMPLES = terminal.examples(
@@ -53,16 +47,18 @@ def import_(file: str, name: str | None, follow: bool, as_json: bool, **chosen: 
         return Importer(client, conversation, choices, name or session_name(file), exact=name is not None)
 
     if follow:
+        from sidecar.cli.following import follow_file  # Late, since watchfiles would slow every import.
+
         with blaming(file), suppress(KeyboardInterrupt):
-            _follow(file, choices, importer, as_json)
+            follow_file(file, choices, importer, as_json)
         return
     with closing(_Connecting()) as connecting, conversation_in(file, choices, connecting.start) as conversation:
         addition = importer(connecting.client(), conversation).catch_up()
         warn_about(file, conversation)
         if as_json:
-            print_json(_as_json(conversation, addition))
+            print_json(additions.as_json(conversation, addition))
         else:
-            _describe(conversation, addition)
+            additions.describe(conversation, addition)
 
 
 class _Connecting:
@@ -89,74 +85,3 @@ class _Connecting:
             self._outcome.set_result(connected_without_models())
         except Exception as error:
             self._outcome.set_exception(error)
-
-
-def _follow(file: str, choices: Choices, importer: Callable[[Client, Conversation], Importer], as_json: bool) -> None:
-    from sidecar.importers.growing import Growing, Rewritten, changes
-
-    path = Path(file).resolve()
-    if file == STANDARD_INPUT or (path.exists() and not path.is_file()):
-        raise Failure("--follow needs a file, not a pipe.")
-    with path.open("rb") as stream:
-        if is_compressed(stream.read(8)):
-            raise Failure("--follow needs a file that is not compressed.")
-    watch, is_first = changes(path), True
-    if sys.stderr.isatty():
-        note("Following the file. Ctrl-C stops.")
-
-    def report_and_wait() -> None:
-        nonlocal is_first
-        if conversation.is_whole and conversation.spool.has_changed:
-            addition = current.catch_up()
-            if as_json:
-                print_json(_as_json(conversation, addition), indent=0)
-            elif is_first:
-                _describe(conversation, addition)
-                warn_about(file, conversation)
-            elif addition.added:
-                say(_headline(addition))
-            is_first = False
-        next(watch)
-
-    with connected_without_models() as client:
-        while True:
-            with suppress(Rewritten), path.open("rb") as stream, closing(Conversation(choices.dialect)) as conversation:
-                current = importer(client, conversation)
-                read(Growing(path, stream, report_and_wait), conversation, skip_damaged=choices.skip_damaged)
-
-
-def _as_json(conversation: Conversation, addition: Addition) -> dict[str, object]:
-    session = addition.session
-    return {
-        "sessionId": session.session_id,
-        "created": addition.created,
-        "format": conversation.format,
-        "dialect": session.dialect,
-        "model": session.model,
-        "added": addition.added,
-        "replaced": addition.replaced,
-        "items": session.items,
-        "turns": session.turns,
-        "skipped": conversation.skipped,
-        "warnings": conversation.warnings,
-    }
-
-
-def _describe(conversation: Conversation, addition: Addition) -> None:
-    session = addition.session
-    say(_headline(addition))
-    say(f"  Read as  {FORMATS[conversation.format]}, in the {session.dialect} dialect")
-    say(f"  Holds    {counted(session.items, 'message')} in {counted(session.turns, 'turn')}")
-    say(f"  Model    {one_line(session.model.name)}, with a window of {session.model.context_window:,} tokens")
-    if skipped := conversation.skipped:
-        reasons = ", ".join(f"{number:,} {one_line(reason)}" for reason, number in skipped.items())
-        say(f"  Skipped  {counted(sum(skipped.values()), 'record')}: {reasons}")
-
-
-def _headline(addition: Addition) -> str:
-    name, messages = addition.session.session_id, counted(addition.added, "message")
-    if addition.created:
-        return f"Imported {messages} into the new session {name}."
-    if addition.replaced:
-        return f"Added {messages} to {name}, in place of {addition.replaced:,} that the file has since revised."
-    return f"Added {messages} to {name}." if addition.added else f"Nothing new for {name}."
