@@ -116,8 +116,7 @@ class Importer:
             session.prepare(**conversation.frame)
         with progress("Importing", new) as done:
             sent = 0
-            messages = conversation.spool.after(difference.shared.position)
-            for batch, result in append_overlapping(self._client, session, messages):
+            for batch, result in append_overlapping(self._client, session, difference.to_add(conversation.spool)):
                 self._matches.extend(map(Match, (each.position for each in batch), result.item_ids))
                 sent += len(batch)
                 done(sent)

@@ -1,6 +1,7 @@
 """What a session lacks of a file that was imported into it before."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -8,7 +9,7 @@ import msgspec
 from sidecar.dialects.interface import Json
 from sidecar.dialects.registry import dialect_named
 from sidecar.history.items import REPLY_KINDS
-from sidecar.importers.spool import Spool, canonical
+from sidecar.importers.spool import Spool, Spooled, canonical, encoded
 from sidecar_protocol.common import DialectName
 
 _REDACTED = b"[redacted]"
@@ -25,10 +26,19 @@ START = Match(0, 0)
 
 
 class Difference(NamedTuple):
-    """The session agrees with the file up to `shared`. From `outdated` on, it holds what the file has since revised."""
+    """The session agrees with the file up to `shared`. From `outdated` on, it holds what the file has since revised.
+
+    `redacted` has, by position, the session's copies of messages from which the user has removed a text.
+    """
 
     shared: Match
     outdated: int | None = None
+    redacted: Mapping[int, Json] = {}
+
+    def to_add(self, spool: Spool) -> Iterator[Spooled]:
+        for each in spool.after(self.shared.position):
+            copy = self.redacted.get(each.position)
+            yield each._replace(message=msgspec.Raw(encoded(copy))) if copy else each
 
 
 class Diverged(Exception):
@@ -41,18 +51,49 @@ def compare(spool: Spool, dialect: DialectName, stored: Iterable[tuple[int, Json
     shared, rest = since, iter(stored)
     for spooled, (item_id, message) in zip(spool.after(since.position), rest, strict=False):
         filed = msgspec.json.decode(spooled.message)
-        if filed == message or _is_same(filed, message):
+        if _is_same(filed, message):
             shared = Match(spooled.position, item_id)
             continue
-        is_revised = _has_grown(dialect, filed, message) or (spool.has_forked and spool.ever_held(message))
-        if is_revised and all(spool.ever_held(displaced) for _, displaced in rest):
-            return Difference(shared, item_id)
-        raise Diverged(spooled.line, item_id)
+        later, redacted = (each for _, each in rest), None
+        if _has_grown(dialect, grown := _with_redacted_parts(filed, message), message):
+            if (redacted := _redacted_among(later, spool, spooled.position)) is not None:
+                redacted[spooled.position] = grown
+        elif spool.has_forked:
+            redacted = _redacted_among(chain([message], later), spool, shared.position)
+        if redacted is None:
+            raise Diverged(spooled.line, item_id)
+        return Difference(shared, item_id, redacted)
     return Difference(shared)
+
+
+def _redacted_among(displaced: Iterable[Json], spool: Spool, after: int) -> dict[int, Json] | None:
+    """By their positions in the file. None if a displaced message never was in the file."""
+    redacted, filed = {}, spool.on_any_branch(after)
+    for message in displaced:
+        position = next((position for position, each in filed if _is_same(each, message)), None)
+        if position is None and not spool.ever_held(message):
+            return None
+        if position is not None and _REDACTED in encoded(message):
+            redacted[position] = message
+    return redacted
+
+
+def _with_redacted_parts(filed: Json, stored: Json) -> Json:
+    """`filed`, with the parts from which the user has removed a text as the session has them."""
+    new, old = filed.get("content"), stored.get("content")
+    if not (isinstance(new, list) and isinstance(old, list)):
+        return filed
+    parts = [
+        kept if _REDACTED in encoded(kept) and _is_same({"content": [part]}, {"content": [kept]}) else part
+        for part, kept in zip(new, old, strict=False)
+    ]
+    return filed | {"content": parts + new[len(parts) :]}
 
 
 def _is_same(filed: Json, stored: Json) -> bool:
     """But for key order, cache markers and what the user has redacted since."""
+    if filed == stored:
+        return True
     whole, (first, *pieces) = canonical(_unsigned(filed)), canonical(_unsigned(stored)).split(_REDACTED)
     if not pieces:
         return whole == first

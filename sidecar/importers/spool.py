@@ -111,6 +111,12 @@ class Spool:
         for at, line, body, info in self._database.execute(query, {"after": position, "leaf": self._leaf}):
             yield Spooled(at, line, Raw(body), _decode_info(info))
 
+    def on_any_branch(self, after: int) -> Iterator[tuple[int, Json]]:
+        """Positions and messages."""
+        query = "SELECT position, body FROM messages WHERE position > ? ORDER BY 1"
+        for position, body in self._database.execute(query, (after,)):
+            yield position, msgspec.json.decode(body)
+
     def count(self, after: int = 0) -> int:
         query = f"SELECT count(*) FROM messages WHERE position > :after AND {self._current}"
         return self._scalar(query, {"after": after, "leaf": self._leaf})
@@ -127,9 +133,8 @@ class Spool:
 
     def _digest_messages(self) -> None:
         """Put off until now, since only a file that has been revised needs them."""
-        query = "SELECT position, body FROM messages WHERE position > ? ORDER BY 1"
-        for position, body in self._database.execute(query, (self._digested_through,)):
-            self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (_digest(msgspec.json.decode(body)),))
+        for position, message in self.on_any_branch(self._digested_through):
+            self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (_digest(message),))
             self._digested_through = position
 
     def _changed(self, position: int) -> None:

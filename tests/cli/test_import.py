@@ -15,7 +15,7 @@ from tests.cli.shell import Shell
 from tests.importers import logs
 from tests.importers.logs import CLAUDE_LOG, PI_HEADER, assistant, lines, pi, user
 from tests.support import checkers
-from tests.support.host import Chat, Summarizer, prose, until
+from tests.support.host import Chat, Summarizer, files_holding, prose, until
 from tests.support.places import isolated_environment, shared, shared_records
 from tests.support.wire import TIMEOUT
 
@@ -131,6 +131,29 @@ def test_moved_cache_markers_and_redactions_do_not_make_another_conversation(log
     log.chat().call("session/redact", text="hunter2")
     assert log.imports(user([logs.text("Go")]), assistant("The key is hunter2, I think."), user("Ok"))["added"] == 1
     assert "hunter2" not in str(log.messages())
+
+
+def test_redacted_messages_stay_so_when_a_grown_reply_displaces_them(log):
+    records = [
+        logs.claude_user("Go"),
+        logs.claude_block("r1", logs.use("a", key="hunter2")),
+        logs.claude_user([logs.result("a", "KEY=hunter2")]),
+        logs.claude_block("r1", logs.use("b")),
+        logs.claude_user([logs.result("b")]),
+    ]
+    log.imports(*records[:3])
+    log.chat().call("session/redact", text="hunter2")
+    assert log.imports(*records)["replaced"] == 2
+    assert log.messages() == logs.imported(lines(*records).replace("hunter2", "[redacted]")).messages
+    assert not files_holding(log.shell.home / "sessions" / log.name, "hunter2")
+
+
+def test_a_redacted_branch_can_be_left(log):
+    start = [PI_HEADER, pi("user", "A", ("a", None)), pi("user", "B", ("b", "a")), pi("user", "hunter2", ("c", "b"))]
+    log.imports(*start)
+    log.chat().call("session/redact", text="hunter2")
+    log.imports(*start, pi("user", "D", ("d", "a")))
+    assert log.messages() == [user([logs.text("A")]), user([logs.text("D")])]
 
 
 def test_another_conversation_is_refused_or_gets_a_name_of_its_own(log):
@@ -282,6 +305,25 @@ def test_follow_keeps_up_with_half_lines_growing_replies_and_a_replaced_file(log
             process.send_signal(signal.SIGINT)
         assert (process.wait(TIMEOUT), process.stderr.read()) == (0, b"")
     assert log.messages() == logs.imported(longer).messages
+
+
+def test_follow_warns_once_of_each_doubt_as_it_comes(log):
+    log.path.write_text("")
+    additions = [
+        (b"", "no conversation is recognised in it yet"),
+        (lines(*turns(1)).encode() + b"junk\n" + lines(*turns(1)).encode(), "1 record so far could not be read"),
+        (b'{"role": "user", "content": "caf\xe9"}\n', "Windows-1252"),
+        (lines({"role": "robot", "content": "x"}).encode(), "2 records so far could not be read"),
+    ]
+    with log.shell.start("import", log.path, "--follow", "--skip-damaged") as process:
+        try:
+            for addition, warning in additions:
+                with log.path.open("ab") as file:
+                    file.write(addition)
+                assert warning in process.stderr.readline().decode()
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert (process.wait(TIMEOUT), process.stderr.read()) == (0, b"")
 
 
 @pytest.mark.parametrize(("ending", "size"), [(signal.SIGINT, 0), (signal.SIGTERM, 10_000)])
