@@ -41,7 +41,7 @@ def _span(_: click.Context, __: click.Parameter, value: str | None) -> _Span | N
 def show(session_id: str, span: _Span | None, as_json: bool) -> None:
     """Print the request as the model would see it now.
 
-    With ITEMS, print those originals as they were appended, whatever has become of them since.
+    With ITEMS, print those originals of the current branch as they were appended, also if they have left the window.
     """
     with terminal.session_named(session_id) as session:
         if span:

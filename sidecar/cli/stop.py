@@ -13,7 +13,7 @@ from sidecar.daemon.address import running
 _TIMEOUT_S = 60
 
 
-@click.command()
+@click.command(epilog="\b\nExamples:\n  sidecar stop\n  SIDECAR_HOME=~/trial sidecar stop")
 def stop() -> None:
     """Stop the shared daemon, and wait until it has gone.
 

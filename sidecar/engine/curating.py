@@ -60,7 +60,7 @@ def unpin(draft: Draft, params: PinParams) -> None:
         each for each in pins if (each.item_id != params.item_id if params.item_id else each.text != params.text)
     )
     if kept == pins:
-        raise Refusal("invalidParams", "That is not pinned. session/status lists the pins.")
+        raise Refusal("invalidParams", "That is not pinned. The session's status lists the pins.")
     _set_pins(draft, kept)
 
 

@@ -1,6 +1,7 @@
 """What holds for every command: help, statuses, pipes, colour, completion, and stored text that stays text."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -16,14 +17,13 @@ from tests.support.places import ROOT
 from tests.support.wire import TIMEOUT
 
 NAMES = [name for section in COMMANDS.values() for name in section]
-WITHOUT_EXAMPLES = {"connect", "demo", "serve", "stop"}
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_command_has_help_and_is_in_the_manual(home, name):
     text = Shell(home).out(name, "--help")
     assert text.startswith(f"Usage: sidecar {name} ")
-    assert name in WITHOUT_EXAMPLES or f"sidecar {name} " in text.partition("Examples:")[2]
+    assert re.search(rf"sidecar {name}\b", text.partition("Examples:")[2])
     assert f"`{name}" in (ROOT / "docs/cli.md").read_text()
 
 
