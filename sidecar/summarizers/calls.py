@@ -70,7 +70,10 @@ def repeat_of_own(brief: Brief, target: Target, count: Counter) -> Ask | None:
     own = brief.own_request
     if own is None or not target.is_own or brief.kind == "pass2":
         return None
-    settings = _fit_settings(msgspec.json.decode(own.frame.settings))
+    try:
+        settings = _fit_settings(msgspec.json.decode(own.frame.settings))
+    except msgspec.ValidationError:  # A number that no float holds. Settings are stored unread.
+        return None
     wanted = min(brief.max_tokens, target.output_limit)
     closing = prompt.instruction(
         rendered=False, words=prompt.words_for(wanted), after_summaries=bool(brief.context), merging=bool(brief.covered)

@@ -93,8 +93,17 @@ def check_body(body, piece_bytes):
     if isinstance(message, Request):
         in_outline = parse(bytearray(body), piece_bytes).params
         assert in_outline == message.params or str(in_outline) == str(message.params), "the outline changed the params"
-        assert json_text.decode(message.raw_params, piece_bytes) == msgspec.json.decode(message.raw_params)
+        raw = message.raw_params
+        assert in_range(json_text.decode, raw, piece_bytes) == in_range(msgspec.json.decode, raw)
         check_request(message, json.loads(text))
+
+
+def in_range(decode, *arguments):
+    """JSON allows numbers that no float holds. Whoever decodes one refuses it."""
+    try:
+        return decode(*arguments)
+    except msgspec.ValidationError:
+        return msgspec.ValidationError
 
 
 def check_request(message, sent):

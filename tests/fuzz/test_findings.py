@@ -3,7 +3,11 @@
 import json
 
 import pytest
+from msgspec import Raw
 
+from sidecar.dialects.registry import dialect_named
+from sidecar.engine.arrivals import accepted
+from tests.fuzz import frames
 from tests.storage.script import refused
 from tests.support.core import Host
 
@@ -155,3 +159,10 @@ def test_a_marker_under_an_unknown_field_is_the_hosts_data():
     message = {"role": "user", "content": "Go.", "extra": [{"cache_control": {"type": "ephemeral"}}] * 5}
     host.append(message)
     assert json.loads(bytes(host.draft().render(None).messages[0])) == message
+
+
+def test_a_number_that_no_float_holds_passes_the_frame_and_is_refused_with_its_message():
+    message = b'{"role":"user","content":"%b","n":1e999}' % (b"a" * 900)
+    frames.run(b'\3{"jsonrpc":"2.0","id":1,"method":"session/append","params":{"messages":[%b]}}' % message)
+    with refused("invalidParams", "Message 0 cannot be read: Number out of range"):
+        accepted(dialect_named("openai-chat"), Raw(message), 0)

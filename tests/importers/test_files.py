@@ -81,6 +81,11 @@ def test_half_a_surrogate_pair_is_replaced():
     assert imported('[{"role": "user", "content": "a\\ud83d b\\ud83d\\ude00"}]').messages == [user("a\ufffd b😀")]
 
 
+@pytest.mark.parametrize("number", ["NaN", "-Infinity", "1e999"])
+def test_a_number_that_is_not_finite_becomes_null(number):
+    assert imported(f'[{{"role": "user", "content": "a", "n": {number}}}]').messages == [user("a") | {"n": None}]
+
+
 @pytest.mark.parametrize("escaped", [False, True])
 def test_a_last_line_torn_at_any_byte_is_reported_and_left_out(escaped):
     last = json.dumps(CHAT[1] | CHAT[0], ensure_ascii=escaped).encode()

@@ -89,6 +89,12 @@ async def test_the_output_cap_leaves_room_for_reasoning(settings, reserve, cap):
     assert (host.calls[0]["maxOutputTokens"], host.calls[0]["settings"]) == (cap, settings)
 
 
+async def test_settings_that_cannot_be_decoded_are_left_out_of_the_call():
+    host = Host()
+    written = await host.write(with_own_request(brief(TASK), settings=msgspec.Raw(b'{"seed":1e999}')))
+    assert written.text == GOOD and not host.calls[0].get("settings")
+
+
 @pytest.mark.parametrize("prepare", [with_own_request, lambda brief: brief])
 async def test_the_cap_rises_when_unseen_reasoning_used_it_up(prepare):
     host = Host(CompleteResult(text="", stop_reason="length"), GOOD)
