@@ -5,7 +5,7 @@ from msgspec import Raw, Struct
 from sidecar.history.items import Form
 from sidecar.history.ledger import Ledger
 from sidecar.history.state import Calibration, Frame, Limits, Note, Profile
-from sidecar_protocol.common import DialectName, IdRanges, MessageInfo
+from sidecar_protocol.common import DialectName, IdRanges, MessageInfo, Natural
 from sidecar_protocol.compactions import Compaction, Summary
 from sidecar_protocol.options import CompactionDetail
 from sidecar_protocol.sessions import Pin
@@ -47,7 +47,7 @@ class Appended(_Event, frozen=True):
     `at` is its index in the entries, or in the preamble if `leading`; by default it goes last.
     """
 
-    id: int
+    id: Natural
     message: Raw
     tokens: int
     turn: int

@@ -38,7 +38,7 @@ class _Outline:
             start = line.data.index(memoryview(raw)[:_OPENING], end)
             end = start + len(raw)
             match decode_event(raw, line.position.head):
-                case Appended(id=item_id) if 0 < item_id < 2**63:
+                case Appended(id=item_id) if item_id:
                     self.item_ids.append(item_id)
                     self._spans.extend((line.position.start + start, line.position.start + end, crc32(raw)))
                 case Compacted(segment=segment) as event if segment:

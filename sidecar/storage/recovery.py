@@ -61,7 +61,10 @@ def repair(folder: SessionFolder, mirror: Snapshot | None) -> tuple[Snapshot, st
     folder.remove_all_but(folder.segments)
     lost = ", ".join(ranges.span((pair,)) for pair in salvage.lost[:20]) or "none known"
     kept = f" {salvage.rejected_bytes} unreadable bytes are set aside in {aside}." if salvage.rejected_bytes else ""
-    return Snapshot(salvage.session, position), f"The log was damaged and is repaired. Revisions lost: {lost}.{kept}"
+    warning = f"The log was damaged and is repaired. Revisions lost: {lost}.{kept}"
+    if salvage.session.profile == salvage.doubtful_profile:
+        warning += " The model and the options come from a damaged line, so give them again."
+    return Snapshot(salvage.session, position), warning
 
 
 class Salvage:
@@ -71,9 +74,10 @@ class Salvage:
         self, folder: SessionFolder, log: LogReader, mirror: Snapshot | None, reject: Callable[[bytes], None]
     ) -> None:
         self._session_id, self._log, self._mirror, self._reject = folder.session_id, log, mirror, reject
-        self._first = self._first_change()
+        self._first, is_checked = self._first_change()
         created = self._first.events[0]
         assert isinstance(created, ev.Created)
+        self.doubtful_profile = None if is_checked else created.profile
         self.session = start(created, self._first.time)
         self.lost: list[tuple[int, int]] = []
         self.rejected_bytes = 0
@@ -117,14 +121,18 @@ class Salvage:
             events = (forked, *events)
         return ev.Change(revision + changes + 1, time.time(), events), counters
 
-    def _first_change(self) -> ev.Change:
-        """The creation. If its line is lost, the mirror knows enough, and failing that the damaged line may."""
+    def _first_change(self) -> tuple[ev.Change, bool]:
+        """The creation, and whether a checksum covered it.
+
+        If its line is lost, the mirror knows enough, and failing that the damaged line may.
+        """
         sound = next((line.change() for line in self._log.scan() if isinstance(line, Line)), None)
         known = self._mirror.session if self._mirror else None
         mirrored = known and ev.Change(1, known.created_at, (ev.Created(known.id, known.dialect, known.profile),))
         for change in chain((sound, mirrored), map(_unchecked, self._log.scan())):
             if change and change.events and isinstance(change.events[0], ev.Created):
-                return ev.Change(change.revision if change is sound else 1, change.time, change.events[:1])
+                revision, created = change.revision if change is sound else 1, _with_a_budget(change.events[0])
+                return ev.Change(revision, change.time, (created,)), change is sound or change is mirrored
         message = f"{self._log.path} has lost the line that gives its dialect and model. Restore it or delete it."
         raise Refusal("storageFailed", message)
 
@@ -134,6 +142,14 @@ def _unchecked(line: Line | Garbage) -> ev.Change | None:
         return msgspec.json.decode(line.data, type=ev.Change)
     except UNREADABLE:
         return None
+
+
+def _with_a_budget(created: ev.Created) -> ev.Created:
+    """The engine counts on one, and a damaged number may leave none."""
+    model = created.profile.model
+    if model.max_output_tokens < model.context_window:
+        return created
+    return replace(created, profile=replace(created.profile, model=replace(model, max_output_tokens=0)))
 
 
 def _without_indexes(event: ev.Event, history: History) -> ev.Event | None:

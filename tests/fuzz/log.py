@@ -15,6 +15,7 @@ import msgspec
 
 from sidecar.engine.repair import repair_after_damage
 from sidecar.errors import Refusal
+from sidecar.history.events import Configured
 from sidecar.storage import lines
 from sidecar.storage.folder import SessionFolder
 from sidecar.storage.store import Store
@@ -108,9 +109,11 @@ def check_usable(store, session, warnings, sound_log):
     assert [each.id for each in read] == [n for first, last in session.history.branch for n in range(first, last + 1)]
     assert all(b'"id":%d,"message":%b' % (each.id, bytes(each.message)) in sound_log for each in read)
     host = Host(session.dialect, WINDOW)
-    host.store, host.session = store, session
+    profile, host.store, host.session = host.session.profile, store, session
     if warnings:
         host.change(repair_after_damage)
+    if any("give them again" in warning for warning in warnings):
+        host.change(lambda draft: draft.emit(Configured(profile)))
     host.user("Again.")
     host.prepare()
     store.close(host.session)

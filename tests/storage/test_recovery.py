@@ -127,7 +127,25 @@ def test_the_mirror_shows_that_acknowledged_lines_are_gone(home, cut):
 def test_a_lost_first_line_is_made_again_from_the_mirror(home):
     script = Script.create(home, title="t").chat(1)
     change_log(script, on_line(1, garble))
-    assert Script.open(home).session.profile == script.session.profile
+    again = Script.open(home)
+    assert again.session.profile == script.session.profile and "give them again" not in again.warnings[0]
+
+
+@pytest.mark.parametrize("window", [2, 77_777])
+def test_a_model_read_from_a_damaged_line_is_called_doubtful_and_has_a_budget(home, window):
+    script = Script.create(home).chat(1)
+    sound = b'"contextWindow":%d' % script.session.profile.model.context_window
+    change_log(script, on_line(1, lambda line: line.replace(sound, b'"contextWindow":%d' % window)), mirror=False)
+    again = Script.open(home)
+    assert "come from a damaged line, so give them again" in again.warnings[0]
+    assert again.live_ids() == [1, 2] and 0 < again.session.budget <= window
+
+
+def test_a_sealed_item_id_past_the_protocols_range_is_refused(home):
+    script = Script.create(home).chat(1)
+    change_log(script, on_line(2, resealed(b'"id":1,', b'"id":%d,' % 10**30)), mirror=False)
+    with refused("storageFailed", "cannot read"):
+        Store.open(home, "s")
 
 
 def test_with_nothing_to_go_on_the_log_is_left_alone(home):
