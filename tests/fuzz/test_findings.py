@@ -93,6 +93,13 @@ def test_a_text_block_with_a_stray_id_is_no_server_result():
     assert "Done." in host.prepare().text
 
 
+def test_a_call_with_a_stray_id_is_answered_under_its_own():
+    host = Host("anthropic")
+    host.user("Start.")
+    host.append(holding("assistant", type="tool_use", id="a", name="read", input={}, tool_use_id="b"))
+    assert [each["tool_use_id"] for each in host.prepare().messages[-1]["content"]] == ["a"]
+
+
 @pytest.mark.parametrize("dialect", ["anthropic", RESPONSES])
 @pytest.mark.parametrize("call_id", ["", "functions.read:0", "x" * 70])
 def test_a_call_id_is_sent_as_its_server_gave_it(dialect, call_id):

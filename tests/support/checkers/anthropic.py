@@ -83,7 +83,7 @@ def check_server_results(messages):
     for block in (b for m in messages if m["role"] == "assistant" for b in listed(m["content"])):
         if block["type"].endswith("_tool_use"):
             running.add(block["id"])
-        elif "tool_use_id" in block and block["type"] not in ("text", "image", "document", *THINKING):
+        elif "tool_use_id" in block and block["type"] not in ("text", "image", "document", "tool_use", *THINKING):
             assert block["tool_use_id"] in running, "server result without a call"
             running.remove(block["tool_use_id"])
 
