@@ -19,8 +19,9 @@ def measure(home):
             script.tidy()
         script.states.clear()
     script.close()
-    for label in ("1 GB log", "1 GB log without its derived files"):
+    script.folder.remove_all_but()
+    # The store writes no segments, so the first resume makes the files that the second one finds.
+    for label in ("1 GB log without its derived files", "1 GB log"):
         with Daemon(home) as daemon, Window(home) as window:
             yield Figure(f"{label}: resume", time_resume(window, "s") / 1000, "s")
             yield Figure(f"{label}: daemon's memory", memory_mb(daemon), "MB")
-        script.folder.remove_all_but()
