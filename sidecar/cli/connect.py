@@ -2,10 +2,11 @@
 
 import click
 
+from sidecar.cli.epilog import examples
 from sidecar.cli.forwarder import forward
 
 
-@click.command(epilog="\b\nExamples:\n  sidecar connect\n  SIDECAR_HOME=~/trial sidecar connect")
+@click.command(epilog=examples("sidecar connect", "SIDECAR_HOME=~/trial sidecar connect"))
 @click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # Many LSP clients add it.
 def connect() -> None:
     """Join an editor to the shared daemon, starting it if needed.

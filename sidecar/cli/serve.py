@@ -7,11 +7,12 @@ from typing import NoReturn
 
 import click
 
+from sidecar.cli.epilog import examples
 from sidecar.config.places import home
 from sidecar.daemon.address import DaemonError, has_unix_sockets
 
 
-@click.command(epilog="\b\nExamples:\n  sidecar serve\n  sidecar serve --stdio")
+@click.command(epilog=examples("sidecar serve", "sidecar serve --stdio"))
 @click.option("--stdio", is_flag=True, help="Serve one client on standard input and output, and exit when it leaves.")
 @click.option("--detach", is_flag=True, hidden=True)
 def serve(stdio: bool, detach: bool) -> None:

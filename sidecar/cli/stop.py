@@ -7,13 +7,14 @@ from contextlib import suppress
 
 import click
 
+from sidecar.cli.epilog import examples
 from sidecar.config.places import home
 from sidecar.daemon.address import running
 
 _TIMEOUT_S = 60
 
 
-@click.command(epilog="\b\nExamples:\n  sidecar stop\n  SIDECAR_HOME=~/trial sidecar stop")
+@click.command(epilog=examples("sidecar stop", "SIDECAR_HOME=~/trial sidecar stop"))
 def stop() -> None:
     """Stop the shared daemon, and wait until it has gone.
 

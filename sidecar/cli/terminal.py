@@ -11,6 +11,7 @@ import click
 import msgspec
 from click.shell_completion import CompletionItem
 
+from sidecar.cli.epilog import examples as examples
 from sidecar.config.places import home
 from sidecar.errors import Refusal
 from sidecar_client import Client, Session, SidecarError, UnknownSession
@@ -95,10 +96,6 @@ def require_stored(session_id: str) -> None:
 
     if not SessionFolder(home(), session_id).exists():
         raise Failure(f"There is no session {session_id!r}. {_SEE_LIST}")
-
-
-def examples(*lines: str) -> str:
-    return "\n".join(["\b\nExamples:", *(f"  {line}" for line in lines)])
 
 
 def safe(text: str) -> str:

@@ -49,11 +49,11 @@ def check_content(content: Any, path: str, foreign: Collection[str]) -> list[tup
         raise BadMessage(path, "must be a string or a list")
     parts = objects(content, path)
     for at, part in parts:
-        if not isinstance(kind := part.get("type"), str):
-            raise BadMessage(at + "type", "must be a string")
+        check_strings(part, at, "type")
+        kind = part["type"]
         is_signed_thinking = kind == "thinking" and "signature" in part  # Mistral's chat has unsigned ones.
         if kind in foreign or (is_signed_thinking and "redacted_thinking" in foreign):
             raise BadMessage(at + "type", f"cannot be {kind!r} in this dialect")
-        if kind in TEXT_TYPES and not isinstance(part.get("text"), str):
-            raise BadMessage(at + "text", "must be a string")
+        if kind in TEXT_TYPES:
+            check_strings(part, at, "text")
     return parts

@@ -154,7 +154,7 @@ def _account(history: History, came: Iterable[Entry] = (), went: Iterable[Entry]
 def _count(history: History, entry: Entry, sign: int) -> None:
     history.tokens += sign * entry.tokens
     history.size += sign * len(entry.raw)
-    if entry.items[0].kind == "tool_result":
+    if entry.kind == "tool_result":
         history.result_tokens += sign * entry.tokens
     for item in entry.items:
         if item.media:
