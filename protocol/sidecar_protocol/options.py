@@ -46,3 +46,6 @@ class Options(Wire, frozen=True, forbid_unknown_fields=True):
 
     max_body_bytes: Positive = 50_000_000
     cache_markers: Literal["auto", "forward"] = "auto"
+
+    passthrough: bool = False
+    recall_tools: bool = True
