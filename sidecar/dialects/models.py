@@ -17,6 +17,8 @@ _MB = 1_000_000
 class ModelFacts(Struct, frozen=True, forbid_unknown_fields=True):
     """Configuration can override each field, per model."""
 
+    context_window: Positive | None = None
+    """For the proxy, whose agents do not state one. Other hosts give it when they open a session."""
     reasoning: Literal["bound", "turn", "free"] = "free"
     """`bound`: a thinking block is valid only while all that precedes it is unchanged.
     `turn`: the open turn must keep the thinking that it opened with."""

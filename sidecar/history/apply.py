@@ -70,9 +70,11 @@ def _advance_counters(session: Session, event: ev.Event) -> None:
     match event:
         case ev.Appended():
             session.next_item = event.id + 1
-            session.transcript_revision = session.revision
+            session.transcript_revision, session.author = session.revision, None
         case ev.Rewound() | ev.Retracted() | ev.Redacted() | ev.Removed(by_host=True):
-            session.transcript_revision = session.revision
+            session.transcript_revision, session.author = session.revision, None
+        case ev.Authored():
+            session.author = event.client_id
         case ev.Inserted():
             session.next_own = event.own.id - 1
         case ev.Headed():
@@ -107,6 +109,8 @@ def _apply_to_history(history: History, event: ev.Event, parse: Parse) -> None:
             history.pins = tuple(pin for pin in history.pins if not ranges.holds(event.ids, pin.item_id or 0))
         case ev.Compacted():
             _compact(history, event)
+        case ev.Restarted():
+            history.array_start, history.open_reasoning, history.note = event.first_item, 0, None
         case ev.Noted():
             history.note = event.note
         case ev.Headed():

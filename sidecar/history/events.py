@@ -198,6 +198,18 @@ class Retracted(_Event, frozen=True):
     turns: int
 
 
+class Restarted(_Event, frozen=True):
+    """The host's array now begins at this item, as after its own compaction. Earlier items stay on the branch."""
+
+    first_item: int
+
+
+class Authored(_Event, frozen=True):
+    """The client with this id made the latest change to the transcript."""
+
+    client_id: str
+
+
 class Redacted(_Event, frozen=True):
     """A text was replaced throughout the log."""
 
@@ -227,6 +239,8 @@ Event = (
     | Recounted
     | Rewound
     | Retracted
+    | Restarted
+    | Authored
     | Redacted
 )
 

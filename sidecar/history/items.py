@@ -12,8 +12,11 @@ from sidecar.history.names import distinct_names
 Kind = Literal["system", "user", "assistant", "tool_result", "backend_tool_call", "reasoning"]
 REPLY_KINDS: frozenset[Kind] = frozenset({"assistant", "backend_tool_call", "reasoning"})
 
-Form = Literal["original", "cleaned", "trimmed", "cleared", "notice", "filler", "reminder", "head"]
-"""How an entry differs from what was appended. `cleaned` kept all its words; the last three are our own."""
+Form = Literal["original", "revised", "cleaned", "trimmed", "cleared", "notice", "filler", "reminder", "head"]
+"""How an entry differs from what was appended.
+
+`revised` is the host's own later version, `cleaned` kept all its words, and the last three are our own messages.
+"""
 
 # Argument keys, and the escapes that would join a letter to the name after them.
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|.)|"\w{1,40}":')
@@ -95,7 +98,7 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def is_intact(self) -> bool:
-        return self.form in ("original", "cleaned")
+        return self.form in ("original", "revised", "cleaned")
 
     @property
     def calls(self) -> list[Call]:

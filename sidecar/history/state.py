@@ -88,6 +88,7 @@ class History(Struct, omit_defaults=True):
     estimated: bool = False
     head_is_squeezed: bool = False
     open_reasoning: int = 0  # The newest reasoning message, while more of its reply can come.
+    array_start: int = 0  # The first item of the host's array, once that has restarted.
     # Running totals over the three lists, so that a routine step need not walk them.
     tokens: int = 0
     size: int = 0
@@ -144,6 +145,7 @@ class Session(Struct, omit_defaults=True):
     forked_from: str | None = None
     revision: int = 0
     transcript_revision: int = 0
+    author: str | None = None  # The client that last changed the transcript, if it gave an id.
     next_item: int = 1
     next_own: int = -1
     next_summary: int = 1
