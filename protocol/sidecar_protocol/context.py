@@ -7,6 +7,8 @@ from msgspec import UNSET, Raw, UnsetType
 from sidecar_protocol.common import DialectName, Natural, SessionId, Usage, Wire
 from sidecar_protocol.options import OnFailure
 
+Relation = Literal["continues", "branches", "quotes", "restarts", "unrelated"]
+
 
 class PrepareParams(Wire, frozen=True):
     """An omitted `system`, `tools` or `settings` keeps its last value; `null` clears it."""
@@ -37,6 +39,23 @@ class PrepareResult(Wire, frozen=True):
     revision: int
     system: Any = None
     rewrite: Rewrite | None = None
+
+
+class ArrayParams(Wire, frozen=True):
+    """A host's whole array, which is only looked at. An omitted `system` or `tools` means that there is none."""
+
+    session_id: SessionId
+    messages: list[Raw]
+    system: Raw | UnsetType = UNSET
+    tools: Raw | UnsetType = UNSET
+
+
+class MatchResult(Wire, frozen=True):
+    """How an array stands to a session. `shared` counts the messages that both start with, system messages aside."""
+
+    relation: Relation
+    shared: int
+    keeps_newest_reply: bool = False
 
 
 class ProviderError(Wire, frozen=True):

@@ -33,6 +33,8 @@ REQUESTS: dict[str, Signature] = {
     "turn/end": Signature(sessions.TurnParams, RevisionResult),
     "context/prepare": Signature(context.PrepareParams, context.PrepareResult),
     "context/preview": Signature(SessionParams, context.PrepareResult),
+    "context/match": Signature(context.ArrayParams, context.MatchResult),
+    "context/quote": Signature(context.ArrayParams, context.PrepareResult),
     "context/report": Signature(context.ReportParams, context.ReportResult),
     "context/compact": Signature(context.CompactParams, Compaction),
     "transcript/read": Signature(reading.ReadParams, reading.ReadResult),

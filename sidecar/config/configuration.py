@@ -32,6 +32,12 @@ class Configuration:
         return tuple(problem for file in self._files for problem in file.problems)
 
     @property
+    def key_variables(self) -> set[str]:
+        """The environment variables that any summarizer's `api_key_env` names."""
+        layers = (layer for file in self._files for layer in (file.document.general, *file.document.models.values()))
+        return {setting.value for layer in layers for key, setting in layer.items() if key.endswith(".api_key_env")}
+
+    @property
     def daemon(self) -> DaemonSettings:
         return DaemonSettings(**_table(stacked([*(f.document.general for f in self._files), _defaults()]), "daemon"))
 

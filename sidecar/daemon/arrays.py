@@ -9,8 +9,11 @@ from sidecar.daemon.transport.interface import Peer
 from sidecar.draft import Draft
 from sidecar.engine import opening
 from sidecar.engine.array_edits import Past
-from sidecar.engine.arrays import Seen, Transcript, prepare_array
+from sidecar.engine.array_matching import Transcript
+from sidecar.engine.array_passthrough import prepare_passthrough
+from sidecar.engine.arrays import Seen, prepare_array
 from sidecar.engine.preparing import Fallback, Prepared
+from sidecar.history.events import Authored
 from sidecar.recall.archive import Archive
 from sidecar.storage.store import Store
 from sidecar_protocol.context import PrepareParams
@@ -38,8 +41,18 @@ class ArrayHosts:
         self, stored: Stored, peer: Peer, draft: Draft, params: PrepareParams, fallback: Fallback | None
     ) -> tuple[Prepared, Seen]:
         """Blocks. Pass what it has seen to `remember` once the draft is stored."""
-        transcript = self._transcripts.setdefault(stored.archive, Transcript())
-        return prepare_array(draft, params, fallback, transcript, self._seen.get(peer, Seen()), past_of(stored.store))
+        transcript, past, seen = self.transcript(stored), past_of(stored.store), self._seen.get(peer, Seen())
+        if draft.options.passthrough:
+            return prepare_passthrough(draft, params, fallback, transcript, past), Seen()
+        if peer.client_id and peer.client_id == draft.base.author and seen.revision != draft.base.transcript_revision:
+            seen = Seen(draft.base.transcript_revision)  # It made the last change on an earlier connection.
+        prepared, seen = prepare_array(draft, params, fallback, transcript, seen, past)
+        if peer.client_id and seen.revision != draft.base.transcript_revision:
+            draft.emit(Authored(peer.client_id))
+        return prepared, seen
+
+    def transcript(self, stored: Stored) -> Transcript:
+        return self._transcripts.setdefault(stored.archive, Transcript())
 
     def remember(self, peer: Peer, seen: Seen) -> None:
         self._seen[peer] = seen

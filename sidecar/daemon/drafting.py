@@ -1,6 +1,7 @@
 """The rules that one session's decisions follow, from its profile, its environment and the configuration."""
 
 import time
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -48,16 +49,18 @@ class Drafting:
 
     def without_model(self, profile: Profile) -> Fallback | None:
         """Why there is no `summarizer` to ask, if there is none."""
-        chosen = self.settings(profile).options.summarizer
-        if chosen == "extractive":
+        options = self.settings(profile).options
+        if options.summarizer == "extractive":
             return Fallback("the summarizer is extractive")
-        return Fallback("no model is offered") if chosen == "auto" and not self._windows.offering_model() else None
+        has_model = options.summarizer != "auto" or self._windows.offering_model(options.passthrough)
+        return None if has_model else Fallback("no model is offered")
 
     def summarizer(self, profile: Profile) -> Summarizer:
         settings = self.settings(profile)
         chosen = settings.options.summarizer
         name: SummarizerName = "client" if chosen in ("auto", "extractive") else chosen
-        return summarizer_for(name, settings.summarizers[name], self._windows.environment, self._windows.complete)
+        ask_host = partial(self._windows.complete, settings.options.passthrough)
+        return summarizer_for(name, settings.summarizers[name], self._windows.environment, ask_host)
 
 
 def without_segments(failed: Draft) -> Draft:

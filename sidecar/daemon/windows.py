@@ -69,17 +69,17 @@ class Windows:
         if self.holder not in (None, peer):
             raise Refusal("turnHeld", "Another window is in the middle of a turn. Wait for it, or take it with force.")
 
-    def offering_model(self) -> list[Peer]:
-        """The window that last prepared comes first."""
-        peers = dict.fromkeys([self.last_preparer, *self.following, self._last_caller])
+    def offering_model(self, only_preparer: bool) -> list[Peer]:
+        """The window that last prepared comes first. An agent's conversation goes to no other window's provider."""
+        peers = dict.fromkeys([self.last_preparer, *(() if only_preparer else (*self.following, self._last_caller))])
         return [peer for peer in peers if peer and peer.connected and peer.offers_model]
 
-    async def complete(self, params: CompleteParams) -> CompleteResult:
+    async def complete(self, only_preparer: bool, params: CompleteParams) -> CompleteResult:
         """Moves on to another window if the one that was asked is leaving, and so no longer offers its model."""
-        while peers := self.offering_model():
+        while peers := self.offering_model(only_preparer):
             try:
                 return await peers[0].request("model/complete", params, CompleteResult)
             except PeerFailed as failure:
-                if peers[0] in self.offering_model():
+                if peers[0] in self.offering_model(only_preparer):
                     raise HostFailed(str(failure)) from None
         raise HostFailed("no window offers its model")

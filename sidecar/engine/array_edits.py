@@ -10,8 +10,8 @@ from sidecar.compaction.head import write_head
 from sidecar.dialects.registry import parser
 from sidecar.draft import Draft
 from sidecar.engine import curating
-from sidecar.engine.array_matching import Print, print_of
 from sidecar.engine.arrivals import accepted
+from sidecar.engine.fingerprints import Print, print_of
 from sidecar.history import ranges
 from sidecar.history.apply import entry_of
 from sidecar.history.events import Appended, Pinned, Retracted, Rewritten
@@ -26,16 +26,19 @@ class Past(Struct, frozen=True):
     rewind: Callable[[Draft, int], None]
 
 
-def retract(draft: Draft, body_ids: Sequence[int], kept: int, past: Past) -> None:
+def retract(draft: Draft, body_ids: Sequence[int], kept: int, past: Past, *, needs_task: bool = False) -> None:
     """Takes back all but the first `kept` items.
 
     Some hosts change their last message on every step, so only an edit under a summary costs the compaction.
+    With `needs_task` no new prompt follows, so a compaction that took one of these items for the task is undone too.
     """
     history, first, ids = draft.history, body_ids[kept], set(body_ids[kept:])
     summarized = max((last for summary in history.summaries for _, last in summary.source_ids), default=0)
     held = history.entries[: bool(history.summaries)]  # A summary quotes the task, which stays in the request too.
-    if first <= summarized or any(entry.id in ids for entry in (*history.preamble, *held)):
-        system = [entry.raw for entry in _leading(draft, body_ids)]
+    has_task = any(entry.starts_turn and entry.id not in ids for entry in history.entries)
+    lost_task = needs_task and bool(history.summaries) and not has_task
+    if first <= summarized or lost_task or any(entry.id in ids for entry in (*history.preamble, *held)):
+        system = [entry.raw for entry in leading_entries(draft, body_ids)]
         _rewind(draft, first, past)
         replace_leading(draft, system, list(map(print_of, system)), body_ids, keep_hoisted=False)
         return
@@ -66,7 +69,7 @@ def replace_leading(
     draft: Draft, messages: Sequence[Raw], prints: Sequence[Print], body_ids: Sequence[int], *, keep_hoisted: bool
 ) -> None:
     """`keep_hoisted`: the array began as our reply, in which the body's system messages may have moved to the front."""
-    opening = _leading(draft, body_ids)
+    opening = leading_entries(draft, body_ids)
     hoisted = {print_of(entry.raw) for entry in draft.history.preamble if keep_hoisted and entry not in opening}
     wanted = [(index, each) for index, each in enumerate(prints) if each not in hoisted]
     if [print_of(entry.raw) for entry in opening] == [each for _, each in wanted]:
@@ -82,5 +85,6 @@ def replace_leading(
     draft.emit(Rewritten("system"))
 
 
-def _leading(draft: Draft, body_ids: Sequence[int]) -> list[Entry]:
-    return [entry for entry in draft.history.preamble if entry.kind == "system" and entry.id not in body_ids]
+def leading_entries(draft: Draft, body_ids: Sequence[int]) -> list[Entry]:
+    """The system messages that stood at the head of the host's array."""
+    return [entry for entry in draft.history.preamble if entry.id > 0 and entry.id not in body_ids]

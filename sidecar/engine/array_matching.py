@@ -3,46 +3,15 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
-from typing import Any
-from zlib import crc32
 
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
-from sidecar.dialects.markers import without_markers
+from sidecar.engine.array_edits import Past
+from sidecar.engine.fingerprints import Print, Printer, common_prefix, print_of
 from sidecar.history import ranges
 from sidecar.history.items import Entry
+from sidecar.history.state import History
 from sidecar_protocol.common import IdRanges
-
-_SORTED = msgspec.json.Encoder(order="sorted")
-
-
-class Print(Struct, frozen=True, gc=False):
-    """Equal for two messages that say the same, however they are spelled and wherever their cache markers are."""
-
-    digest: int
-    is_system: bool = False
-
-
-class Printer:
-    """Remembers the spellings of the last call, so that a step decodes only what is new."""
-
-    def __init__(self) -> None:
-        self._earlier: dict[int, Print] = {}
-        self._current: dict[int, Print] = {}
-
-    def next_call(self) -> None:
-        self._earlier, self._current = self._current, {}
-
-    def __call__(self, messages: Iterable[Raw]) -> list[Print]:
-        prints = []
-        for raw in messages:
-            spelling = len(raw) << 32 | crc32(raw)
-            found = self._current[spelling] = (
-                self._earlier.get(spelling) or self._current.get(spelling) or print_of(raw)
-            )
-            prints.append(found)
-        return prints
 
 
 class View(Struct, frozen=True):
@@ -51,7 +20,7 @@ class View(Struct, frozen=True):
     `ids` has the item of each message, or 0 for one of our own. It accounts for every item up to `through`.
     """
 
-    prints: Sequence[Print]
+    prints: list[Print]
     ids: Sequence[int]
     through: int
     leading: Sequence[Print] | None = None
@@ -67,26 +36,43 @@ class Match(Struct, frozen=True):
     is_whole: bool
 
 
-def print_of(raw: Raw) -> Print:
-    try:
-        message = without_markers(msgspec.json.decode(raw))
-    except msgspec.DecodeError:
-        message = None
-    if not isinstance(message, dict):
-        return Print(hash(bytes(raw)))  # Matches nothing that is stored, and is refused as a new message.
-    plain = {key: value for key, value in message.items() if value is not None and (key, value) != ("type", "message")}
-    if _is_one_text_block(plain.get("content")):
-        plain["content"] = plain["content"][0]["text"]
-    return Print(hash(_SORTED.encode(plain)), plain.get("role") in ("system", "developer"))
+class Transcript:
+    """A print of each message on the branch. It is a cache, built only for hosts that send their array.
+
+    `variants` has an item's latest other version, and whether that differs only by a redaction.
+    """
+
+    def __init__(self) -> None:
+        self.printer = Printer()
+        self.variants: dict[int, tuple[Print, bool]] = {}
+        self._branch: IdRanges = ()
+        self._prints: dict[int, Print] = {}
+        self._leading: dict[int, Print] = {}
+
+    def view(self, history: History, past: Past) -> View:
+        """Without the system messages that stood at the head of an array."""
+        branch = ranges.without(history.branch, ((0, history.array_start - 1),))
+        for item_id in ranges.ids(ranges.without(self._branch, branch)):
+            self._prints.pop(item_id, None)
+            self._leading.pop(item_id, None)
+        for original in past.originals(ranges.without(branch, self._branch)):
+            found = print_of(original.message)
+            leads = found.is_system and original.leading and (original.at is not None or not self._prints)
+            (self._leading if leads else self._prints)[original.id] = found
+        self._branch = branch
+        return _in_order(self._prints)
+
+    def as_read(self) -> View:
+        """As `transcript/read` gives it, with each new system text where it arrived."""
+        first = min(self._prints, default=0)
+        return _in_order(self._prints | {item_id: each for item_id, each in self._leading.items() if item_id > first})
 
 
 def leading_of(prints: Sequence[Print]) -> list[Print]:
     return list(takewhile(lambda each: each.is_system, prints))
 
 
-def view_of_request(
-    prints: Sequence[Print], entries: Sequence[Entry], entry_prints: Sequence[Print], through: int
-) -> View:
+def view_of_request(prints: list[Print], entries: Sequence[Entry], entry_prints: Sequence[Print], through: int) -> View:
     """A message that joins several entries counts as the oldest item among them."""
     places: dict[Print, list[int]] = {}
     for index in reversed(range(len(entries))):
@@ -105,14 +91,14 @@ def view_of_request(
     return View(prints[len(leading) :], ids[len(leading) :], through, leading)
 
 
-def best_match(body: Sequence[Print], transcript: View, others: Iterable[View], dropped: IdRanges) -> Match:
+def best_match(body: list[Print], transcript: View, others: Iterable[View], dropped: IdRanges) -> Match:
     """The view that explains the most of `body`; the transcript wins a tie."""
     matches = (_match(body, view, transcript, dropped) for view in (transcript, *others))
     return max(matches, key=lambda match: (len(match.ids), match.kept))
 
 
-def _match(body: Sequence[Print], view: View, transcript: View, dropped: IdRanges) -> Match:
-    shared = _shared(body, view.prints)
+def _match(body: list[Print], view: View, transcript: View, dropped: IdRanges) -> Match:
+    shared = common_prefix(body, view.prints)
     first_missing = min(filter(None, view.ids[shared:]), default=view.through + 1)
     ids = list(view.ids[:shared])
     while ids and ids[-1] > first_missing:  # Our request puts a result before a steer that came first.
@@ -128,15 +114,6 @@ def _match(body: Sequence[Print], view: View, transcript: View, dropped: IdRange
     return Match(view, ids, kept, is_whole=kept == len(transcript.ids))
 
 
-def _shared(one: Sequence[Print], other: Sequence[Print]) -> int:
-    shortest = min(len(one), len(other))
-    if one[:shortest] == other[:shortest]:
-        return shortest
-    return next(index for index in range(shortest) if one[index] != other[index])
-
-
-def _is_one_text_block(content: Any) -> bool:
-    if not (isinstance(content, list) and len(content) == 1 and isinstance(content[0], dict)):
-        return False
-    given = {key for key, value in content[0].items() if value is not None}
-    return given == {"type", "text"} and content[0]["type"] in ("text", "input_text")
+def _in_order(prints: dict[int, Print]) -> View:
+    ids = sorted(prints)
+    return View([prints[item_id] for item_id in ids], ids, ids[-1] if ids else 0)

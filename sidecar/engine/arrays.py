@@ -11,13 +11,14 @@ from sidecar.draft import Draft
 from sidecar.engine import array_edits
 from sidecar.engine.appending import append_all, require_revision
 from sidecar.engine.array_edits import Past
-from sidecar.engine.array_matching import Match, Print, Printer, View, best_match, leading_of, print_of, view_of_request
+from sidecar.engine.array_matching import Match, Transcript, View, best_match, leading_of, view_of_request
+from sidecar.engine.fingerprints import Print, Printer, print_of
 from sidecar.engine.preparing import Fallback, Prepared, prepare
 from sidecar.errors import Refusal
 from sidecar.history import injected, ranges
 from sidecar.history.cache_markers import may_be_marked
 from sidecar.history.state import History
-from sidecar_protocol.common import IdRanges, MessageInfo
+from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.context import PrepareParams
 
 
@@ -31,33 +32,6 @@ class Seen(Struct, frozen=True):
     array: View | None = None
     reply: View | None = None
     system: Raw | None = None
-
-
-class Transcript:
-    """A print of each message on the branch. It is a cache, built only for hosts that send their array."""
-
-    def __init__(self) -> None:
-        self.printer = Printer()
-        self._branch: IdRanges = ()
-        self._prints: dict[int, Print] = {}
-        self._leading: dict[int, Print] = {}
-
-    def view(self, history: History, past: Past) -> View:
-        """Without the system messages that stood at the head of an array."""
-        for item_id in ranges.ids(ranges.without(self._branch, history.branch)):
-            self._prints.pop(item_id, None)
-            self._leading.pop(item_id, None)
-        for original in past.originals(ranges.without(history.branch, self._branch)):
-            found = print_of(original.message)
-            leads = found.is_system and original.leading and (original.at is not None or not self._prints)
-            (self._leading if leads else self._prints)[original.id] = found
-        self._branch = history.branch
-        return _in_order(self._prints)
-
-    def as_read(self) -> View:
-        """As `transcript/read` gives it, with each new system text where it arrived."""
-        first = min(self._prints, default=0)
-        return _in_order(self._prints | {item_id: each for item_id, each in self._leading.items() if item_id > first})
 
 
 def prepare_array(
@@ -87,7 +61,8 @@ def prepare_array(
 
     prepared = prepare(draft, params, fallback)
     if not is_ours and not (new_ids and _placed_markers(draft, prepared)):
-        prepared = _with_markers(draft, prepared, dict(zip(ids, messages[len(leading) :], strict=True)))
+        copies = dict(zip(ids, messages[len(leading) :], strict=True))
+        prepared = with_newest_copies(draft, prepared, copies, transcript.printer)
     array = View(body, ids, through, leading if is_ours else None)
     reply = _view_of(draft.history, prepared.result.messages, through, transcript.printer)
     system = None if prepared.result.system == draft.session.frame.system else prepared.result.system
@@ -95,7 +70,7 @@ def prepare_array(
 
 
 def _match(
-    draft: Draft, body: Sequence[Print], stored: View, seen: Seen, transcript: Transcript, reminder: str | None
+    draft: Draft, body: list[Print], stored: View, seen: Seen, transcript: Transcript, reminder: str | None
 ) -> Match:
     history = draft.history
     views = [view for view in (seen.array, seen.reply) if view and ranges.holds(history.branch, view.through)]
@@ -108,7 +83,7 @@ def _match(
     return best_match(body, stored, [transcript.as_read(), *views], history.dropped)
 
 
-def _refuse_if_stale(draft: Draft, body: Sequence[Print], match: Match, seen: Seen) -> None:
+def _refuse_if_stale(draft: Draft, body: list[Print], match: Match, seen: Seen) -> None:
     """The array would take away what another connection added, or bring back what it rewound."""
     at, last = len(match.ids), seen.array
     revives = last and at < min(len(body), len(last.prints)) and body[at] == last.prints[at]
@@ -133,28 +108,31 @@ def _placed_markers(draft: Draft, prepared: Prepared) -> bool:
     return has_markers and not any_marked(draft.history.messages)
 
 
-def _with_markers(draft: Draft, prepared: Prepared, newest: dict[int, Raw]) -> Prepared:
-    """Hosts move their markers on every step. That is no change to store: the request just follows the newest copy."""
-    moved = draft.trial()
-    entries, changed = moved.history.entries, False
-    for index, entry in enumerate(entries):
-        copy = newest.get(entry.id)
-        if copy is not None and copy != entry.raw and (may_be_marked(copy) or may_be_marked(entry.raw)):
-            message = draft.dialect.with_markers_of(msgspec.json.decode(entry.raw), msgspec.json.decode(copy))
-            entries[index], changed = replace(entry, raw=Raw(msgspec.json.encode(message))), True
+def with_newest_copies(draft: Draft, prepared: Prepared, newest: dict[int, Raw], printer: Printer) -> Prepared:
+    """Gives the request the cache markers of the host's newest copies and, under `passthrough`, their spelling too.
+
+    Hosts move their markers on every step, which is no change to store.
+    """
+    moved, changed, is_passthrough = draft.trial(), False, draft.options.passthrough
+    for entries in (moved.history.preamble, moved.history.entries) if is_passthrough else (moved.history.entries,):
+        for index, entry in enumerate(entries):
+            copy = newest.get(entry.id)
+            if copy is None or copy == entry.raw:
+                continue
+            if is_passthrough and entry.is_intact and printer([copy]) == printer([entry.raw]):
+                entries[index], changed = replace(entry, raw=copy), True
+            elif may_be_marked(copy) or entry.may_be_marked:
+                message = draft.dialect.with_markers_of(msgspec.json.decode(entry.raw), msgspec.json.decode(copy))
+                entries[index], changed = replace(entry, raw=Raw(msgspec.json.encode(message))), True
     if not changed:
         return prepared
-    return replace(prepared, result=replace(prepared.result, messages=moved.render(moved.closing).messages))
+    request = moved.render(moved.closing)
+    return replace(prepared, result=replace(prepared.result, messages=request.messages, system=request.system))
 
 
 def _view_of(history: History, request: Sequence[Raw], through: int, printer: Printer) -> View:
     entries = history.messages
     return view_of_request(printer(request), entries, printer(entry.raw for entry in entries), through)
-
-
-def _in_order(prints: dict[int, Print]) -> View:
-    ids = sorted(prints)
-    return View([prints[item_id] for item_id in ids], ids, ids[-1] if ids else 0)
 
 
 def _is_same(given: Raw | UnsetType, ours: Raw | None) -> bool:

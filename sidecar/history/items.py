@@ -18,6 +18,8 @@ Form = Literal["original", "revised", "cleaned", "trimmed", "cleared", "notice",
 `revised` is the host's own later version, `cleaned` kept all its words, and the last three are our own messages.
 """
 
+REDACTED = "[redacted]"
+
 # Argument keys, and the escapes that would join a letter to the name after them.
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|.)|"\w{1,40}":')
 

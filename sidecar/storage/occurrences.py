@@ -6,7 +6,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
 
-MARK = "[redacted]"
+from sidecar.history.items import REDACTED
+
+MARK = REDACTED
 PIECE = 8
 """A run of this many characters of a secret is no coincidence."""
 

@@ -71,7 +71,7 @@ def repeat_of_own(brief: Brief, target: Target, count: Counter) -> Ask | None:
     if own is None or not target.is_own or brief.kind == "pass2":
         return None
     try:
-        settings = _fit_settings(msgspec.json.decode(own.frame.settings))
+        settings = fit_settings(msgspec.json.decode(own.frame.settings))
     except msgspec.ValidationError:  # A number that no float holds. Settings are stored unread.
         return None
     wanted = min(brief.max_tokens, target.output_limit)
@@ -173,7 +173,8 @@ def _bytes_of(own: OwnRequest, messages: Sequence[Raw]) -> int:
     return sum(len(each) + 1 for each in (frame.system, frame.tools, frame.settings, *messages))
 
 
-def _fit_settings(settings: Any) -> Any:
+def fit_settings(settings: Any) -> Any:
+    """The settings of a request, without those that a summary call must not repeat."""
     if not isinstance(settings, dict):
         return settings
     fit = {name: value for name, value in settings.items() if name not in _UNFIT_SETTINGS}

@@ -1,5 +1,6 @@
 """The `client` summarizer: the session's own model, called by the host."""
 
+import re
 from collections.abc import Awaitable, Callable
 
 from sidecar.compaction.brief import Brief
@@ -10,6 +11,8 @@ from sidecar_protocol.common import DialectName
 from sidecar_protocol.context import CompleteParams, CompleteResult
 
 AskHost = Callable[[CompleteParams], Awaitable[CompleteResult]]
+
+_STATUS = re.compile(r"\bHTTP ([345]\d\d): ")
 
 
 class HostSummarizer:
@@ -27,4 +30,7 @@ class HostSummarizer:
             return await self._ask_host(call)
         except HostFailed as error:
             # A host tends to pass on its provider's words, which may tell of an overflow.
-            raise failure_of("the host failed the call", None, str(error), {}) from None
+            stated = _STATUS.search(str(error))
+            status = int(stated[1]) if stated else None
+            what = f"the host's call got HTTP {status}" if status else "the host failed the call"
+            raise failure_of(what, status, str(error), {}) from None

@@ -32,6 +32,8 @@ STEPS = [
     ("context/compact", {"instructions": "Keep the tickets."}),
     ("context/prepare", {}),
     ("context/preview", {}),
+    ("context/match", {"messages": TALK[:3]}),
+    ("context/quote", {"messages": TALK, "system": "Be brief."}),
     ("turn/end", {}),
     ("session/status", {}),
     ("session/watch", {}),

@@ -49,8 +49,10 @@ class AsyncClient(ClientMethods[AsyncSession], Awaiting):
         env: Mapping[str, str] | None = None,
         complete: Callable[[wire.CompleteParams], Awaitable[wire.CompleteResult]] | None = None,
         timeout: float | None = None,
+        reconnect: bool = False,
+        client_id: str | None = None,
     ) -> None:
-        super().__init__(timeout)
+        super().__init__(timeout, reconnect, client_id)
         self._complete = complete
         self._begin = partial(self._connect, command, private, env, complete is not None)
 

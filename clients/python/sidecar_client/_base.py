@@ -1,15 +1,19 @@
 """What the blocking and the async client share: the handshake, requests, and who is told what."""
 
 import os
+import threading
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, overload
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 import sidecar_protocol as wire
 from sidecar_client import _program
@@ -27,6 +31,11 @@ Unsubscribe = Callable[[], None]
 # `sidecar connect` itself gives a daemon 60 s to start.
 _START_TIMEOUT_S = 90
 _METHOD_NOT_FOUND = -32601
+# These may have landed when a connection was lost, and would not do the same a second time.
+_NOT_REPEATED = frozenset(
+    {"session/rewind", "session/fork", "session/redact", "session/unpin", "session/delete"}
+    | {"context/compact", "context/report"}
+)
 
 
 class Progress(NamedTuple):
@@ -60,8 +69,11 @@ class _CancelParams(Struct):
 class ClientMethods(ABC, Generic[AnySession]):
     _session_type: type[AnySession]
 
-    def __init__(self, timeout: float | None) -> None:
-        self._timeout = timeout
+    def __init__(self, timeout: float | None, reconnect: bool, client_id: str | None) -> None:
+        self._timeout, self._reconnects = timeout, reconnect
+        self._client_id = client_id or (uuid.uuid4().hex if reconnect else None)
+        self._reconnecting = threading.Lock()
+        self._subscriptions: dict[str, tuple[str, wire.Wire]] = {}
         self._started: Connection | None = None
         self._callbacks: dict[object, tuple[str, Callable[[Any], object]]] = {}
         self._completions: dict[Id, Callable[[], None]] = {}
@@ -70,6 +82,12 @@ class ClientMethods(ABC, Generic[AnySession]):
     async def request(self, method: str, params: wire.Wire, *, timeout: float | None = None) -> wire.Wire:
         """Any request in `sidecar_protocol.REQUESTS`, with the types that it has there."""
         return await self._ask(method, params, timeout)
+
+    @operation
+    async def request_raw(self, method: str, params: wire.Wire, *, timeout: float | None = None) -> msgspec.Raw:
+        """`request` with its result left as JSON, for a host that only passes messages on."""
+        result_type(method, params)
+        return await self._answer(method, params, msgspec.Raw, timeout)
 
     @operation
     async def open(
@@ -155,15 +173,54 @@ class ClientMethods(ABC, Generic[AnySession]):
     async def _connect(
         self, command: _program.Command | None, private: bool, env: Mapping[str, str] | None, offers_model: bool
     ) -> None:
-        self._started = Connection(_program.start(command, private, env), self._receive, self._ended)
-        capabilities = {"window": {"workDoneProgress": True}, "experimental": {"sidecar": {"complete": offers_model}}}
-        params = {"processId": os.getpid(), "rootUri": None, "capabilities": capabilities}
-        await self._result("initialize", params, dict, _START_TIMEOUT_S)
+        self._start_program = partial(_program.start, command, private, env)
+        self._offer = {"complete": offers_model} | ({"clientId": self._client_id} if self._client_id else {})
+        self._started = Connection(self._start_program(), self._receive, self._ended)
+        await self._result("initialize", self._greeting(), dict, _START_TIMEOUT_S)
         self._connection.notify("initialized", {})
 
+    def _greeting(self) -> object:
+        capabilities = {"window": {"workDoneProgress": True}, "experimental": {"sidecar": self._offer}}
+        return {"processId": os.getpid(), "rootUri": None, "capabilities": capabilities}
+
+    def _reconnect_if_lost(self) -> None:
+        """Waits for no reply, since the daemon starts requests in the order that they were sent."""
+        with self._reconnecting:
+            if self._connection.is_lost:
+                connection = Connection(self._start_program(), self._receive, self._ended)
+                connection.request("initialize", self._greeting(), dict)
+                connection.notify("initialized", {})
+                for method, params in self._subscriptions.copy().values():
+                    connection.request(method, params, dict)
+                self._started = connection
+
     async def _ask(self, method: str, params: wire.Wire, timeout: float | None) -> wire.Wire:
+        return await self._answer(method, params, result_type(method, params), timeout)
+
+    async def _answer(self, method: str, params: wire.Wire, result: type[Result], timeout: float | None) -> Result:
         timeout = self._timeout if timeout is None else timeout
-        return await self._result(method, params, result_type(method, params), timeout)
+        if not self._reconnects:
+            return await self._result(method, params, result, timeout)
+        if isinstance(params, wire.AppendParams) and params.idempotency_key is None:
+            params = replace(params, idempotency_key=uuid.uuid4().hex)
+        try:
+            self._reconnect_if_lost()
+            answer = await self._result(method, params, result, timeout)
+        except ConnectionLost:
+            if method in _NOT_REPEATED or (isinstance(params, wire.OpenParams) and params.session_id is None):
+                raise
+            self._reconnect_if_lost()
+            answer = await self._result(method, params, result, timeout)
+        self._note_subscription(method, params, answer)
+        return answer
+
+    def _note_subscription(self, method: str, params: wire.Wire, answer: object) -> None:
+        if isinstance(answer, wire.OpenResult):
+            self._subscriptions[answer.session_id] = method, wire.OpenParams(answer.session_id)
+        elif isinstance(params, wire.SessionParams) and method == "session/watch":
+            self._subscriptions.setdefault(params.session_id, (method, params))
+        elif isinstance(params, wire.SessionParams) and method in ("session/close", "session/delete"):
+            self._subscriptions.pop(params.session_id, None)
 
     async def _result(self, method: str, params: object, result: type[Result], timeout: float | None) -> Result:
         future = self._connection.request(method, params, result)

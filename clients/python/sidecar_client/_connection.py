@@ -59,6 +59,11 @@ class Connection:
         spawn(self._write, process.stdin)
         self._reader = spawn(self._read, process.stdout)
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether it has ended without being closed."""
+        return self._why_ended is not None and not self._closing
+
     def request(self, method: str, params: object, result: type[Result]) -> Future[Result]:
         """Cancelling the future sends `$/cancelRequest`."""
         future: Future[Result] = Future()

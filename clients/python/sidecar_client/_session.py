@@ -89,6 +89,22 @@ class SessionMethods:
         return await self._call("context/preview", wire.SessionParams(self.id), wire.PrepareResult)
 
     @operation
+    async def match(
+        self, messages: Iterable[object], *, system: object = None, tools: object = None
+    ) -> wire.MatchResult:
+        """How an array stands to this session. Changes nothing."""
+        params = wire.ArrayParams(self.id, _each_raw(messages), raw(system), raw(tools))
+        return await self._call("context/match", params, wire.MatchResult)
+
+    @operation
+    async def quote(
+        self, messages: Iterable[object], *, system: object = None, tools: object = None
+    ) -> wire.PrepareResult:
+        """The request for an array that only quotes this session, such as a question on the side. Changes nothing."""
+        params = wire.ArrayParams(self.id, _each_raw(messages), raw(system), raw(tools))
+        return await self._call("context/quote", params, wire.PrepareResult)
+
+    @operation
     async def report(
         self,
         *,

@@ -43,6 +43,9 @@ class Client(ClientMethods[Session], Blocking):
 
     `command` replaces the whole command line, and `env` the whole environment. `timeout` limits each request, in
     seconds. `complete(params, cancelled)` offers the host's model for summaries, and runs in a thread of its own.
+
+    With `reconnect`, a call after a lost connection starts a new one, and a call that is safe to repeat is repeated.
+    The daemon knows it for the same client by `client_id`, which is random unless it is given.
     """
 
     _session_type = Session
@@ -55,8 +58,10 @@ class Client(ClientMethods[Session], Blocking):
         env: Mapping[str, str] | None = None,
         complete: Callable[[wire.CompleteParams, threading.Event], wire.CompleteResult] | None = None,
         timeout: float | None = None,
+        reconnect: bool = False,
+        client_id: str | None = None,
     ) -> None:
-        super().__init__(timeout)
+        super().__init__(timeout, reconnect, client_id)
         self._complete = complete
         self._errands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._dispatcher = spawn(self._dispatch)
@@ -74,6 +79,8 @@ class Client(ClientMethods[Session], Blocking):
 
     def submit(self, method: str, params: wire.Wire) -> Future[wire.Wire]:
         """`request` without the wait. Cancelling the future cancels the request."""
+        if self._reconnects:
+            self._reconnect_if_lost()
         return self._connection.request(method, params, result_type(method, params))
 
     def drain(self) -> None:

@@ -26,6 +26,8 @@ HANDLERS: dict[str, Callable[[Registry, Peer, Any], Awaitable[Wire]]] = {
     "context/report": context.report,
     "context/compact": context.compact,
     "context/preview": reading.preview,
+    "context/match": reading.match,
+    "context/quote": reading.quote,
     "session/status": reading.status,
     "session/watch": inspection.watch,
     "session/explain": inspection.explain,

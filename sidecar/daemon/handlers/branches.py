@@ -23,6 +23,11 @@ from sidecar.storage.listing import forks_of
 from sidecar_protocol.common import RevisionResult
 from sidecar_protocol.sessions import ForkParams, ForkResult, RedactParams, RedactResult, RewindParams
 
+_AGENT_KEEPS_ITS_ARRAY = (
+    "The agent keeps its own copy of this conversation, so its next request brings those messages back. "
+    "To take them back for good, rewind in the agent."
+)
+
 
 async def rewind(registry: Registry, peer: Peer, params: RewindParams) -> RevisionResult:
     if sum(each is not None for each in (params.to_turn, params.before_item, params.to_revision)) != 1:
@@ -41,6 +46,8 @@ async def rewind(registry: Registry, peer: Peer, params: RewindParams) -> Revisi
         live.windows.require_turn(peer)
         await live.commit(stored, decide)
         await stored.refresh_segments()
+        if live.draft(stored).options.passthrough:
+            peer.warn(_AGENT_KEEPS_ITS_ARRAY)
         return RevisionResult(stored.session.revision)
 
     return await live.run(peer, command)

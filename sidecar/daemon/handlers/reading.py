@@ -1,19 +1,29 @@
 """Looking at a session, which changes nothing."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
 import msgspec
 from msgspec.structs import asdict, replace
 
+from sidecar.daemon.arrays import past_of
 from sidecar.daemon.registry import Registry
 from sidecar.daemon.stored import Stored
 from sidecar.daemon.transport.interface import Peer
-from sidecar.engine import preparing
+from sidecar.draft import Draft
+from sidecar.engine import array_alignment, array_passthrough, preparing
+from sidecar.engine.array_edits import Past
+from sidecar.engine.array_matching import Transcript
 from sidecar.engine.status import tokens_by_kind, tokens_by_tool, usage_of
-from sidecar.history.state import Session
+from sidecar.history.state import NULL, Session
 from sidecar.storage.listing import row_of
 from sidecar_protocol import reading
 from sidecar_protocol.common import SessionParams
-from sidecar_protocol.context import PrepareResult
+from sidecar_protocol.context import ArrayParams, MatchResult, PrepareParams, PrepareResult
 from sidecar_protocol.sessions import StatusResult
+
+T = TypeVar("T")
 
 # A page of recall takes a tenth of the budget at most, even in a script that needs a token per character.
 _RECALL_SHARE, _LEAST_RECALL_CHARS, _MOST_RECALL_CHARS = 0.1, 1000, 24_000
@@ -45,6 +55,27 @@ async def preview(registry: Registry, peer: Peer, params: SessionParams) -> Prep
     async def command(stored: Stored) -> PrepareResult:
         draft = live.draft(stored)
         return await live.surroundings.in_thread(lambda: preparing.preview(draft))
+
+    return await live.run(peer, command)
+
+
+async def match(registry: Registry, peer: Peer, params: ArrayParams) -> MatchResult:
+    return await _look_at_array(registry, peer, params, array_alignment.match)
+
+
+async def quote(registry: Registry, peer: Peer, params: ArrayParams) -> PrepareResult:
+    return await _look_at_array(registry, peer, params, array_passthrough.quote)
+
+
+async def _look_at_array(
+    registry: Registry, peer: Peer, params: ArrayParams, look: Callable[[Draft, PrepareParams, Transcript, Past], T]
+) -> T:
+    live = registry[params.session_id]
+    array = PrepareParams(params.session_id, params.messages, params.system or NULL, params.tools or NULL)
+
+    async def command(stored: Stored) -> T:
+        work = partial(look, live.draft(stored), array, live.arrays.transcript(stored), past_of(stored.store))
+        return await live.surroundings.in_thread(work)
 
     return await live.run(peer, command)
 

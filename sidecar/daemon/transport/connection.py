@@ -97,6 +97,10 @@ class Connection:
     def offers_model(self) -> bool:
         return self._capabilities.offers_model and self._stage == "open" and not self._ending.is_set()
 
+    @property
+    def client_id(self) -> str | None:
+        return self._capabilities.client_id
+
     def notify(self, method: str, params: Wire) -> None:
         self._rpc.notify(method, params)
 

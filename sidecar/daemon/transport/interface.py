@@ -24,6 +24,10 @@ class Peer(Protocol):
     def offers_model(self) -> bool: ...
 
     @property
+    def client_id(self) -> str | None:
+        """The name under which a client comes back on a new connection, if it gave one."""
+
+    @property
     def connected(self) -> bool: ...
 
     def notify(self, method: str, params: Wire) -> None:

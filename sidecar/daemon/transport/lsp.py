@@ -11,6 +11,8 @@ from sidecar.version import VERSION
 from sidecar_protocol.common import Wire
 from sidecar_protocol.methods import COMMANDS
 
+_LONGEST_CLIENT_ID = 128
+
 converter = cache(default_converter)
 
 
@@ -32,6 +34,13 @@ class ClientCapabilities(Wire, frozen=True):
             case {"sidecar": {"complete": True}}:
                 return True
         return False
+
+    @property
+    def client_id(self) -> str | None:
+        match self.experimental:
+            case {"sidecar": {"clientId": str(client_id)}} if 0 < len(client_id) <= _LONGEST_CLIENT_ID:
+                return client_id
+        return None
 
 
 class InitializeParams(Wire, frozen=True):

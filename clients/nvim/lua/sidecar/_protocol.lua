@@ -16,6 +16,13 @@
 ---@field revision integer
 ---@field itemIds integer[]
 
+--- A host's whole array, which is only looked at. An omitted `system` or `tools` means that there is none.
+---@class sidecar.ArrayParams
+---@field sessionId? string
+---@field messages any[]
+---@field system? any
+---@field tools? any
+
 --- A follower reads the transcript again from `fromItem`. Kind `turn` carries `turnHeld`.
 ---@class sidecar.ChangedNotice
 ---@field sessionId string
@@ -156,6 +163,12 @@
 ---@field sessions sidecar.SessionRow[]
 ---@field nextCursor? string
 ---@field unreadable? sidecar.Unreadable[]
+
+--- How an array stands to a session. `shared` counts the messages that both start with, system messages aside.
+---@class sidecar.MatchResult
+---@field relation "branches"|"continues"|"quotes"|"restarts"|"unrelated"
+---@field shared integer
+---@field keepsNewestReply? boolean
 
 --- What the host knows about a message that the message does not say. `meta` is only stored.
 ---@class sidecar.MessageInfo
