@@ -1,0 +1,142 @@
+"""What the proxy remembers of the conversations that have passed through it lately."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from msgspec import Raw, Struct
+
+from sidecar.dialects import markers
+from sidecar.engine.fingerprints import Print, common_prefix, print_of
+from sidecar.history.state import NULL, Frame
+from sidecar.proxy.credentials import Withheld
+from sidecar.proxy.replies import Reply
+from sidecar.proxy.requests import ModelRequest, Name
+from sidecar_protocol import DialectName, Model, Usage
+
+_MOST_CONVERSATIONS = 48
+_TELLING_CHARS = 40  # A shorter text may stand in two places by chance.
+
+
+class Prepared(Struct, frozen=True):
+    """A `PrepareResult` whose messages stay JSON."""
+
+    messages: list[Raw]
+    usage: Usage
+    revision: int
+    system: Raw = NULL
+
+
+@dataclass(eq=False)
+class Conversation:
+    """`last` is its newest step, without the array. `prepared` is what the daemon made of the array with `prints`."""
+
+    session_id: str
+    dialect: DialectName
+    name: Name | None
+    parent_id: str | None = None
+    opened_as: tuple[Model, bool] | None = None
+    last: ModelRequest | None = None
+    withheld: Withheld = field(default_factory=Withheld)
+    prints: list[Print] = field(default_factory=list)
+    prepared: Prepared | None = None
+    prompt: str = ""
+    has_tools: bool = False
+    replies: deque[Reply] = field(default_factory=lambda: deque(maxlen=2))
+    side_reply: Reply | None = None
+
+    def begin(self, request: ModelRequest, withheld: Withheld) -> None:
+        """Comes before the daemon is asked, which may call for a summary before it answers."""
+        self.last, self.withheld, self.has_tools = replace(request, messages=[]), withheld, request.has_tools
+
+    def is_plainly_continued_by(self, request: ModelRequest) -> bool:
+        """Whether the request is the last one again, or that with the model's reply and more."""
+        known = len(self.prints)
+        return (
+            known > 0
+            and request.has_tools >= self.has_tools
+            and request.prints[:known] == self.prints
+            and (len(request.prints) == known or request.prints[known].is_reply)
+        )
+
+    def may_be_restarted_by(self, request: ModelRequest) -> bool:
+        newest_reply = next((each for each in reversed(self.prints) if each.is_reply), None)
+        return newest_reply in request.prints or self.wrote_summary_in(request)
+
+    def wrote_summary_in(self, request: ModelRequest) -> bool:
+        """Whether the array opens with the answer to a side request, as it does after an agent's own compaction."""
+        lines = self.side_reply.text.strip().splitlines() if self.side_reply else []
+        line = max(lines[len(lines) // 2 :], key=len, default="").strip()
+        return len(line) >= _TELLING_CHARS and line in request.opening_text
+
+    def called_with(self, *texts: str) -> bool:
+        """Whether a tool call in a recent reply holds all these texts."""
+        return any(all(_letters(text) in _letters(reply.calls) for text in texts) for reply in self.replies)
+
+    def without_daemon(self, request: ModelRequest) -> bytes | None:
+        """The body of the last prepared request plus what is new. None if the array has left that request behind."""
+        shared = common_prefix(self.prints, request.prints)
+        taken_back = self.prints[shared:]
+        if self.prepared is None or not shared:
+            return None
+        kept = self.prepared.messages[: len(self.prepared.messages) - len(taken_back)]
+        if list(map(print_of, self.prepared.messages[len(kept) :])) != taken_back:
+            return None
+        messages = [*kept, *request.messages[len(request.leading) + shared :]]
+        frame = Frame(self.prepared.system, request.fields.get("tools", NULL), Raw(request.body([], NULL)))
+        markers.keep_newest(messages, markers.CAP - len(markers.frame_markers(frame)))
+        return self.withheld.restore(request.body(messages, self.prepared.system))
+
+
+class Conversations:
+    def __init__(self) -> None:
+        self._by_session: dict[str, Conversation] = {}
+
+    def __iter__(self) -> Iterator[Conversation]:
+        """The most recently used first."""
+        return reversed(list(self._by_session.values()))
+
+    def get(self, session_id: str) -> Conversation | None:
+        return self._by_session.get(session_id)
+
+    def use(self, conversation: Conversation) -> Conversation | None:
+        """Returns the conversation that is forgotten to make room, if any."""
+        self.forget(conversation.session_id)
+        self._by_session[conversation.session_id] = conversation
+        is_full = len(self._by_session) > _MOST_CONVERSATIONS
+        return self._by_session.pop(next(iter(self._by_session))) if is_full else None
+
+    def forget(self, session_id: str) -> None:
+        self._by_session.pop(session_id, None)
+
+    def nearest(self, request: ModelRequest) -> Conversation | None:
+        """The one that shares the most with the request, and then lacks the least of it."""
+
+        def closeness(each: Conversation) -> tuple[int, int]:
+            return common_prefix(each.prints, request.prints), -len(each.prints)
+
+        alike = (each for each in self if (each.name, each.dialect) == (request.name, request.dialect))
+        return max(alike, key=closeness, default=None)
+
+    def parent_of(self, request: ModelRequest) -> Conversation | None:
+        """The one whose model has just handed this request's prompt to a subagent."""
+        prompt = request.first_prompt[:200]
+        is_telling = len(_letters(prompt)) >= _TELLING_CHARS // 4
+        return next((each for each in self if is_telling and each.called_with(prompt)), None)
+
+    def caller_of(self, tool: str, arguments: Any, thread_id: Any) -> Conversation | None:
+        """The one whose model made this tool call. MCP does not say, and subagents share a server."""
+        texts = [each for each in arguments.values() if isinstance(each, str)] if isinstance(arguments, dict) else []
+
+        def evidence(each: Conversation) -> tuple[bool, ...]:
+            is_named = each.session_id == f"codex-{thread_id}"
+            return is_named, each.called_with(tool, *texts), each.called_with(tool)
+
+        return max(self, key=evidence, default=None)
+
+
+def _letters(text: str) -> str:
+    """The same for a text and for that text inside JSON, however that is escaped."""
+    return re.sub(r"\\+(?:u[0-9a-fA-F]{4}|[nrt])|[^A-Za-z0-9]", "", text)

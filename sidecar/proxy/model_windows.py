@@ -1,0 +1,93 @@
+"""Finds a model's context window, which no request states."""
+
+import os
+from contextlib import aclosing, suppress
+from dataclasses import replace
+from typing import Any
+
+import anyio
+import httpx2
+import msgspec
+
+from sidecar.config.configuration import Configuration
+from sidecar.proxy import upstream
+from sidecar.proxy.config import ProxyConfig
+from sidecar.proxy.errors import ProxyError
+from sidecar.proxy.requests import UNREADABLE, ModelRequest
+from sidecar_protocol import Model
+
+_UNKNOWN = 2_000_000
+"""So large that nothing leaves the request until the provider refuses one and the daemon learns the limit."""
+_USUAL_OUTPUT = 8192
+_LIST_TIMEOUT_S = 3
+# As llama.cpp, vLLM, OpenRouter, Anthropic, Groq and Mistral name it in their lists of models.
+_FIELDS = ("n_ctx", "max_model_len", "context_length", "max_input_tokens", "context_window", "max_context_length")
+_MOST_REMEMBERED = 256
+
+
+class ModelWindows:
+    def __init__(self, config: ProxyConfig, configuration: Configuration, http: httpx2.AsyncClient) -> None:
+        self._config, self._configuration, self._http = config, configuration, http
+        self._found: dict[tuple[int, str, str], int] = {}
+
+    async def model_for(self, request: ModelRequest, earlier: Model | None) -> Model:
+        """The room for the reply never shrinks, since each change of the budget costs the provider's cache."""
+        window, wanted = self._config.window or await self._window(request), request.output_cap or _USUAL_OUTPUT
+        reserved = wanted if wanted <= window // 2 else window // 4  # Some agents ask for more than a window holds.
+        if earlier and (earlier.name, earlier.context_window) == (request.model, window):
+            reserved = max(reserved, earlier.max_output_tokens)
+        return Model(request.model, window, reserved)
+
+    async def _window(self, request: ModelRequest) -> int:
+        self._configuration.reload()
+        key = self._configuration.generation, request.address.upstream, request.model
+        if key not in self._found:
+            if len(self._found) >= _MOST_REMEMBERED:
+                self._found.clear()
+            configured = self._configuration.resolve(request.model, {}, os.environ).facts.get("context_window")
+            self._found[key] = configured or await self._look_up(request)
+        return self._found[key]
+
+    async def _look_up(self, request: ModelRequest) -> int:
+        listed = await anyio.to_thread.run_sync(_in_table, request.model, request.address.upstream)
+        windows = listed or await self._ask_provider(request), request.agent_window, self._config.agent_window
+        if any(windows):
+            return min(filter(None, windows))
+        self._config.warn(
+            f"The context window of the model {request.model!r} is not known, so no room is made until the provider "
+            f'refuses a request. Pass --window N, or set context_window in [models."{request.model}".facts] of '
+            "config.toml."
+        )
+        return _UNKNOWN
+
+    async def _ask_provider(self, request: ModelRequest) -> int | None:
+        path = request.address.path.rstrip("/").removesuffix(request.endpoint.suffix) + "/models"
+        address = replace(request.address, path=path).with_headers(content_type=None, content_encoding=None)
+        with anyio.move_on_after(_LIST_TIMEOUT_S), suppress(ProxyError, httpx2.HTTPError, *UNREADABLE):
+            async with aclosing(await upstream.send(self._http, "GET", address, b"")) as response:
+                return _in_list(msgspec.json.decode(await response.aread(), type=_Listing).data, request.model)
+        return None
+
+
+class _Listing(msgspec.Struct):
+    data: list[dict[str, Any]]
+
+
+def _in_list(models: list[dict[str, Any]], name: str) -> int | None:
+    """A server with one model serves it under any name."""
+    for model in models:
+        if model.get("id") == name or len(models) == 1:
+            fields = model | (model["meta"] if isinstance(model.get("meta"), dict) else {})
+            return next((size for key in _FIELDS if type(size := fields.get(key)) is int and size > 1), None)
+    return None
+
+
+def _in_table(name: str, url: str) -> int | None:
+    """By the upstream's own entry, and else by the model's maker, also behind a gateway's prefix."""
+    from genai_prices.data_snapshot import get_snapshot  # Late, since it takes a third of a second.
+
+    for reference, api_url in ((name, url), (name, None), (name.rpartition("/")[2], None)):
+        with suppress(LookupError):
+            if window := get_snapshot().find_provider_model(reference, None, None, api_url)[1].context_window:
+                return window
+    return None

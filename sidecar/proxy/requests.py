@@ -1,0 +1,210 @@
+"""An agent's request to a model: its array, and what it says about the conversation that it belongs to."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from sidecar.dialects.interface import BadMessage
+from sidecar.dialects.registry import dialect_named
+from sidecar.engine.array_matching import leading_of
+from sidecar.engine.fingerprints import Print, Printer
+from sidecar.history import injected
+from sidecar.history.items import Item
+from sidecar.history.state import NULL
+from sidecar.proxy.errors import ProxyError
+from sidecar.proxy.upstream import Address
+from sidecar_protocol import DialectName
+
+UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+AGENT_WINDOW_HEADER = "x-sidecar-agent-window"
+"""The window that the agent believes this request's model to have."""
+OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+class Endpoint(NamedTuple):
+    """A path that takes a conversation. One that `only_quotes` counts or compacts it, and is no step of it."""
+
+    suffix: str
+    dialect: DialectName
+    only_quotes: bool = False
+
+    @property
+    def array_field(self) -> str:
+        return "input" if self.dialect == "openai-responses" else "messages"
+
+    @property
+    def system_field(self) -> str | None:
+        return {"anthropic": "system", "openai-responses": "instructions"}.get(self.dialect)
+
+
+_ENDPOINTS = (
+    Endpoint("/messages", "anthropic"),
+    Endpoint("/messages/count_tokens", "anthropic", only_quotes=True),
+    Endpoint("/chat/completions", "openai-chat"),
+    Endpoint("/responses", "openai-responses"),
+    Endpoint("/responses/input_tokens", "openai-responses", only_quotes=True),
+    Endpoint("/responses/compact", "openai-responses", only_quotes=True),
+)
+# A prefix for session ids, then the headers that name a conversation and its parent. The first row that fits counts.
+_ID_HEADERS = (
+    ("claude", "x-claude-code-agent-id", "x-claude-code-session-id"),
+    ("claude", "x-claude-code-session-id", ""),
+    ("codex", "thread-id", "x-codex-parent-thread-id"),
+    ("codex", "thread-id", "session-id"),
+    ("codex", "thread-id", ""),
+    ("agent", "x-session-id", "x-parent-session-id"),
+    ("agent", "x-session-id", ""),
+)
+# Side requests that look like the next turn. One that is not listed is stored, and taken back by the next request.
+_SIDE_REQUEST = re.compile(
+    rb'"type":\s*"compaction_trigger"|"(?:<system-reminder>(?:\\n)?This is a side question|\[SUGGESTION MODE'
+    rb"|CRITICAL: Respond with TEXT ONLY|You are performing a CONTEXT CHECKPOINT COMPACTION)"
+)
+
+
+class Name(NamedTuple):
+    """The session ids that the agent's headers stand for."""
+
+    session_id: str
+    parent_id: str | None
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """`fields` is the body without its array. `prints` leaves out the system messages at the array's head."""
+
+    endpoint: Endpoint
+    address: Address
+    name: Name | None
+    client: str
+    agent_window: int | None
+    fields: dict[str, Raw]
+    messages: list[Raw]
+    prints: list[Print]
+
+    @property
+    def dialect(self) -> DialectName:
+        return self.endpoint.dialect
+
+    @property
+    def model(self) -> str:
+        return str(self.value("model") or "unknown")[:300]
+
+    @property
+    def system(self) -> Raw:
+        return self.fields.get(self.endpoint.system_field or "", NULL)
+
+    @property
+    def leading(self) -> list[Raw]:
+        return self.messages[: len(self.messages) - len(self.prints)]
+
+    @property
+    def output_cap(self) -> int | None:
+        return next((cap for name in OUTPUT_CAPS if type(cap := self.value(name)) is int and cap > 0), None)
+
+    @property
+    def has_reply(self) -> bool:
+        return any(each.is_reply for each in self.prints)
+
+    @cached_property
+    def has_tools(self) -> bool:
+        declared = self.fields.get("tools", self.fields.get("functions", NULL))
+        return b"{" in bytes(declared) or any(b'"additional_tools"' in bytes(raw) for raw in self.leading)
+
+    @cached_property
+    def is_side_request(self) -> bool:
+        """Whether it says so itself. The daemon tells others by how they stand to the session."""
+        return self.endpoint.only_quotes or self.output_cap == 1 or bool(_SIDE_REQUEST.search(self.messages[-1]))
+
+    @cached_property
+    def opening_text(self) -> str:
+        """All the text before the first reply."""
+        return "\n".join(item.text for items in self._items(is_reply=False) for item in items)
+
+    @cached_property
+    def first_prompt(self) -> str:
+        """The user's words before the first reply or, if there are none, whatever stands there."""
+        texts = (item.text for items in self._items(is_reply=False) for item in items if item.kind == "user")
+        return "\n".join(filter(None, (injected.separate(text)[0] for text in texts))) or self.opening_text
+
+    @cached_property
+    def first_reply(self) -> str:
+        items = (item for items in self._items(is_reply=True) for item in items if item.kind == "assistant")
+        return "".join(item.text + "".join(call.id for call in item.calls) for item in items)
+
+    def value(self, name: str) -> Any:
+        with suppress(*UNREADABLE):
+            return msgspec.json.decode(self.fields.get(name, NULL))
+        return None
+
+    def body(self, messages: list[Raw], system: Raw) -> bytes:
+        changed: dict[str, Any] = {self.endpoint.array_field: messages}
+        if self.endpoint.system_field and system != NULL:
+            changed[self.endpoint.system_field] = system
+        return msgspec.json.encode(self.fields | changed)
+
+    def _items(self, *, is_reply: bool) -> Iterator[tuple[Item, ...]]:
+        """The parts of the first run of replies, or of the messages before it."""
+        dialect, has_begun = dialect_named(self.dialect), not is_reply
+        for raw, each in zip(self.messages[len(self.leading) :], self.prints, strict=True):
+            if each.is_reply == is_reply:
+                has_begun = True
+                with suppress(BadMessage, *UNREADABLE):
+                    dialect.check(message := msgspec.json.decode(raw, type=dict))
+                    yield dialect.parse(message)
+            elif has_begun:
+                return
+
+
+def endpoint_of(path: str) -> Endpoint | None:
+    return next((each for each in _ENDPOINTS if path.rstrip("/").endswith(each.suffix)), None)
+
+
+def fields_of(body: bytes) -> dict[str, Raw]:
+    try:
+        return msgspec.json.decode(body, type=dict[str, Raw])
+    except UNREADABLE as error:
+        raise ProxyError(400, f"The request's body is not a JSON object: {error}.") from None
+
+
+def parse(
+    endpoint: Endpoint, address: Address, headers: Mapping[str, str], fields: dict[str, Raw], printer: Printer
+) -> ModelRequest | None:
+    """None if the fields hold no conversation."""
+    array = fields.get(endpoint.array_field, NULL)
+    if array == NULL or (endpoint.array_field == "input" and bytes(array).startswith(b'"')):
+        return None
+    try:
+        messages = msgspec.json.decode(array, type=list[Raw])
+        prints = printer(messages)
+    except UNREADABLE as error:
+        raise ProxyError(400, f"`{endpoint.array_field}` is not a list of messages: {error}.") from None
+    prints = prints[len(leading_of(prints)) :]
+    # Copies, so that a request that is remembered does not keep the agent's whole array alive.
+    rest = {name: NULL if name == endpoint.array_field else value.copy() for name, value in fields.items()}
+    client, window = headers.get("user-agent", ""), headers.get(AGENT_WINDOW_HEADER, "")
+    agent_window = int(window) if re.fullmatch(r"[1-9][0-9]{3,11}", window) else None
+    request = ModelRequest(endpoint, address, _name(headers), client, agent_window, rest, messages, prints)
+    return request if prints else None
+
+
+def _name(headers: Mapping[str, str]) -> Name | None:
+    for prefix, own, parent in _ID_HEADERS:
+        if headers.get(own) and (not parent or headers.get(parent)):
+            session_id, parent_id = (f"{prefix}-{_safe(headers.get(each, ''))}" for each in (own, parent))
+            if own == "x-claude-code-agent-id":  # Unique only within its session.
+                session_id = f"{parent_id}.{_safe(headers[own])}"
+            return Name(session_id, parent_id if parent and parent_id != session_id else None)
+    return None
+
+
+def _safe(value: str) -> str:
+    """The value itself if it can stand in a session id, and else its hash."""
+    return value if re.fullmatch(r"[A-Za-z0-9_-]{1,40}", value) else sha256(value.encode()).hexdigest()[:32]
