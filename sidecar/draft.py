@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import dropwhile
+from itertools import chain, dropwhile, takewhile
 
 import msgspec
 from msgspec import Raw, Struct
@@ -61,8 +61,13 @@ class Draft:
         return self.dialect.reply_spans_messages
 
     @property
+    def log_to_quote(self) -> str:
+        """The file that stubs point to. It is empty if they point to the recall tools."""
+        return "" if self.options.recall_tools else self.rules.log_path
+
+    @property
     def used(self) -> int:
-        return self.session.tokens + self.closing_tokens + BRIDGE_TOKENS * self._opens_with_bridge()
+        return self.session.tokens + self.closing_tokens + BRIDGE_TOKENS * self._opening_bridges()
 
     @property
     def predicted(self) -> int:
@@ -109,12 +114,19 @@ class Draft:
             return self.history.entries[index]
         return next((entry for entry in self.history.preamble if entry.id == item_id), None)
 
+    def is_unsent(self, entry: Entry) -> bool:
+        """Whether the entry came with this very change, and no reply has followed it."""
+        behind = takewhile(lambda each: each.id != entry.id, reversed(self.history.entries))
+        return entry.id >= self.base.next_item and not any(each.is_reply for each in behind)
+
     def cost(self, items: tuple[Item, ...]) -> int:
         """With the bridges that may stand next to the message."""
         facts, kind = self.rules.facts, items[0].kind
-        bridges = int(kind == "system" and self.dialect.roles_alternate)
-        if facts.strict_roles:
+        bridges = (1 + items[0].verbatim) * (kind == "system" and self.dialect.roles_alternate)
+        if facts.strict_roles and not items[0].verbatim:
             bridges = 2 if kind == "reasoning" and not self.spans else int(kind in ("user", "system"))
+        elif facts.strict_roles:
+            bridges = 2
         return BRIDGE_TOKENS * bridges + items_tokens(items, self.rules.count, lambda media: media_tokens(media, facts))
 
     def read(self, raw: Raw, message: Json, items: tuple[Item, ...] = ()) -> tuple[Item, ...]:
@@ -131,12 +143,12 @@ class Draft:
         raw = Raw(msgspec.json.encode(message))
         return ev.OwnMessage(self.session.next_own, raw, self.cost(self.read(raw, message)))
 
-    def replace(self, entry_id: int, message: Json | None, form: Form) -> None:
+    def replace(self, entry_id: int, message: Json | None, form: Form, *, provisional: bool = False) -> None:
         if message is None:
             self.emit(ev.Removed((entry_id,)))
         else:
             own = self.own(message)
-            self.emit(ev.Replaced(entry_id, own.message, own.tokens, form))
+            self.emit(ev.Replaced(entry_id, own.message, own.tokens, form, provisional))
 
     def edit(self, entry: Entry, edits: Mapping[int, Edit], form: Form) -> None:
         """An entry that has lost words never counts as merely cleaned again."""
@@ -180,16 +192,19 @@ class Draft:
     def render(self, closing: str | None, cut: int | None = None) -> Request:
         history = self.history
         entries = history.entries if cut is None else history.entries[:cut]
-        parts = Parts(self.session.frame, history.preamble, history.head, entries, closing, self.options.cache_markers)
+        options, frame = self.options, self.session.frame
+        as_given = history.branch if options.passthrough else None
+        parts = Parts(frame, history.preamble, history.head, entries, closing, options.cache_markers, as_given)
         return self.dialect.render(parts, self.rules.facts)
 
-    def _opens_with_bridge(self) -> bool:
-        """Between project instructions and the head, or before a reply that no user message precedes."""
+    def _opening_bridges(self) -> int:
+        """Between project instructions and the head, and before a reply that no user message precedes."""
         history = self.history
-        if history.head:
-            return bool(history.preamble) and history.preamble[-1].kind == "user"
-        alternates = self.dialect.roles_alternate or self.rules.facts.strict_roles
-        return alternates and bool(history.entries) and history.entries[0].is_reply
+        before_head = bool(history.head and history.preamble) and history.preamble[-1].kind == "user"
+        if not (self.dialect.roles_alternate or self.rules.facts.strict_roles):
+            return before_head
+        opening = chain(history.preamble, history.head, history.entries[:1])
+        return before_head + any(entry.is_reply for entry in takewhile(lambda entry: entry.kind != "user", opening))
 
     def _items_of(self, raw: Raw) -> tuple[Item, ...]:
         return self._last_read[1] if raw is self._last_read[0] else self.read(raw, json_text.decode(raw))

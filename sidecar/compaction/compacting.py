@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidecar.compaction import extractive, tiers
+from sidecar.compaction import carrying, extractive, tiers
 from sidecar.compaction.cut import Cut
 from sidecar.compaction.gathering import gather
 from sidecar.compaction.head import shown_pins, write_head
@@ -15,7 +15,8 @@ from sidecar.history import ranges
 from sidecar.history.events import Compacted, Rewritten, Segment
 from sidecar.history.state import Note
 from sidecar.pruning import stable
-from sidecar.pruning.dropping import drop_stale, drop_superseded_standing
+from sidecar.pruning.dropping import drop_stale
+from sidecar.pruning.rereads import point_to_lost_reads
 from sidecar_protocol.common import IdRanges
 from sidecar_protocol.compactions import Compaction, CompactionStatus, Summary, Trigger
 
@@ -61,18 +62,25 @@ def compact(
     )
     event = Compacted(record, cut.index, cut.held, cut.hoisted, segment)
     ledger = gather(draft, cut.leaving)
-    most = sum(entry.tokens for entry in draft.history.head) + int(cut.tokens * _MOST_KEPT)
+    outdated = carrying.outdated(draft, cut)
+    blocks = carrying.blocks_to_carry(draft, cut.leaving, outdated)
+    freed = cut.tokens - sum(draft.rules.count(block.text) for block in blocks if block.entry.id not in cut.held)
+    most = sum(entry.tokens for entry in draft.history.head) + max(int(freed * _MOST_KEPT), 0)
 
     trial = draft.trial()
     trial.emit(event, Rewritten("compaction"))
+    carrying.carry(trial, blocks, cut.covered)
+    carrying.detach_survivors(trial, cut.covered)
     with trial.reducing("compaction", "the results beside a steer are summarized, and the steer stays"):
         for entry in cut.split:
             results = (part for part, item in enumerate(entry.items) if item.kind == "tool_result")
             trial.edit(entry, dict.fromkeys(results, Edit(remove=True)), "trimmed")
+    carrying.take_out_blocks(trial, outdated)
     if note and draft.options.pruning == "stable":
         ledger = gather_names(trial, stable.prune_beyond(trial, tail_allowance(trial, levels_of(trial))), ledger)
     drop_stale(trial)
-    drop_superseded_standing(trial)
+    carrying.drop_superseded(trial)
+    point_to_lost_reads(trial, ledger)
     write_head(trial, "compaction", ledger, most=min(most, _room_for_head(trial)), sparing=True)
     if trial.used >= draft.used or (within is not None and trial.used > within):
         return None

@@ -1,6 +1,7 @@
 """Where to cut the history, and what stays behind the cut all the same."""
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from itertools import accumulate, pairwise
 
 from msgspec import Struct
@@ -13,6 +14,8 @@ from sidecar.history.items import Entry
 from sidecar_protocol.common import IdRanges
 
 _STEERS_PERCENT = 10  # Past this, the oldest steers of a turn live on in the ledger.
+_URGED_TASK_PERCENT = 20
+_MOST_ASYNC_CALLS = 32  # An older one is listed in the ledger, with its outcome unknown.
 
 
 class Cut(Struct, frozen=True):
@@ -65,18 +68,16 @@ def through(draft: Draft, entry_id: int) -> Cut | None:
 
 def _is_unfinished(entries: list[Entry], each: rounds.Round) -> bool:
     """The model is still writing, or its tools are still running."""
-    return entries[each.end - 1].is_only_reasoning or any(exchange.answerer is None for exchange in each.exchanges)
+    return entries[each.end - 1].is_only_reasoning or any(exchange.is_awaited for exchange in each.exchanges)
 
 
 def _at(draft: Draft, index: int, points: list[int]) -> Cut | None:
     covered = draft.history.entries[:index]
-    standing, hoisted = {entry.items for entry in draft.history.preamble}, set()
-    for entry in covered:
-        if injected.is_standing(entry) and entry.items not in standing:
-            standing.add(entry.items)
-            hoisted.add(entry.id)
-    opening = _opening_round(draft, index, points)
-    held = (_held(draft) | opening) - hoisted
+    opening, held = _opening_round(draft, index, points), _held(draft)
+    hoisted = {
+        entry.id for entry in covered if injected.is_standing(entry) and not (entry.starts_turn and entry.id in held)
+    }
+    held = (held | opening | _open_async_calls(draft)) - hoisted
     split = tuple(e for e in covered if e.id in held and e.kind == "tool_result" and e.id not in opening)
     results = {entry.id: _results_of(entry) for entry in split}
     leaving = tuple(results.get(e.id, e) for e in covered if e.id in results or not (e.id in held or e.id in hoisted))
@@ -94,6 +95,8 @@ def _held(draft: Draft) -> set[int]:
     entries, task = draft.history.entries, task_of(draft.history)
     pinned = {pin.item_id for pin in draft.history.pins}
     held = {entry.id for entry in entries if entry.kind == "user" and (entry is task or entry.id in pinned)}
+    if (urged := _task_behind_nudges(entries)) and urged.tokens <= draft.share(_URGED_TASK_PERCENT):
+        held.add((task := urged).id)
     allowance = draft.share(_STEERS_PERCENT)
     for entry in reversed(entries):
         if entry is task:
@@ -103,6 +106,24 @@ def _held(draft: Draft) -> set[int]:
             held.add(entry.id)
             allowance -= tokens
     return held
+
+
+def _task_behind_nudges(entries: list[Entry]) -> Entry | None:
+    """The user message that the later ones only urge on. No host says which those are, so both kinds are held."""
+    turns = [entry for entry in entries if entry.starts_turn]
+    said = Counter(entry.items for entry in turns)
+    return next(
+        (entry for entry in reversed(turns) if said[entry.items] == 1 and not injected.may_be_nudge(entry)), None
+    )
+
+
+def _open_async_calls(draft: Draft) -> set[int]:
+    """Their outputs may still come, and would be refused without them."""
+    if not draft.history.open_calls:
+        return set()
+    exchanges = rounds.exchanges(draft.history.entries, draft.spans)
+    askers = [each.asker.id for each in exchanges if each.call.is_async and each.answerer is None]
+    return set(askers[-_MOST_ASYNC_CALLS:])
 
 
 def _opening_round(draft: Draft, index: int, points: list[int]) -> set[int]:

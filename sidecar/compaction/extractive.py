@@ -11,12 +11,13 @@ from msgspec import Struct
 
 from sidecar.compaction.brief import Written
 from sidecar.compaction.facts import bounded
-from sidecar.compaction.selection import Line, select_by, sentences, states_a_rule
+from sidecar.compaction.selection import Line, select_by, sentences
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
 from sidecar.history.items import Call, Entry, Item
 from sidecar.history.names import TICKET, has_ticket
 from sidecar.history.rounds import Exchange
+from sidecar.history.rules import states_a_rule
 from sidecar.pruning.excerpts import clip
 from sidecar.tokens.counter import Counter
 from sidecar_protocol.compactions import Fact, Summary

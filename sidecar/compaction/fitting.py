@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
+from sidecar.compaction import carrying
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import before_tail
 from sidecar.compaction.head import write_head
 from sidecar.compaction.levels import ledger_allowance, levels_of, task_of
 from sidecar.draft import Draft
 from sidecar.errors import Refusal
-from sidecar.history import ranges
+from sidecar.history import injected, ranges
 from sidecar.history.events import Reduced
 from sidecar.history.items import Entry
 from sidecar.pruning.images import body_limit, body_size
@@ -126,9 +127,16 @@ def _drop_the_rest(draft: Draft) -> None:
     """All that is left is too short to gain from a summary. Pinned items go on in the head."""
     task, history = task_of(draft.history), draft.history
     with draft.reducing("trim", "only the system text, the pins and the task fit"):
-        draft.remove(e for e in (*history.preamble, *history.entries) if e is not task and e.kind != "system")
+        entries = [e for e in history.entries if not (e is task or e.kind == "system" or _is_untouchable(e))]
+        blocks = [block for block in carrying.blocks_to_carry(draft, entries) if block.is_verbatim]
+        draft.remove([*entries, *(e for e in history.preamble if e.kind == "user" and not e.is_verbatim)])
+        carrying.carry(draft, blocks, entries)
         write_head(draft, "trim", most=0)
         draft.keep_head(history.ledger, squeezed=True)
+
+
+def _is_untouchable(entry: Entry) -> bool:
+    return entry.is_verbatim and injected.is_standing(entry)
 
 
 def _too_small(draft: Draft, needed: int) -> Refusal:

@@ -6,13 +6,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.compaction.name_index import ranked_names
-from sidecar.compaction.selection import quoted, states_a_rule
+from sidecar.compaction.selection import quoted
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
 from sidecar.history.items import Entry
 from sidecar.history.ledger import Command, FileUse, Ledger, Quote
 from sidecar.history.rounds import Exchange
+from sidecar.history.rules import states_a_rule
 from sidecar.pruning.excerpts import clip, excerpt
+from sidecar.pruning.rereads import says_unchanged
 from sidecar_protocol.options import ToolKind
 
 _MOST_WORDS, _MOST_FILES, _MOST_COMMANDS, _MOST_EDITS, _MOST_PLAN_LINES = 120, 200, 80, 60, 40
@@ -55,14 +57,16 @@ def _gathered(draft: Draft, ledger: Ledger, leaving: Sequence[Entry]) -> Ledger:
             continue
         if kind in ("read", "edit"):
             for path in tools.paths_of(call):
-                earlier = files.pop(path, None)
-                files[path] = FileUse(item_id, path, kind == "edit" or bool(earlier and earlier.changed))
+                earlier = files.pop(path, FileUse(item_id, path, False))
+                has_text = kind == "read" and not says_unchanged(result)
+                read_id = exchange.answerer.id if has_text and exchange.answerer else earlier.read_id
+                files[path] = FileUse(item_id, path, kind == "edit" or earlier.changed, read_id)
         if kind == "edit":
             edits = _edited(edits, exchange)
         elif kind == "plan":
-            plan = _plan(plan, exchange, longest)
+            plan = _plan(plan, exchange, longest, draft.log_to_quote)
     words = [
-        Quote(e.id, quoted(text, longest * (2 if e.turn == 1 else 1), e.id))
+        Quote(e.id, quoted(text, longest * (2 if e.turn == 1 else 1), e.id, draft.log_to_quote))
         for e in leaving
         if (text := injected.user_words(e))
     ]
@@ -120,7 +124,7 @@ def _without(edit: Quote, gone: set[str]) -> Quote:
     return edit if gone.isdisjoint(lines) else replace(edit, text="\n".join(each for each in lines if each not in gone))
 
 
-def _plan(earlier: Quote | None, exchange: Exchange, longest: int) -> Quote:
+def _plan(earlier: Quote | None, exchange: Exchange, longest: int, log: str) -> Quote:
     """Some tools state the whole list each time. Others change one task, and their calls add up."""
     arguments, item_id = tools.arguments_of(exchange.call), exchange.asker.id
     fields = arguments if isinstance(arguments, dict) else {"plan": arguments}
@@ -129,7 +133,7 @@ def _plan(earlier: Quote | None, exchange: Exchange, longest: int) -> Quote:
     )
     if whole is not None:
         text = "\n".join(f"- {_task_line(task)}" for task in whole) if isinstance(whole, list) else str(whole)
-        return Quote(item_id, excerpt(text, longest // 2, item_id))
+        return Quote(item_id, excerpt(text, longest // 2, item_id, log=log))
     answer = clip(exchange.result.text, 24) if exchange.result and "taskId" not in fields else ""
     lines = [*(earlier.text.splitlines() if earlier else ()), f"- {_task_line(fields)}" + (answer and f" ({answer})")]
     return Quote(item_id, "\n".join(lines[-_MOST_PLAN_LINES:]))

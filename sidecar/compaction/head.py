@@ -5,13 +5,13 @@ import re
 from sidecar.compaction import extractive
 from sidecar.compaction.ledger_text import ledger_text
 from sidecar.compaction.levels import FRAMING_TOKENS, ledger_allowance, levels_of, summary_allowance
-from sidecar.compaction.selection import states_a_rule
 from sidecar.draft import BRIDGE_TOKENS, Draft
 from sidecar.history import ranges
 from sidecar.history.events import Headed, OwnMessage, Rewritten
 from sidecar.history.injected import LEDGER_TAG, SUMMARY_TAG
 from sidecar.history.ledger import Ledger
 from sidecar.history.pointers import READ_TOOL, SEARCH_TOOL
+from sidecar.history.rules import states_a_rule
 from sidecar.pruning.shrinking import fair_cap
 from sidecar_protocol.compactions import Summary
 from sidecar_protocol.sessions import Pin
@@ -38,7 +38,7 @@ def write_head(
     if changed or ledger != history.ledger:
         draft.emit(Headed(ledger, messages))
     if changed:
-        draft.emit(Rewritten(reason))
+        draft.emit(Rewritten(reason, head=True))
 
 
 def _message(draft: Draft, text: str, own_id: int) -> OwnMessage:
@@ -95,6 +95,9 @@ def _pins(draft: Draft) -> str:
 def _reading_back(draft: Draft) -> str:
     if not draft.history.summaries:
         return ""
+    if log := draft.log_to_quote:
+        segments = f"in the segment files listed in {draft.rules.index_path} and " * bool(draft.history.segments)
+        return f'The originals are {segments}under "id":n in {log}'
     where = {
         "summary": "",
         "transcript": f" The full log is {draft.rules.log_path}",

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from sidecar.compaction.selection import Line, quoted, select, states_a_rule
+from sidecar.compaction.selection import Line, quoted, select
 from sidecar.draft import Draft
 from sidecar.history.ledger import Command, Ledger, Quote
 from sidecar.history.names import distinct_names
+from sidecar.history.rules import states_a_rule
 from sidecar.history.tools import argument_text, paths_of
 from sidecar.tokens.counter import Counter
 
@@ -49,7 +50,7 @@ def ledger_text(draft: Draft, ledger: Ledger, allowance: int) -> str:
     page = _Page(allowance, draft.rules.count)
     unknown = [command for command in ledger.commands if command.outcome == "unknown"]
     known = [command for command in ledger.commands if command.outcome != "unknown"]
-    words = _words(ledger.user_words, allowance, draft.rules.count)
+    words = _words(draft, ledger.user_words, allowance)
     binding = sum(draft.rules.count(line.text) for line in words if line.rank >= 1) / allowance
     for_words = max(min(binding + _WORDS, _RULES), min(_LEAST_WORDS / allowance, 0.6))
     for_names = max(_NAMES, min(_LEAST_NAMES / allowance, 0.35))
@@ -70,13 +71,13 @@ def _newest_first(lines: Sequence[str]) -> list[Line]:
     return [Line(line, index) for index, line in enumerate(lines) if line.strip()]
 
 
-def _words(quotes: Sequence[Quote], allowance: int, count: Counter) -> list[Line]:
+def _words(draft: Draft, quotes: Sequence[Quote], allowance: int) -> list[Line]:
     """The first message, those that state a rule, and the last. Of the rest, short ones go first, then new ones."""
     lines = []
     for index, quote in enumerate(quotes):
         text, most = quote.text, max(int(allowance * (_ONE_QUOTE if index else _FIRST_QUOTE)), 40)
-        if len(text) > most // 2 and (tokens := count(text)) > most:
-            text = quoted(text, len(text) * most // tokens, quote.item_id)
+        if len(text) > most // 2 and (tokens := draft.rules.count(text)) > most:
+            text = quoted(text, len(text) * most // tokens, quote.item_id, draft.log_to_quote)
         if index == 0 or states_a_rule(text):
             rank = 3 if index == 0 else 2
         else:

@@ -1,12 +1,14 @@
 """Anthropic's Messages."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from sidecar.dialects import checks, markers
-from sidecar.dialects.anthropic_blocks import ROLE_OF_BLOCK, blocks_of, call_of, clean_block, edit_block, read_block
+from sidecar.dialects.anthropic_blocks import ROLE_OF_BLOCK, blocks_of, call_of, clean_block, edit_block, read_message
 from sidecar.dialects.anthropic_turns import render
 from sidecar.dialects.base import BaseDialect
 from sidecar.dialects.call_ids import ids_within_message
+from sidecar.dialects.content import without
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
 from sidecar.history.items import Call, Item
@@ -28,14 +30,22 @@ class Anthropic(BaseDialect):
             _check_block(message["role"], block, at)
 
     def parse(self, message: Json) -> tuple[Item, ...]:
-        return tuple([read_block(message["role"], block) for block in blocks_of(message)])
+        return read_message(message)
 
     def clean(self, message: Json) -> Json | None:
         blocks = _with_unique_ids([cleaned for block in blocks_of(message) if (cleaned := clean_block(block))])
         if not blocks:
-            return None
+            return _without_text(message)
         is_clean = isinstance(message["content"], str) or blocks == message["content"]
         return message if is_clean else message | {"content": blocks}
+
+    def is_tolerated(self, message: Json, model: str) -> bool:
+        """Other makers' servers write unsigned thinking and blank text, and want them back."""
+        blocks = blocks_of(message)
+        if "claude" in model.lower() or not message.get("content") or blocks != message["content"]:
+            return False
+        is_sound = all(block["type"] in ("text", "thinking") or clean_block(block) == block for block in blocks)
+        return is_sound and _with_unique_ids(blocks) is blocks
 
     def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:
         blocks: list[Json] = []
@@ -48,13 +58,29 @@ class Anthropic(BaseDialect):
         return self.clean(message | {"content": blocks[0]["text"] if stays_string else blocks})
 
     def result_message(self, call: Call, text: str) -> Json:
-        return {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.id, "content": text}]}
+        block = {"type": "tool_result", "tool_use_id": call.id, "content": text}
+        return {"role": "user", "content": [block | {"toolset_name": call.toolset} if call.toolset else block]}
+
+    def prompt_tools(self, tools: Any, loaded: str) -> Any:
+        def is_deferred(tool: Any) -> bool:
+            return (
+                isinstance(tool, dict) and tool.get("defer_loading") is True and f'"{tool.get("name")}"' not in loaded
+            )
+
+        return [tool for tool in tools if not is_deferred(tool)] if isinstance(tools, list) else tools
 
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
         return render(parts)
 
     def tool_definition(self, name: str, description: str, schema: Json) -> Json:
         return {"name": name, "description": description, "input_schema": schema}
+
+
+def _without_text(message: Json) -> Json | None:
+    """A system message needs no content if it sets something."""
+    if message["role"] != "system" or not any(without(message, "role", "content", "clear_at", *markers.KEYS).values()):
+        return None
+    return message | {"content": []} if message.get("content") else message
 
 
 def _check_block(role: str, block: Json, at: str) -> None:

@@ -13,10 +13,13 @@ from sidecar.dialects.content import (
     edit_content,
     read_content,
     read_unknown,
+    read_verbatim,
+    without,
     without_blank_text,
 )
 from sidecar.dialects.interface import Edit, Json
-from sidecar.history.items import Call, Item, Kind
+from sidecar.dialects.markers import KEYS
+from sidecar.history.items import UNIQUE, Call, Item, Kind
 
 ROLE_OF_BLOCK = {
     "tool_result": "user",
@@ -24,6 +27,9 @@ ROLE_OF_BLOCK = {
     "thinking": "assistant",
     "redacted_thinking": "assistant",
 }
+COMPACTION = "compaction"
+"""The type and the subject of the provider's own summary. The provider ignores all that stands before one."""
+_DECLARATIONS = ("mcp_tool_listing", "tool_addition", "tool_removal")
 _NO_OUTPUT = "(no output)"
 
 
@@ -37,13 +43,58 @@ def blocks_of(message: Json) -> list[Json]:
     return results_first(blocks) if message["role"] == "user" and len(blocks) > 1 else blocks
 
 
+def read_message(message: Json) -> tuple[Item, ...]:
+    role, blocks = message["role"], blocks_of(message)
+    items = [read_block(role, block) for block in blocks]
+    if role == "system" and (subject := _directive(message, items)) != UNIQUE:
+        return tuple(replace(item, verbatim=True, subject=subject) for item in items)
+    if role == "assistant" and all(map(_is_unknown, blocks, items)):
+        return tuple(read_verbatim("backend_tool_call", block) for block in blocks)
+    return tuple(items)
+
+
+def _directive(message: Json, items: list[Item]) -> str | None:
+    """The subject of a system message that is more than text; None if it soon expires, and empty if it is only text."""
+    fields = {key: value for key, value in without(message, "role", "content", *KEYS).items() if value is not None}
+    has_blocks, text = any(item.verbatim for item in items), "".join(item.text for item in items)
+    if not fields and not has_blocks:
+        return UNIQUE
+    if fields == {"clear_at": "next_user_message"} and not has_blocks:
+        return None
+    if not text and fields.keys() == {"output_config"} and isinstance(fields["output_config"], dict):
+        return f"output_config {sorted(key for key, value in fields['output_config'].items() if value is not None)}"
+    return as_text([fields, text])
+
+
+def _is_unknown(block: Json, item: Item) -> bool:
+    """Whether a block of a reply is of a type that we have never heard of, and no half of a pair."""
+    is_paired = bool(item.calls) or item.call_id is not None
+    return item.kind == "backend_tool_call" and not (
+        is_paired or item.verbatim or block["type"] in ("fallback", COMPACTION)
+    )
+
+
+def _with_loaded_tools(result: Item, references: Any) -> Item:
+    """A deferred tool can be called only while the request holds the result that refers to it."""
+    parts = references if isinstance(references, list) else []
+    names = [each.get("tool_name") for each in parts if isinstance(each, dict) and each.get("type") == "tool_reference"]
+    return replace(result, verbatim=True, subject=f"tool_reference {as_text(names)}") if names else result
+
+
 def read_block(role: Kind, block: Json) -> Item:
     if block["type"] == "tool_result":
         result = read_content("tool_result", block.get("content"), block["tool_use_id"], block.get("is_error") is True)
+        result = _with_loaded_tools(result, block.get("content"))
         return replace(result, running=True) if block.get("status") == "running" else result
-    if role != "assistant" or block["type"] == "text" or media_of(block):
+    if block["type"] == "text" or media_of(block) or (role != "assistant" and "source" in block):
         return read_content(role, [block])
+    if role != "assistant":
+        return read_verbatim(role, block)
+    if block["type"] in _DECLARATIONS:
+        return read_verbatim("backend_tool_call", block, read_unknown(block)[0])
     match block["type"]:
+        case "compaction" if block.get("content") or block.get("encrypted_content"):  # A failed one has neither.
+            return read_verbatim("backend_tool_call", block, COMPACTION)
         case "tool_use":
             return Item("assistant", calls=(call_of(block),))
         case "thinking":
@@ -57,14 +108,16 @@ def read_block(role: Kind, block: Json) -> Item:
     if block["type"].endswith("_tool_use") and isinstance(block.get("id"), str):
         return Item("backend_tool_call", calls=(call_of(block),))
     text, opaque_size = read_unknown(block)
-    call_id = block.get("tool_use_id")
-    return Item(
+    call_id, content = block.get("tool_use_id"), block.get("content")
+    result = Item(
         "backend_tool_call", text, call_id=call_id if isinstance(call_id, str) else None, opaque_size=opaque_size
     )
+    return _with_loaded_tools(result, content.get("tool_references")) if isinstance(content, dict) else result
 
 
 def call_of(block: Json) -> Call:
-    return Call(block["id"], as_text(block.get("name")), as_text(block.get("input")), block["type"])
+    name, arguments, toolset = (as_text(block.get(key)) for key in ("name", "input", "toolset_name"))
+    return Call(block["id"], name, arguments, block["type"], toolset)
 
 
 def clean_block(block: Json) -> Json | None:

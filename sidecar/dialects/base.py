@@ -46,6 +46,9 @@ class BaseDialect:
     def with_markers_of(self, message: Json, marked: Json) -> Json:
         return markers.with_markers_of(message, marked)
 
+    def prompt_tools(self, tools: Any, loaded: str) -> Any:
+        return tools
+
     def system_text(self, system: Any) -> str:
         check_content(system, "system", foreign=())
         return read_content("system", system).text

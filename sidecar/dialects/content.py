@@ -10,7 +10,7 @@ from msgspec.json import decode, encode
 from sidecar.dialects import markers
 from sidecar.dialects.attachments import media_of
 from sidecar.dialects.interface import Edit, Json
-from sidecar.history.items import Item, Kind, Media
+from sidecar.history.items import UNIQUE, Item, Kind, Media
 
 TEXT_TYPES = ("text", "input_text", "output_text")
 _BASE64 = re.compile(r"data:[^,]{0,200};base64,|(?=.*[A-Z])(?=.*[a-z0-9])[A-Za-z0-9+/_-]{200}")
@@ -65,6 +65,12 @@ def read_content(kind: Kind, content: Any, call_id: str | None = None, failed: b
             texts.append(text)
             opaque_size += size
     return Item(kind, "\n".join(texts), call_id=call_id, failed=failed, media=tuple(media), opaque_size=opaque_size)
+
+
+def read_verbatim(kind: Kind, value: Json, subject: str | None = UNIQUE) -> Item:
+    """Reads something that is no step of the conversation, such as a setting or a list of tools."""
+    text, opaque_size = read_unknown(value)
+    return Item(kind, text, opaque_size=opaque_size, verbatim=True, subject=subject)
 
 
 def read_unknown(value: Any) -> tuple[str, int]:

@@ -6,9 +6,10 @@ from typing import Any, Literal, Protocol
 from msgspec import Raw, Struct
 
 from sidecar.dialects.models import ModelFacts
+from sidecar.history import ranges
 from sidecar.history.items import Call, Entry, Item
 from sidecar.history.state import Frame
-from sidecar_protocol.common import DialectName
+from sidecar_protocol.common import DialectName, IdRanges
 
 Json = dict[str, Any]
 
@@ -46,6 +47,15 @@ class Parts(Struct, frozen=True):
     closing: str | None = None
     """User-role text that goes last in this request only: a reminder, or the instruction of a summary call."""
     cache_markers: Literal["auto", "forward"] = "auto"
+    as_given: IdRanges | None = None
+    """Under `passthrough`, the host's items. Those that were neighbours go out as they came."""
+
+    def were_neighbours(self, before: Entry | None, entry: Entry) -> bool:
+        """Whether the host itself put `entry` right after `before`, or first, and asked us to leave it so."""
+        last = before.id if before else 0
+        if self.as_given is None or entry.id <= last or (before and last <= 0):
+            return False
+        return entry.id == last + 1 or not ranges.clipped(self.as_given, last + 1, entry.id - 1)
 
 
 class Request(Struct, frozen=True):
@@ -71,6 +81,9 @@ class Dialect(Protocol):
     def clean(self, message: Json) -> Json | None:
         """Without the debris that the provider would reject: `message` itself if it has none, None if that is all."""
 
+    def is_tolerated(self, message: Json, model: str) -> bool:
+        """Whether the model's server may well take the debris that `clean` finds in this message."""
+
     def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:
         """`edits` is by index in `parse(message)`. None if nothing that may be sent is left."""
 
@@ -89,6 +102,9 @@ class Dialect(Protocol):
 
     def with_markers_of(self, message: Json, marked: Json) -> Json:
         """`message` with exactly the cache markers of `marked`, the host's newer copy of its original."""
+
+    def prompt_tools(self, tools: Any, loaded: str) -> Any:
+        """Those of a tool list that the prompt holds: a deferred one only if the text `loaded` names it."""
 
     def system_text(self, system: Any) -> str:
         """The words of `context/prepare`'s `system`. Raises `BadMessage`."""

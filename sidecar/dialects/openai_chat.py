@@ -8,10 +8,18 @@ from msgspec.structs import replace
 from sidecar.dialects import checks
 from sidecar.dialects.base import BaseDialect
 from sidecar.dialects.call_ids import ids_within_message
-from sidecar.dialects.content import as_text, edit_content, read_content, read_unknown, without, without_blank_text
+from sidecar.dialects.content import (
+    as_text,
+    edit_content,
+    read_content,
+    read_unknown,
+    read_verbatim,
+    without,
+    without_blank_text,
+)
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
-from sidecar.dialects.openai_roles import assemble
+from sidecar.dialects.openai_roles import assemble, declares
 from sidecar.history.items import Call, Item
 from sidecar_protocol.common import DialectName
 
@@ -55,7 +63,7 @@ class OpenAIChat(BaseDialect):
                 )
                 reasoning = _reasoning(message)
                 return (reasoning, reply) if reasoning else (reply,)
-        return (read_content("system", content),)
+        return (read_verbatim("system", message) if declares(message) else read_content("system", content),)
 
     def clean(self, message: Json) -> Json | None:
         content = without_blank_text(message.get("content"))
@@ -65,13 +73,21 @@ class OpenAIChat(BaseDialect):
         if message["role"] in ("tool", "function"):
             return cleaned if content or content == "" else cleaned | {"content": ""}
         if message["role"] != "assistant":
-            return cleaned if content else None
+            return cleaned if content or declares(cleaned) else None
         cleaned = _with_sendable_calls(cleaned)
         if content:
             return cleaned
         if cleaned.get("tool_calls") or cleaned.get(_LEGACY) or cleaned.get("audio"):
             return cleaned | {"content": None} if content == [] else cleaned
         return cleaned | {"content": as_text(cleaned["refusal"])} if cleaned.get("refusal") else None
+
+    def is_tolerated(self, message: Json, model: str) -> bool:
+        """Empty text passes, and so does a reply that holds nothing but its reasoning or its refusal."""
+        if message["role"] == "assistant" and _with_sendable_calls(message) is not message:
+            return False
+        if message.get("content") is None:
+            return message["role"] == "assistant" and bool(message.get("refusal") or _reasoning(message))
+        return message["content"] != [] and message.get("tool_calls") != []
 
     def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:
         has_reasoning = message["role"] == "assistant" and _reasoning(message) is not None

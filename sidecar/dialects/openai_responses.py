@@ -12,10 +12,11 @@ from sidecar.dialects import checks
 from sidecar.dialects import responses_tools as tools
 from sidecar.dialects.base import BaseDialect
 from sidecar.dialects.call_ids import renamed_parts
-from sidecar.dialects.content import as_text, edit_content, read_content, without, without_blank_text
+from sidecar.dialects.content import as_text, edit_content, read_content, read_verbatim, without, without_blank_text
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
-from sidecar.dialects.openai_roles import assemble
+from sidecar.dialects.openai_roles import assemble, declares
+from sidecar.dialects.responses_items import read_lone
 from sidecar.history.items import Call, Entry, Item, Kind
 from sidecar_protocol.common import DialectName
 
@@ -62,12 +63,12 @@ class OpenAIResponses(BaseDialect):
         kind = _type(message)
         if kind == "message":
             role: Kind = "system" if message["role"] == "developer" else message["role"]
-            return (read_content(role, message.get("content")),)
+            return (read_verbatim(role, message) if declares(message) else read_content(role, message.get("content")),)
         if kind == "reasoning":
             return (_reasoning(message),)
         if _is_paired(message):
             return (tools.read_output(message) if tools.is_output(message) else tools.read_call(message),)
-        return (tools.read_backend(message),)
+        return (read_lone(kind, message),)
 
     def clean(self, message: Json) -> Json | None:
         if not isinstance(message.get("id"), str | None):
@@ -75,7 +76,7 @@ class OpenAIResponses(BaseDialect):
         kind = _type(message)
         if kind == "message":
             content = without_blank_text(message.get("content"))
-            return _with(message, "content", content) if content else None
+            return _with(message, "content", content) if content or declares(message) else None
         if key := _TEXT_ARGUMENTS.get(kind):
             arguments = message.get(key)
             return message if isinstance(arguments, str) else message | {key: as_text(arguments) or "{}"}
@@ -85,6 +86,12 @@ class OpenAIResponses(BaseDialect):
                 message, "output", without_blank_text(output) or "" if tools.is_content(output) else as_text(output)
             )
         return None if tools.answers_no_call(message) else message
+
+    def is_tolerated(self, message: Json, model: str) -> bool:
+        """Empty text passes."""
+        text = message.get("content" if _type(message) == "message" else "output")
+        is_text = _type(message) in ("message", *_TEXT_OUTPUTS) and text is not None and tools.is_content(text)
+        return is_text and isinstance(message.get("id"), str | None)
 
     def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:
         edit = edits.get(0, Edit())
@@ -103,13 +110,16 @@ class OpenAIResponses(BaseDialect):
         """The provider knows by an item's `id` which reasoning led to it. Its own items cannot do without one."""
         if "id" not in message:
             return message
-        return without(message, "id") if self.parse(message)[0].kind == "assistant" else None
+        item = self.parse(message)[0]
+        if item.kind == "assistant" or message.get("type") == "tool_search_call":
+            return without(message, "id")
+        return message if item.verbatim else None
 
     def result_message(self, call: Call, text: str) -> Json:
         return tools.output_for(call, text)
 
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
-        entries = list(parts.entries)
+        entries = [*parts.preamble, *parts.entries]
         # One decoding of them all shows which of the passes over each item are needed. Most often none is.
         envelopes = _decode_envelopes(b"[%b]" % b",".join([entry.raw for entry in entries]))
         types, item_ids = {each.type for each in envelopes}, [each.id for each in envelopes if isinstance(each.id, str)]
@@ -122,6 +132,10 @@ class OpenAIResponses(BaseDialect):
         for at, ids in renamed_parts(entries).items():
             item = decode(entries[at].raw)
             entries[at] = _holding(entries[at], item | {tools.id_key(item): ids[0]})
+        leading = {entry.id for entry in parts.preamble}
+        count = sum(entry.id in leading for entry in entries[: len(parts.preamble)])
+        parts, entries = replace(parts, preamble=entries[:count]), entries[count:]
+        entries = _in_order_of_arrival(entries, everything=parts.as_given is not None and not facts.strict_roles)
         return assemble(parts, entries, facts.strict_roles, "input_text", spanning=True)
 
     def tool_definition(self, name: str, description: str, schema: Json) -> Json:
@@ -170,6 +184,26 @@ def _without_dangling_reasoning(entries: Sequence[Entry]) -> list[Entry]:
         if entry.items[0].kind != "reasoning" or (kept and kept[-1].is_reply):
             kept.append(entry)
     return kept[::-1]
+
+
+def _in_order_of_arrival(entries: list[Entry], *, everything: bool) -> list[Entry]:
+    """The history keeps a round together, but this API takes an output anywhere after its call.
+
+    The outputs of async calls always stand where they arrived. Nothing comes between reasoning and what it led to.
+    """
+    late = {call.id for entry in entries for call in entry.items[0].calls if call.is_async}
+    if not (everything or late):
+        return entries
+    places, place, newest, after_reasoning = [], 0, 0, False
+    for entry in entries:
+        item = entry.items[0]
+        if entry.id > 0 and not after_reasoning and (everything or item.call_id in late):
+            place = entry.id
+        elif not (everything or after_reasoning):
+            place = newest = max(newest, entry.id)
+        places.append(place)
+        after_reasoning = item.kind == "reasoning"
+    return [entries[at] for at in sorted(range(len(entries)), key=places.__getitem__)]
 
 
 def _with_matching_outputs(entries: Sequence[Entry], envelopes: Sequence[_Envelope]) -> list[Entry]:

@@ -6,12 +6,26 @@ from msgspec import Raw
 from msgspec.json import decode, encode
 
 from sidecar.dialects import markers
+from sidecar.dialects.attachments import media_of
 from sidecar.dialects.base import ASSISTANT_BRIDGE, USER_BRIDGE, raw_message, system_of
-from sidecar.dialects.content import as_parts
+from sidecar.dialects.content import TEXT_TYPES, as_parts, without
 from sidecar.dialects.interface import Json, Parts, Request
 from sidecar.history.items import Entry, Item
 
 _OWN = 0
+_PLAIN_FIELDS = ("role", "content", "name", "type", "id", "status", *markers.KEYS)
+
+
+def declares(message: Json) -> bool:
+    """Whether it is a system message that carries something besides text, such as tools or a setting."""
+    if message["role"] not in ("system", "developer"):
+        return False
+    content = as_parts(message.get("content"))
+    if message.get("tools") or any(part["type"] not in TEXT_TYPES and not media_of(part) for part in content):
+        return True
+    return not content and any(
+        isinstance(each, dict | list) and each for each in without(message, *_PLAIN_FIELDS).values()
+    )
 
 
 def assemble(parts: Parts, entries: Sequence[Entry], strict: bool, text_type: str, spanning: bool) -> Request:
@@ -21,7 +35,7 @@ def assemble(parts: Parts, entries: Sequence[Entry], strict: bool, text_type: st
         body.append(Entry(_OWN, raw_message("user", parts.closing), 0, items=(Item("user"),)))
     ordered = [*_front(parts, body), *body]
     messages = _alternating(ordered, text_type, spanning) if strict else [entry.raw for entry in ordered]
-    if markers.any_marked(ordered):
+    if parts.as_given is None and markers.any_marked(ordered):
         markers.keep_newest(messages, markers.CAP - len(markers.frame_markers(parts.frame)))
     return Request(messages, system_of(parts.frame))
 
@@ -43,16 +57,21 @@ def _alternating(entries: Sequence[Entry], text_type: str, spanning: bool) -> li
     runs: list[tuple[str, list[Entry]]] = []
     for entry in entries:
         role: str = "assistant" if entry.is_reply else entry.kind
-        if role == "system" and runs and runs[-1][0] != "system":
+        if entry.kind == "system" and entry.is_verbatim:
+            role = "verbatim"
+        elif role == "system" and any(earlier not in ("system", "verbatim") for earlier, _ in runs):
             role = "user"
-        if runs and runs[-1][0] == role:
+        if runs and runs[-1][0] == role and not (role == "user" and (entry.is_verbatim or runs[-1][1][-1].is_verbatim)):
             runs[-1][1].append(entry)
         else:
             runs.append((role, [entry]))
     messages: list[Raw] = []
     previous = "system"
     for role, run in runs:
-        if (previous, role) == ("tool_result", "user"):
+        if role == "verbatim":
+            messages += [entry.raw for entry in run]
+            continue
+        if previous in ("tool_result", "user") and role == "user":
             messages.append(ASSISTANT_BRIDGE)
         elif (previous, role) == ("system", "assistant"):
             messages.append(USER_BRIDGE)

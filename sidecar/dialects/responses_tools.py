@@ -18,7 +18,7 @@ from sidecar.history.items import Call, Item
 
 _ARGUMENT_KEYS = ("arguments", "input", "action", "actions", "operation")
 _ENVELOPE = ("type", "id", "call_id", "name", "status")
-_PROGRAM = ("program", "program_output")
+PROGRAM = ("program", "program_output")
 """The provider runs these. The output comes after the results of the calls that the program made."""
 _BLANK_SCREEN: Json = {
     "type": "computer_screenshot",
@@ -69,24 +69,16 @@ def id_key(item: Json) -> str:
 
 def is_paired(item: Json) -> bool:
     """Whether it is a call that the host answers, or such an answer."""
-    is_backend = item.get("execution") == "server" or item["type"] in _PROGRAM
-    return isinstance(item.get(id_key(item)), str) and not is_backend
-
-
-def read_backend(item: Json) -> Item:
-    """Any item that needs no answer from the host."""
-    call_id = item.get("call_id") if item.get("type") in _PROGRAM else None
-    if isinstance(call_id, str) and not is_output(item):
-        return Item("backend_tool_call", calls=(Call(call_id, "program", as_text(item.get("code")), "program"),))
-    text, opaque_size = read_unknown(item)
-    return Item("backend_tool_call", text, call_id=as_text(call_id) or None, opaque_size=opaque_size)
+    is_backend = item.get("execution") == "server" or item["type"] in PROGRAM
+    return isinstance(item.get(id_key(item)), str) and item["type"].endswith(("_call", "_output")) and not is_backend
 
 
 def read_call(item: Json) -> Item:
     key = _arguments_key(item)
     arguments = as_text(item[key] if key else without(item, *_ENVELOPE))
     name = as_text(item.get("name")) or item["type"].removesuffix("_call")
-    return Item("assistant", calls=(Call(item["call_id"], name, arguments, item["type"]),))
+    call = Call(item["call_id"], name, arguments, item["type"], is_async=item.get("async") is True)
+    return Item("assistant", calls=(call,))
 
 
 def edit_call(item: Json, arguments: str) -> Json:
@@ -111,6 +103,8 @@ def read_output(item: Json) -> Item:
     if is_content(output) and (output is not None or not without(item, *_ENVELOPE, "output")):
         return read_content("tool_result", output, call_id, failed)
     text, opaque_size = read_unknown(without(item, *_ENVELOPE))
+    if item["type"] == "tool_search_output" and item["tools"]:  # The tools stay loaded while the request holds it.
+        return Item("tool_result", text, call_id=call_id, opaque_size=opaque_size, verbatim=True, subject=text)
     return Item("tool_result", text, call_id=call_id, failed=failed, opaque_size=opaque_size)
 
 

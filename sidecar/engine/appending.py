@@ -14,7 +14,7 @@ from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
 from sidecar.engine.arrivals import Arrival, ReadAhead, accepted
-from sidecar.engine.repair import drop_dangling_reasoning, remove_parts, repair
+from sidecar.engine.repair import drop_dangling_reasoning, remove_parts, repair, sendable
 from sidecar.engine.results import Pairing
 from sidecar.engine.turns import Role, continuation, role_of
 from sidecar.errors import Refusal
@@ -24,6 +24,7 @@ from sidecar.history.items import Entry, Item
 from sidecar.history.state import Session
 from sidecar.pruning import classic, stable
 from sidecar.pruning.dropping import drop_if_repeated_instructions
+from sidecar.pruning.rereads import point_to_lost_reads, says_unchanged
 from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.sessions import AppendParams, AppendResult
 
@@ -82,7 +83,8 @@ def _append_arrivals(draft: Draft, arrivals: Iterable[Arrival], infos: Sequence[
         reasoning.unbind(draft, since)  # At once, since a rewind can stop between two messages of one append.
         if len(draft.events) > before:
             pairing.forget()
-    if draft.history.turns > turns and draft.options.pruning == "classic" and (cleared := classic.clear_old(draft)):
+    clears = draft.options.pruning == "classic" and not draft.options.passthrough
+    if clears and draft.history.turns > turns and (cleared := classic.clear_old(draft)):
         write_head(draft, "hard_clear", gather_names(draft, cleared))
         reasoning.unbind(draft)
 
@@ -90,8 +92,8 @@ def _append_arrivals(draft: Draft, arrivals: Iterable[Arrival], infos: Sequence[
 def _append(draft: Draft, arrival: Arrival, info: MessageInfo | None, pairing: Pairing) -> None:
     raw, message, items = arrival
     draft.read(raw, message, items)
-    sendable = draft.dialect.clean(message)
-    sent_items = items if sendable is message else draft.dialect.parse(sendable) if sendable else ()
+    sent = sendable(draft, message)
+    sent_items = items if sent is message else draft.dialect.parse(sent) if sent else ()
     placement = pairing.place(sent_items) if sent_items and sent_items[0].kind == "tool_result" else None
     role = role_of(draft.history, sent_items, info or MessageInfo(), answers=bool(placement and placement.answers))
     if role.starts_turn:
@@ -100,19 +102,19 @@ def _append(draft: Draft, arrival: Arrival, info: MessageInfo | None, pairing: P
         drop_dangling_reasoning(draft)
     if placement is None or role.starts_turn or role.synthetic == injected.INTERRUPTION:
         pairing.forget(sent_items)
-    if sendable is None and items[0].kind == "user" and not (info and info.synthetic) and _ends_in_reply(draft):
-        sendable = draft.dialect.edit(message, {0: Edit(text=_EMPTY)})
+    if sent is None and items[0].kind == "user" and not (info and info.synthetic) and _ends_in_reply(draft):
+        sent = draft.dialect.edit(message, {0: Edit(text=_EMPTY)})
     at = placement.at if placement else continuation(draft, sent_items)
     event = _appended(draft, raw, items, role, info, at)
     draft.emit(event)
     if event.leading and draft.session.sent:
         draft.emit(Rewritten("system"))
-    if sendable is not message:
+    if sent is not message:
         with draft.reducing("repair", "the message held empty or unsigned parts", unsent=True):
-            draft.replace(event.id, sendable, "cleaned")
+            draft.replace(event.id, sent, "cleaned")
     if placement and (entry := draft.entry(event.id)):
         pairing.settle(entry, placement)
-    if sendable and (placement is None or placement.answers) and (entry := draft.entry(event.id)):
+    if sent and (placement is None or placement.answers) and (entry := draft.entry(event.id)):
         _on_arrival(draft, entry)
 
 
@@ -126,7 +128,7 @@ def _appended(
     draft: Draft, raw: Raw, items: tuple[Item, ...], role: Role, info: MessageInfo | None, at: int | None
 ) -> Appended:
     history = draft.history
-    is_first = not history.entries and not history.summaries
+    is_first = not (history.entries or history.summaries or role.starts_turn)
     return Appended(
         draft.session.next_item,
         raw,
@@ -147,8 +149,13 @@ def _on_arrival(draft: Draft, entry: Entry) -> None:
     if entry.is_reply:
         _drop_stray_server_results(draft, entry)
         reasoning.on_arrival(draft, entry.id)
-    elif entry.kind == "tool_result" and draft.options.pruning == "stable":
-        stable.cap_on_arrival(draft, entry)
+        return
+    if any(item.kind == "tool_result" and says_unchanged(item) for item in entry.items):
+        point_to_lost_reads(draft, draft.history.ledger)
+    if draft.options.passthrough:
+        return
+    if entry.kind == "tool_result" and draft.options.pruning == "stable":
+        stable.cap(draft, draft.entry(entry.id) or entry)
     else:
         drop_if_repeated_instructions(draft, entry)
 

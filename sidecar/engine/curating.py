@@ -81,6 +81,7 @@ def drop(draft: Draft, originals: Sequence[Entry]) -> None:
         led_to_dropped = [a for a, b in pairwise(entries) if a.is_only_reasoning and b.is_reply and b.id in ids]
         reasoning.detach(draft, entries, ids | {entry.id for entry in led_to_dropped})
         draft.remove(entry for entry in led_to_dropped if entry.id not in ids)
+        draft.remove([entry for entry in history.preamble if not ids.isdisjoint(entry.sources)])
     draft.emit(Removed(tuple(sorted(ids)), by_host=True))
     draft.emit(Pinned(tuple(each for each in history.pins if each.item_id not in ids)))
     mend(draft)

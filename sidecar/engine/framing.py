@@ -24,9 +24,24 @@ def reframe(draft: Draft, params: PrepareParams) -> None:
         return
     draft.emit(Framed(_counted(draft, system, tools, Raw(b"{}") if settings == _EMPTY_LIST else settings)))
     if draft.session.sent:
-        for name, before, after in (("system", old.system, system), ("tools", old.tools, tools)):
-            if before != after and _bare(draft, before) != _bare(draft, after):
-                draft.emit(Rewritten(name))
+        draft.emit(*map(Rewritten, changed_in_prompt(draft, old)))
+
+
+def changed_in_prompt(draft: Draft, old: Frame) -> list[str]:
+    """Which of `system` and `tools` the model now sees otherwise. It sees no marker, and no tool that is deferred."""
+    new, changed = draft.session.frame, []
+    if old.system != new.system and _bare(draft, old.system) != _bare(draft, new.system):
+        changed.append("system")
+    if old.tools != new.tools:
+        before, after = _bare(draft, old.tools), _bare(draft, new.tools)
+        loaded = " ".join(item.text for entry in draft.history.messages for item in entry.items if item.verbatim)
+        # A tool that was not declared before cannot have been in the prompt, though a result has just loaded it.
+        seen = draft.dialect.prompt_tools(before, loaded)
+        if draft.dialect.prompt_tools(before, "") != draft.dialect.prompt_tools(after, "") or any(
+            tool not in (after or ()) for tool in seen or ()
+        ):
+            changed.append("tools")
+    return changed
 
 
 def recount(draft: Draft) -> None:

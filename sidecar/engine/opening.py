@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from sidecar.compaction.head import write_head
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
-from sidecar.engine.framing import recount
+from sidecar.engine.framing import changed_in_prompt, recount
 from sidecar.engine.repair import clean_again, mend
 from sidecar.errors import Refusal
 from sidecar.history.events import Calibrated, Configured, Created, Limited, Noted, Rewound, Rewritten
@@ -77,12 +79,18 @@ def rewind(draft: Draft, point: Rewound, then: Session) -> None:
         draft.emit(Noted(before.note))  # Its fingerprint decides whether it still holds.
     if then.profile.model.name != draft.session.profile.model.name:
         recount(draft)
-    if reasoning.is_bound(draft) and then.binding != draft.session.binding:
+    if reasoning.is_bound(draft) and not draft.options.passthrough and _is_rebound(draft, then):
         draft.emit(Rewritten("rewind"))
         reasoning.strip(draft, list(after.entries), "the model, the system text or the tools have changed since")
     _make_sendable(draft)
     if draft.session.forked_from:
         _point_at_own_files(draft)
+
+
+def _is_rebound(draft: Draft, then: Session) -> bool:
+    """Whether anything outside the history that thinking is bound to has changed since `then`."""
+    with_same_frame = replace(then, frame=draft.session.frame)
+    return with_same_frame.binding != draft.session.binding or bool(changed_in_prompt(draft, then.frame))
 
 
 def settle_fork(draft: Draft) -> None:
@@ -98,7 +106,7 @@ def settle_fork(draft: Draft) -> None:
 def _point_at_own_files(draft: Draft) -> None:
     """The head may name the origin's files, which the fork outlives."""
     paths = {"summary": "", "transcript": draft.rules.log_path, "segments": draft.rules.index_path}
-    head, own_path = draft.history.head, paths[draft.options.compaction_mode]
+    head, own_path = draft.history.head, draft.log_to_quote or paths[draft.options.compaction_mode]
     if draft.history.summaries and head and own_path not in head[-1].text_of("user"):
         write_head(draft, "fork")
         reasoning.unbind(draft)

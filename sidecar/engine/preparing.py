@@ -22,6 +22,7 @@ from sidecar.history.events import Noted, Sent
 from sidecar.history.state import Session
 from sidecar.pruning import classic, images, stable
 from sidecar.pruning.dropping import drop_stale
+from sidecar.pruning.rereads import point_to_lost_reads
 from sidecar.tokens.calibration import estimate_within
 from sidecar_protocol.context import PrepareParams, PrepareResult
 from sidecar_protocol.options import Options
@@ -131,8 +132,11 @@ def _make_room(draft: Draft, expected: int, fallback: Fallback | None) -> Wanted
     if draft.used > draft.capacity:
         require_room(draft)
     restore_head(draft)
-    _prune(draft)
-    if draft.used + expected >= draft.level(draft.options.trigger_percent) or overflows(draft):
+    if draft.options.passthrough and _needs_room(draft, expected):
+        _catch_up(draft)
+    if not draft.options.passthrough or _needs_room(draft, expected):
+        _prune(draft)
+    if _needs_room(draft, expected):
         cause = _cause(draft, expected)
         wanted = _compact_if_due(draft, cause, expected, fallback)
         if overflows(draft):
@@ -142,11 +146,24 @@ def _make_room(draft: Draft, expected: int, fallback: Fallback | None) -> Wanted
     return wanted
 
 
+def _needs_room(draft: Draft, expected: int) -> bool:
+    return draft.used + expected >= draft.level(draft.options.trigger_percent) or overflows(draft)
+
+
+def _catch_up(draft: Draft) -> None:
+    """Makes the reductions that `passthrough` put off when the messages arrived."""
+    if draft.options.pruning == "stable":
+        stable.cap_all(draft)
+    elif draft.options.pruning == "classic" and (cleared := classic.clear_old(draft)):
+        write_head(draft, "hard_clear", gather_names(draft, cleared))
+
+
 def _prune(draft: Draft) -> None:
     """Goes before compaction, since a batch that pays may make it needless."""
     policy = draft.options.pruning
     if policy == "stable" and (pruned := stable.prune(draft)):
         drop_stale(draft)
+        point_to_lost_reads(draft, draft.history.ledger)
         write_head(draft, "prune", gather_names(draft, pruned))
     elif policy == "classic" and (pruned := classic.trim_old(draft)):
         write_head(draft, "soft_trim", gather_names(draft, pruned))

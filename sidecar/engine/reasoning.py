@@ -17,8 +17,12 @@ def is_bound(draft: Draft) -> bool:
 
 
 def unbind(draft: Draft, since: int = 0) -> None:
-    """Strips for good the thinking and the kept reminders behind the rewrites in `draft.events[since:]`."""
-    rewritten = [event.from_item for event in draft.events[since:] if isinstance(event, Rewritten)]
+    """Strips for good the thinking and the kept reminders behind the rewrites in `draft.events[since:]`.
+
+    Under `passthrough` the host answers for its own changes, as it would without us.
+    """
+    rewrites = (event for event in draft.events[since:] if isinstance(event, Rewritten))
+    rewritten = [event.from_item for event in rewrites if not (draft.options.passthrough and event.is_hosts_own)]
     if not rewritten:
         return
     entries, from_item = draft.history.entries, min(rewritten)
@@ -36,6 +40,8 @@ def on_arrival(draft: Draft, item_id: int) -> None:
         with draft.reducing("repair", "the reasoning that led to it has left", unsent=True):
             _detach(draft, entry)
     is_outdated = session.rewrite is not None or (session.sent and session.interjected)
+    if draft.options.passthrough:
+        is_outdated = session.altered
     if is_outdated and is_bound(draft) and (entry := draft.entry(item_id)):
         strip(draft, [entry], "it answers a request that has changed since")
 

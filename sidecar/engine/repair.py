@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from sidecar.dialects.interface import Edit
+from sidecar.dialects.interface import Edit, Json
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
 from sidecar.engine.results import as_notice
@@ -57,12 +57,20 @@ def repair_after_damage(draft: Draft) -> None:
     reasoning.unbind(draft)
 
 
+def sendable(draft: Draft, message: Json) -> Json | None:
+    """The message without its debris. Under `passthrough`, only debris that is sure to be refused goes."""
+    cleaned = draft.dialect.clean(message)
+    if cleaned is message or not draft.options.passthrough:
+        return cleaned
+    return message if draft.dialect.is_tolerated(message, draft.session.profile.model.name) else cleaned
+
+
 def clean_again(draft: Draft) -> None:
     """For messages that were changed in the log, such as thinking that a redaction left without its signature."""
     with draft.reducing("repair", "the message holds empty or unsigned parts"):
         for entry in (*draft.history.preamble, *draft.history.entries):
             message = msgspec.json.decode(entry.raw)
-            if (cleaned := draft.dialect.clean(message)) is not message:
+            if (cleaned := sendable(draft, message)) is not message:
                 draft.replace(entry.id, cleaned, "cleaned" if entry.is_intact else entry.form)
 
 
@@ -94,7 +102,7 @@ def remove_parts(draft: Draft, entries: Sequence[Entry], places: Iterable[tuple[
 
 
 def _fill(draft: Draft, each: rounds.Round) -> None:
-    unanswered = [exchange.call for exchange in each.exchanges if exchange.answerer is None]
+    unanswered = [exchange.call for exchange in each.exchanges if exchange.is_awaited]
     for offset, call in enumerate(unanswered):
         draft.emit(Inserted(draft.own(draft.dialect.result_message(call, FILLER)), "filler", each.end + offset))
 

@@ -91,7 +91,11 @@ class Pairing:
                 edits[part] = Edit(self._notice(entry, item), remove=True)
         if edits:
             with draft.reducing("repair", "a result answers no open call of its id", unsent=True):
-                draft.edit(entry, edits, "notice" if any(edit.text for edit in edits.values()) else "cleaned")
+                if any(edit.text for edit in edits.values()):
+                    notice = draft.dialect.edit(draft.decoded(entry), edits)
+                    draft.replace(entry.id, notice, "notice", provisional=draft.options.passthrough)
+                else:
+                    draft.edit(entry, edits, "cleaned")
 
     def _round_of(self, call_id: str) -> _Round | None:
         if self._called is not None and call_id not in self._called:

@@ -18,13 +18,15 @@ class Role(Struct, frozen=True):
 def role_of(history: History, items: tuple[Item, ...], info: MessageInfo, *, answers: bool) -> Role:
     """`answers` is whether the message holds the result of an open call."""
     typed = [item for item in items if item.kind == "user"]
+    if not info.synthetic and items and items[0].verbatim and items[0].subject is None:
+        return Role(injected.TASK_NOTICE if typed else injected.REMINDER)
     if info.synthetic or not typed:
         return Role(info.synthetic or None)
     beside_results = len(typed) < len(items)
-    words, reason = injected.separate("\n".join(item.text for item in typed))
-    if not words and not any(item.media for item in typed):
+    words, reason = injected.separate_parts(typed)
+    if not words and not any(item.media or item.verbatim for item in typed):
         return Role(None if beside_results else reason)
-    if not words and not info.steer and (beside_results or _follows_result(history)):
+    if not (words or info.steer or typed[0].verbatim) and (beside_results or _follows_result(history)):
         # A chat result cannot hold an image, so hosts send it in a user message of its own.
         return Role(None if beside_results else injected.TOOL_MEDIA)
     steer = answers or ((beside_results or info.steer) and history.turns > 0)
@@ -39,7 +41,7 @@ def continuation(draft: Draft, items: tuple[Item, ...]) -> int | None:
     for index in reversed(range(len(entries))):
         entry = entries[index]
         if entry.is_reply:
-            return index + 1 if entry.is_only_reasoning or entry.calls else None
+            return index + 1 if entry.is_only_reasoning or any(not call.is_async for call in entry.calls) else None
         if not rounds.is_interjection(entry):
             break
     return None

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from sidecar.history import events as ev
-from sidecar.history import ranges
+from sidecar.history import injected, ranges, standing
 from sidecar.history.items import Entry, Form, Item
 from sidecar.history.state import KEPT_KEYS, History, Receipt, Session
 from sidecar_protocol.context import Rewrite
@@ -53,11 +53,12 @@ def apply(session: Session, event: ev.Event, sources: Sources) -> None:
             session.receipts = dict(islice(session.receipts.items(), excess, None))
             session.receipts[event.key] = Receipt(session.revision, event.first_item, event.count)
         case ev.Rewritten():
+            session.altered |= not event.is_hosts_own
             earlier = session.rewrite
             if earlier is None or event.from_item < earlier.from_item:
                 session.rewrite = Rewrite(event.reason, event.from_item)
         case ev.Sent():
-            session.sent, session.rewrite, session.interjected = True, None, False
+            session.sent, session.rewrite, session.interjected, session.altered = True, None, False, False
         case ev.Calibrated():
             session.calibration = event.calibration
         case ev.Limited():
@@ -77,6 +78,8 @@ def _advance_counters(session: Session, event: ev.Event) -> None:
             session.author = event.client_id
         case ev.Inserted():
             session.next_own = event.own.id - 1
+        case ev.Carried():
+            session.next_own = event.id - 1
         case ev.Headed():
             session.next_own = min([session.next_own, *(own.id - 1 for own in event.messages)])
         case ev.Compacted():
@@ -97,6 +100,8 @@ def _apply_to_history(history: History, event: ev.Event, parse: Parse) -> None:
             entry = _own_entry(event.own, event.form, parse)
             history.entries.insert(event.at, entry)
             _account(history, came=[entry])
+        case ev.Carried():
+            _carry(history, event, parse)
         case ev.Replaced():
             _replace(history, event, parse)
         case ev.Removed():
@@ -111,6 +116,7 @@ def _apply_to_history(history: History, event: ev.Event, parse: Parse) -> None:
             _compact(history, event)
         case ev.Restarted():
             history.array_start, history.open_reasoning, history.note = event.first_item, 0, None
+            history.has_replied, history.opening = False, ()
         case ev.Noted():
             history.note = event.note
         case ev.Headed():
@@ -121,11 +127,7 @@ def _apply_to_history(history: History, event: ev.Event, parse: Parse) -> None:
         case ev.Pinned():
             history.pins = event.pins
         case ev.Recounted():
-            for part in (history.preamble, history.head, history.entries):
-                part[:] = [replace(entry, tokens=event.tokens.get(entry.id, entry.tokens)) for entry in part]
-            history.tokens = sum(entry.tokens for entry in history.messages)
-            history.result_tokens = sum(entry.tokens for entry in history.entries if entry.kind == "tool_result")
-            history.estimated = event.estimated
+            _recount(history, event)
 
 
 def entry_of(event: ev.Appended, parse: Parse) -> Entry:
@@ -176,11 +178,36 @@ def _append(history: History, event: ev.Appended, parse: Parse) -> None:
     _count(history, entry, 1)
     history.branch = ranges.extended(history.branch, event.id)
     history.turns = max(history.turns, event.turn)
+    if not history.has_replied:
+        history.opening = standing.opening_with(history, entry)
+        history.has_replied = entry.is_reply and not entry.items[0].verbatim
     if entry.is_only_reasoning:
         history.open_reasoning = entry.id
     elif entry.starts_turn or entry.kind == "tool_result":
         history.open_reasoning = 0
     history.estimated |= event.estimated
+
+
+def _carry(history: History, event: ev.Carried, parse: Parse) -> None:
+    entry = Entry(
+        event.id,
+        event.message,
+        event.tokens,
+        turn=event.turn,
+        synthetic=injected.INSTRUCTIONS,
+        sources=event.sources,
+        items=parse(event.message),
+    )
+    history.preamble.insert(event.at, entry)
+    _account(history, came=[entry])
+
+
+def _recount(history: History, event: ev.Recounted) -> None:
+    for part in (history.preamble, history.head, history.entries):
+        part[:] = [replace(entry, tokens=event.tokens.get(entry.id, entry.tokens)) for entry in part]
+    history.tokens = sum(entry.tokens for entry in history.messages)
+    history.result_tokens = sum(entry.tokens for entry in history.entries if entry.kind == "tool_result")
+    history.estimated = event.estimated
 
 
 def _replace(history: History, event: ev.Replaced, parse: Parse) -> None:
@@ -189,7 +216,10 @@ def _replace(history: History, event: ev.Replaced, parse: Parse) -> None:
         part, index = history.preamble, next((at for at, e in enumerate(history.preamble) if e.id == event.id), None)
     if index is not None:
         old = part[index]
-        part[index] = replace(old, raw=event.message, tokens=event.tokens, form=event.form, items=parse(event.message))
+        as_sent, items = bytes(old.raw).decode() if event.provisional else "", parse(event.message)
+        part[index] = replace(
+            old, raw=event.message, tokens=event.tokens, form=event.form, as_sent=as_sent, items=items
+        )
         _account(history, came=[part[index]], went=[old])
 
 

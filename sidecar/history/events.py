@@ -85,12 +85,16 @@ class Inserted(_Event, frozen=True):
 
 
 class Replaced(_Event, frozen=True):
-    """From now on the model sees `message` in place of this entry."""
+    """From now on the model sees `message` in place of this entry.
+
+    With `provisional`, the original goes out instead for as long as the dialect finds it valid.
+    """
 
     id: int
     message: Raw
     tokens: int
     form: Form
+    provisional: bool = False
 
 
 class Removed(_Event, frozen=True):
@@ -130,6 +134,17 @@ class Compacted(_Event, frozen=True):
     segment: Segment | None = None
 
 
+class Carried(_Event, frozen=True):
+    """A part of the items `sources` that stays in force joins the preamble, at index `at`, as a message of ours."""
+
+    id: int
+    message: Raw
+    tokens: int
+    sources: tuple[int, ...]
+    turn: int
+    at: int
+
+
 class Attempted(_Event, frozen=True):
     """A step of a compaction that did not change the history: a rejected answer, a retry, a failure."""
 
@@ -159,10 +174,21 @@ class Pinned(_Event, frozen=True):
 
 
 class Rewritten(_Event, frozen=True):
-    """The next request will not extend the last, from this item on (0: from the very start)."""
+    """The next request will not extend the last, from this item on (0: from the very start).
+
+    `head` says that our own messages changed, whatever the reason.
+    """
 
     reason: str
     from_item: int = 0
+    head: bool = False
+
+    @property
+    def is_hosts_own(self) -> bool:
+        """Whether the request would have changed in the same way without us."""
+        if self.reason == "rewind":
+            return self.from_item > 0  # Otherwise it undid one of our reductions.
+        return self.reason in ("system", "tools", "edit", "model_switch") and not self.head
 
 
 class Sent(_Event, frozen=True):
@@ -228,6 +254,7 @@ Event = (
     | Removed
     | Reduced
     | Compacted
+    | Carried
     | Attempted
     | Noted
     | Headed

@@ -19,18 +19,24 @@ Form = Literal["original", "revised", "cleaned", "trimmed", "cleared", "notice",
 """
 
 REDACTED = "[redacted]"
+UNIQUE = ""
 
 # Argument keys, and the escapes that would join a letter to the name after them.
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|.)|"\w{1,40}":')
 
 
 class Call(Struct, frozen=True):
-    """`arguments` is JSON text, or free text for a custom tool. `wire_type` picks the type of its result."""
+    """`arguments` is JSON text, or free text for a custom tool. `wire_type` and `toolset` shape its result.
+
+    The model goes on without the result of a call that `is_async`.
+    """
 
     id: str
     name: str
     arguments: str
     wire_type: str = ""
+    toolset: str = ""
+    is_async: bool = False
 
 
 class Media(Struct, frozen=True):
@@ -50,6 +56,9 @@ class Item(Struct, frozen=True):
     `call_id` names the call that a `tool_result`, or the result half of a `backend_tool_call`, answers.
     A `running` result leaves its call open for a later one.
     `opaque_size` is the length of content that costs tokens but cannot be read, such as encrypted reasoning.
+
+    A `verbatim` part means something to the provider beyond its text, so it is never shortened, joined or reworded.
+    With a `subject`, it also outlives compactions, until a later part has the same one. Nothing replaces `UNIQUE`.
     """
 
     kind: Kind
@@ -60,6 +69,8 @@ class Item(Struct, frozen=True):
     media: tuple[Media, ...] = ()
     opaque_size: int = 0
     running: bool = False
+    verbatim: bool = False
+    subject: str | None = None
 
     @property
     def words(self) -> str:
@@ -71,6 +82,8 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
     """A message as the model sees it. Our own messages have negative ids, which never reach the wire.
 
     `items` is derived from `raw` and is not stored. `digest` and `full_tokens` are the original's.
+    `as_sent` is the original of a message that was repaired, where the provider may take that too.
+    `sources` are the items that a message of ours was copied from.
     """
 
     id: int
@@ -83,6 +96,8 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
     starts_turn: bool = False
     synthetic: str | None = None
     steer: bool = False
+    as_sent: str = ""
+    sources: tuple[int, ...] = ()
     items: tuple[Item, ...] = ()
 
     @property
@@ -97,6 +112,10 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
     @property
     def is_only_reasoning(self) -> bool:
         return self.items[0].kind == "reasoning" and all(item.kind == "reasoning" for item in self.items)
+
+    @property
+    def is_verbatim(self) -> bool:
+        return any(item.verbatim for item in self.items)
 
     @property
     def is_intact(self) -> bool:

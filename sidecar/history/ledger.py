@@ -18,9 +18,12 @@ class Quote(Struct, frozen=True, array_like=True):
 
 
 class FileUse(Struct, frozen=True, array_like=True):
+    """`read_id` is the latest result that gave the file's text."""
+
     item_id: int
     path: str
     changed: bool
+    read_id: int = 0
 
 
 class Command(Struct, frozen=True, array_like=True):

@@ -19,6 +19,11 @@ class Exchange(Struct, frozen=True):
     part: int
 
     @property
+    def is_awaited(self) -> bool:
+        """Whether the model cannot go on until a result comes."""
+        return self.answerer is None and not self.call.is_async
+
+    @property
     def result(self) -> Item | None:
         """None while the outcome is unknown."""
         if self.answerer is None or self.answerer.form == "filler" or self.answerer.items[self.part].running:

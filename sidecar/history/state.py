@@ -88,6 +88,8 @@ class History(Struct, omit_defaults=True):
     estimated: bool = False
     head_is_squeezed: bool = False
     open_reasoning: int = 0  # The newest reasoning message, while more of its reply can come.
+    has_replied: bool = False
+    opening: tuple[int, ...] = ()  # A hash of each subject that the host injected before the first reply.
     array_start: int = 0  # The first item of the host's array, once that has restarted.
     # Running totals over the three lists, so that a routine step need not walk them.
     tokens: int = 0
@@ -135,6 +137,7 @@ class Session(Struct, omit_defaults=True):
     """`rewrite` is set from a change of the prefix until a request that holds the change is handed out.
 
     `sent` is whether any request ever was. `interjected` is whether a steer or an injected message came after `Sent`.
+    `altered` is whether a rewrite since then was ours, and not the host's own.
     """
 
     id: str
@@ -155,6 +158,7 @@ class Session(Struct, omit_defaults=True):
     limits: Limits = field(default_factory=Limits)
     sent: bool = False
     interjected: bool = False
+    altered: bool = False
     rewrite: Rewrite | None = None
     receipts: dict[str, Receipt] = field(default_factory=dict)
     history: History = field(default_factory=History)

@@ -30,7 +30,7 @@ def trim_old(draft: Draft) -> list[Entry]:
     options = draft.options
 
     def trimming(entry: Entry, item: Item) -> Edit | None:
-        short = excerpt(item.text, options.prune_keep_chars, entry.id)
+        short = excerpt(item.text, options.prune_keep_chars, entry.id, log=draft.log_to_quote)
         return Edit(text=short) if len(item.text) > options.prune_trim_chars and short != item.text else None
 
     # The threshold is on the untrimmed size, or each trim would put off the next.
@@ -56,7 +56,11 @@ def _edits(
     found = []
     for entry in entries:
         if entry.id > 0 and entry.id not in pinned:
-            results = ((part, item) for part, item in enumerate(entry.items) if item.kind == "tool_result")
+            results = (
+                (part, item)
+                for part, item in enumerate(entry.items)
+                if item.kind == "tool_result" and not item.verbatim
+            )
             if edits := {part: edit for part, item in results if (edit := rule(entry, item))}:
                 found.append((entry, edits))
     return found

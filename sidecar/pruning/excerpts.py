@@ -7,7 +7,7 @@ import msgspec
 
 from sidecar.history.items import Call
 from sidecar.history.names import distinct_names
-from sidecar.history.pointers import READ_TOOL
+from sidecar.history.pointers import pointer
 from sidecar.history.tools import arguments_of
 
 _POINTER_CHARS = 70
@@ -15,9 +15,9 @@ _STRETCH = 16_000
 _SHORTEST_ARGUMENT = 200  # Longer than a path, so that a call still says what it acted on.
 
 
-def excerpt(text: str, keep: int, item_id: int, *, names: int = 0) -> str:
-    """`keep` characters at each end, and up to `names` characters of the names in between."""
-    if len(text) <= 2 * keep + _POINTER_CHARS:
+def excerpt(text: str, keep: int, item_id: int, *, names: int = 0, log: str = "") -> str:
+    """`keep` characters at each end, and up to `names` characters of the names in between. `log` is for `pointer`."""
+    if len(text) <= 2 * keep + _POINTER_CHARS + len(log):
         return text
     head, tail, trimmed = text[:keep], text[len(text) - keep :], len(text) - 2 * keep
     index = ""
@@ -25,8 +25,8 @@ def excerpt(text: str, keep: int, item_id: int, *, names: int = 0) -> str:
         shown = distinct_names(f"{head} {tail}")
         listed = _names_within(text[keep : keep + min(trimmed, 200 * names)], names, shown)
         index = f" Names in it: {listed}" if listed else ""
-    pointer = f"[… {trimmed:,} characters trimmed; {READ_TOOL} item {item_id} has them.{index}]"
-    return f"{head}\n{pointer}\n{tail}" if keep else pointer
+    note = f"[… {trimmed:,} characters trimmed; {pointer(item_id, log)} has them.{index}]"
+    return f"{head}\n{note}\n{tail}" if keep else note
 
 
 def _names_within(text: str, most: int, shown: Container[str]) -> str:
@@ -40,27 +40,27 @@ def _names_within(text: str, most: int, shown: Container[str]) -> str:
     return listed[:most].rpartition(" ")[0] if len(listed) > most else listed
 
 
-def short_arguments(call: Call, keep: int, item_id: int) -> str:
+def short_arguments(call: Call, keep: int, item_id: int, log: str = "") -> str:
     """Still JSON, with the same keys, if it was JSON."""
     value = arguments_of(call)
     if isinstance(value, str):
-        return excerpt(call.arguments, keep, item_id)
+        return excerpt(call.arguments, keep, item_id, log=log)
     try:
-        short = _shortened(value, keep, item_id)
+        short = _shortened(value, keep, item_id, log)
         return call.arguments if short == value else min(call.arguments, msgspec.json.encode(short).decode(), key=len)
     except RecursionError:
         return "{}"
 
 
-def _shortened(value: Any, keep: int, item_id: int) -> Any:
+def _shortened(value: Any, keep: int, item_id: int, log: str) -> Any:
     if isinstance(value, str):
-        return excerpt(value, keep, item_id) if len(value) > _SHORTEST_ARGUMENT else value
+        return excerpt(value, keep, item_id, log=log) if len(value) > _SHORTEST_ARGUMENT else value
     if isinstance(value, dict):
-        return {key: _shortened(each, keep, item_id) for key, each in value.items()}
+        return {key: _shortened(each, keep, item_id, log) for key, each in value.items()}
     if isinstance(value, list):
         most = max(keep // 20, 3)
-        rest = [f"[… {len(value) - most} more; {READ_TOOL} item {item_id}]"] if len(value) > most else []
-        return [*(_shortened(each, keep // min(len(value), most), item_id) for each in value[:most]), *rest]
+        rest = [f"[… {len(value) - most} more; {pointer(item_id, log)}]"] if len(value) > most else []
+        return [*(_shortened(each, keep // min(len(value), most), item_id, log) for each in value[:most]), *rest]
     return value
 
 

@@ -15,15 +15,15 @@ _NAMES_SHARE = 0.1
 
 def shrink(draft: Draft, entry: Entry, most: int, kinds: Collection[Kind], *, evict: bool = False) -> None:
     """As near to `most` tokens as shortening the parts of these kinds gets."""
-    parts = {index: item for index, item in enumerate(entry.items) if item.kind in kinds}
+    parts = {index: item for index, item in enumerate(entry.items) if item.kind in kinds and not item.verbatim}
     lengths = [len(text) for item in parts.values() for text in (item.text, *(call.arguments for call in item.calls))]
     chars = int(sum(lengths) * most / max(entry.tokens, 1))
-    message = draft.decoded(entry)
+    message, item_id = draft.decoded(entry), entry.sources[-1] if entry.sources else entry.id
     short: Json | None = None
     tokens = entry.tokens
     while parts and tokens > most:
         keep = fair_cap(lengths, chars) // 2
-        edits = {index: _shortening(item, keep, entry.id, evict and not keep) for index, item in parts.items()}
+        edits = {index: _shortening(draft, item, keep, item_id, evict and not keep) for index, item in parts.items()}
         short = draft.dialect.edit(message, edits)
         tokens = draft.cost(draft.dialect.parse(short)) if short else entry.tokens
         if not keep:
@@ -53,11 +53,11 @@ def fair_cap(sizes: Sequence[int], total: int) -> int:
     return max(sizes, default=0)
 
 
-def _shortening(item: Item, keep: int, item_id: int, evict: bool) -> Edit:
+def _shortening(draft: Draft, item: Item, keep: int, item_id: int, evict: bool) -> Edit:
     names = int(2 * keep * _NAMES_SHARE) if item.kind == "tool_result" else 0
-    text = excerpt(item.text, keep - names // 2, item_id, names=names)
+    text = excerpt(item.text, keep - names // 2, item_id, names=names, log=draft.log_to_quote)
     return Edit(
         text=text if text != item.text else None,
-        arguments=tuple(short_arguments(call, keep, item_id) for call in item.calls) or None,
+        arguments=tuple(short_arguments(call, keep, item_id, draft.log_to_quote) for call in item.calls) or None,
         evict={at: media_note(media, item_id) for at, media in enumerate(item.media)} if evict else None,
     )

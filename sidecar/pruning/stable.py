@@ -7,7 +7,7 @@ from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.history import rounds
 from sidecar.history.items import Entry
-from sidecar.history.pointers import READ_TOOL
+from sidecar.history.pointers import pointer
 from sidecar.history.tools import failure_of
 from sidecar.pruning.excerpts import clip, excerpt
 from sidecar.pruning.images import media_note
@@ -24,11 +24,19 @@ class _Candidate(NamedTuple):
     gain: int
 
 
-def cap_on_arrival(draft: Draft, entry: Entry) -> None:
-    """Shortens a huge result before any request holds it, so that no prefix breaks."""
+def cap_all(draft: Draft) -> None:
+    """Shortens the huge results that were let in whole."""
+    pinned = {pin.item_id for pin in draft.history.pins}
+    for entry in list(draft.history.entries):
+        if entry.kind == "tool_result" and entry.is_intact and entry.id not in pinned:
+            cap(draft, entry)
+
+
+def cap(draft: Draft, entry: Entry) -> None:
+    """Shortens a huge result. If no request has held it yet, no prefix breaks."""
     most = max(draft.share(draft.options.max_result_percent), _LEAST_CAP)
     if entry.tokens > most * sum(item.kind == "tool_result" for item in entry.items):
-        with draft.reducing("cap", f"one result may take {most:,} tokens", unsent=True):
+        with draft.reducing("cap", f"one result may take {most:,} tokens", unsent=draft.is_unsent(entry)):
             shrink(draft, entry, most, RESULTS)
 
 
@@ -52,15 +60,18 @@ def prune_beyond(draft: Draft, tail: int) -> list[Entry]:
 def _carry_out(draft: Draft, batch: list[_Candidate], reason: str) -> list[Entry]:
     tools: defaultdict[int, dict[int, str]] = defaultdict(dict)
     for exchange in rounds.exchanges(draft.history.entries, draft.spans):
-        if exchange.answerer:
+        if exchange.answerer and not exchange.answerer.items[exchange.part].verbatim:
             tools[exchange.answerer.id][exchange.part] = exchange.call.name
     with draft.reducing("prune", reason):
         for entry, clear, _ in batch:
             if clear:
                 clear_results(draft, entry, tools[entry.id])
             else:
-                keep = draft.options.prune_keep_chars
-                edits = {part: Edit(text=excerpt(entry.items[part].text, keep, entry.id)) for part in tools[entry.id]}
+                keep, log = draft.options.prune_keep_chars, draft.log_to_quote
+                edits = {
+                    part: Edit(text=excerpt(entry.items[part].text, keep, entry.id, log=log))
+                    for part in tools[entry.id]
+                }
                 draft.edit(entry, edits, "trimmed")
     return [candidate.entry for candidate in batch]
 
@@ -72,7 +83,7 @@ def clear_results(draft: Draft, entry: Entry, tools: dict[int, str]) -> None:
         item = entry.items[part]
         size = f"{entry.full_tokens:,} tokens" if len(entry.items) == 1 else f"{len(item.text):,} characters"
         outcome = "result" if failure_of(item) is None else "failed; result"
-        stub = f"[{clip(tool, 64)} {outcome} omitted ({size}); {READ_TOOL} item {entry.id} has it.]"
+        stub = f"[{clip(tool, 64)} {outcome} omitted ({size}); {pointer(entry.id, draft.log_to_quote)} has it.]"
         edits[part] = Edit(text=stub, evict={at: media_note(media, entry.id) for at, media in enumerate(item.media)})
     draft.edit(entry, edits, "cleared")
 
@@ -89,7 +100,7 @@ def _candidates(draft: Draft, protected: int) -> list[_Candidate]:
             after_reply = entry.is_reply
         if (
             entry.tokens > _WORTH_CLEARING
-            and entry.kind == "tool_result"
+            and any(item.kind == "tool_result" and not item.verbatim for item in entry.items)
             and newer_tokens >= protected
             and newer_rounds >= options.prune_keep_rounds
             and entry.form != "cleared"

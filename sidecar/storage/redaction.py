@@ -47,6 +47,7 @@ class _EventScrubber:
             Frame: {"system": given.message, "tools": given.message, "settings": given.message},
             Pin: {"text": given.text},
             ev.Replaced: {"message": derived.message},
+            ev.Carried: self._unclipped,
             ev.OwnMessage: {"message": derived.message},
             ev.Reduced: {"reason": derived.label},
             Compaction: {"reason": derived.text},

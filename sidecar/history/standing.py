@@ -1,0 +1,159 @@
+"""What stays in force when the messages around it leave: instructions, settings and loaded tools, block by block.
+
+A block is known by its place and its shape. Whatever a host injects before the first reply sets the scene, and so
+does each later version of it. Of the rest, only what reads like an instruction lasts.
+"""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+from zlib import crc32
+
+from sidecar.history import injected
+from sidecar.history.items import UNIQUE, Entry
+from sidecar.history.rules import states_a_rule
+from sidecar.history.state import History
+
+_TAG = re.compile(r"system[-_]reminder|.*(?:[-_]instructions|rules|skills?|environment|memory|[-_]tools).*|AGENTS\.md")
+_MANY_SUBJECTS = ("system-reminder", "system_reminder", "skill", injected.RULE_FILE)
+_WHOLLY_WRAPPED = re.compile(r"<([\w -]{1,40})>.*</\1>", re.DOTALL)
+_DECLARES = re.compile(
+    r"\b(?!README|CHANGELOG)[A-Z]{4,}(?:\.local)?\.md\b"
+    r"|(?i:(?<![a-z])(?:instructions|rules|conventions|skills?|available|environment|working directory|mode)(?![a-z]))"
+)
+_DECLARES_WITHIN = 300  # Characters.
+_NUMBER = re.compile(r"\b\d+\b")
+_LISTED_NAME = re.compile(r"^(?:- )?([\w.:-]+?)(?:: |$)", re.MULTILINE)
+_QUOTED_FILE = re.compile(r"^.{0,40}?(\S*(?:/\S+|\.md))[^\n/]{0,100}:$", re.MULTILINE)
+_MOST_OPENING = 64
+_MOST_NOTES = 3
+
+
+class Rank(IntEnum):
+    """How much is lost with a block."""
+
+    NOTE = 0
+    INSTRUCTION = 1
+    OPENING = 2
+
+
+class Block(NamedTuple):
+    """`text` is in the item `part` of `entry`, or is all of the entry if `part` is None."""
+
+    entry: Entry
+    part: int | None
+    text: str
+    subject: str
+
+    @property
+    def is_verbatim(self) -> bool:
+        return self.entry.items[self.part or 0].verbatim
+
+
+def blocks_of(entry: Entry) -> list[Block]:
+    if entry.kind == "system" and not entry.is_verbatim:
+        return [] if entry.synthetic == injected.REMINDER else [_whole(entry, entry.text_of("system"))]
+    if entry.kind == "system":
+        subject = entry.items[0].subject
+        return [] if subject is None else [Block(entry, None, entry.text_of("system"), subject)]
+    blocks = list(_parts(entry)) if entry.id > 0 or entry.sources else []
+    is_one_text = not blocks or (entry.id > 0 and not entry.is_verbatim and injected.separate_parts(entry.items)[0])
+    if injected.is_instructions(entry) and is_one_text:
+        return [_whole(entry, entry.text_of("user"))]
+    return blocks
+
+
+def opening_with(history: History, entry: Entry) -> tuple[int, ...]:
+    """`history.opening` once it has the subjects of this entry too."""
+    return tuple(dict.fromkeys([*history.opening, *map(_key, blocks_of(entry))]))[:_MOST_OPENING]
+
+
+def rank_of(history: History, block: Block) -> Rank:
+    if _key(block) in history.opening:
+        return Rank.OPENING
+    is_marked = block.entry.id > 0 and injected.is_instructions(block.entry)
+    return Rank.INSTRUCTION if is_marked or _DECLARES.search(block.text[:_DECLARES_WITHIN]) else Rank.NOTE
+
+
+def in_force(history: History) -> set[tuple[int, int | None, str]]:
+    """The `place` of each block that no later version has replaced, and that is more than a passing reminder."""
+    fixed = {entry.id for entry in history.preamble if entry.turn == 0 and (entry.kind != "user" or entry.is_verbatim)}
+    blocks = [block for entry in (*history.preamble, *history.entries) for block in blocks_of(entry)]
+    versions: dict[object, list[Block]] = {}
+    for index, block in enumerate(blocks):
+        earlier = versions.setdefault(index if block.subject == UNIQUE else block.subject, [])
+        if not (
+            earlier and earlier[-1].entry.id in fixed and block.entry.id not in fixed and _same(earlier[-1], block)
+        ):
+            earlier[:] = [*(old for old in earlier if old.entry.id in fixed or not _replaces(block, old)), block]
+    current = {place(block) for each in versions.values() for block in each}
+    notes = [block for block in blocks if place(block) in current and _is_note(history, block)]
+    rules = [block for block in notes if states_a_rule(block.text)]
+    return current.difference(map(place, notes)).union(map(place, rules[-_MOST_NOTES:]))
+
+
+def place(block: Block) -> tuple[int, int | None, str]:
+    return block.entry.id, block.part, block.text
+
+
+def _is_note(history: History, block: Block) -> bool:
+    return block.entry.kind != "system" and not block.is_verbatim and rank_of(history, block) == Rank.NOTE
+
+
+def _parts(entry: Entry) -> Iterator[Block]:
+    """Tool output is never searched, since anyone can put a wrapper in a file."""
+    for part, item in enumerate(entry.items):
+        if item.subject is not None:
+            yield Block(entry, part, item.text, item.subject)
+        elif item.kind == "user" and not item.verbatim and entry.form != "notice":
+            for tag, start, end in injected.wrappers(item.text, _is_wrapper):
+                if _TAG.fullmatch(tag) and (entry.synthetic or _stands_alone(item.text, start)):
+                    yield Block(entry, part, item.text[start:end], _subject(tag, item.text[start:end]))
+
+
+def _is_wrapper(tag: str) -> bool:
+    """Known wrappers count too, so that what they quote is passed over."""
+    return bool(_TAG.fullmatch(tag)) or injected.reason_for(tag) is not None
+
+
+def _stands_alone(text: str, start: int) -> bool:
+    """Whether a wrapper is no part of the user's own sentence or code."""
+    return text.count("```", 0, start) % 2 == 0 and text[start - 1 : start] != "`"
+
+
+def _whole(entry: Entry, text: str) -> Block:
+    text = text.strip()
+    if wrapped := _WHOLLY_WRAPPED.fullmatch(text):
+        return Block(entry, None, text, _subject(wrapped[1], text))
+    heading, _, body = text.partition("\n")
+    return Block(entry, None, text, heading if heading.startswith("#") and body else text)
+
+
+def _subject(tag: str, text: str) -> str:
+    """What versions of a block share: their tag and, where one tag serves many ends, their first line."""
+    if tag not in _MANY_SUBJECTS:
+        return tag
+    inside = text if tag == injected.RULE_FILE else text[text.find(">") + 1 : text.rfind("<")]
+    heading, _, body = inside.strip().partition("\n")
+    return f"{tag} {heading if body else _NUMBER.sub('0', heading)}"
+
+
+def _replaces(new: Block, old: Block) -> bool:
+    """Under one heading, a list of other tools or the text of another file adds to the earlier one."""
+    if new.is_verbatim or _same(old, new):
+        return True
+    if (new.entry.sources or (new.entry.id,)) == (old.entry.sources or (old.entry.id,)):
+        return False
+    names = _LISTED_NAME if "available" in new.subject.lower() else _QUOTED_FILE
+    before, after = set(names.findall(old.text)), set(names.findall(new.text))
+    return not (before and after and before.isdisjoint(after))
+
+
+def _same(old: Block, new: Block) -> bool:
+    """Settings with one subject can differ in fields that their text does not show."""
+    return old.entry.raw == new.entry.raw if old.is_verbatim and not old.text else old.text == new.text
+
+
+def _key(block: Block) -> int:
+    return crc32(block.subject.encode())
