@@ -182,7 +182,8 @@ def _tool_name(tool: Any) -> str:
 
 
 def _are_alike(one: set[str], other: set[str]) -> bool:
-    return 2 * len(one & other) >= max(len(one), len(other))
+    """Whether half of the smaller is in the other. An agent's own compaction can move or shed much of its set-up."""
+    return one == other or 2 * len(one & other) >= max(min(len(one), len(other)), 1)
 
 
 def _has_reply(prints: Sequence[Print]) -> bool:
