@@ -34,6 +34,9 @@ def prepare_passthrough(
     shared = 0 if lined_up.restarts else lined_up.shared
     if lined_up.restarts:
         _restart(draft)
+    elif lined_up.missing and not shared:  # Only a first request is stored, and its system text goes with it.
+        leading_ids = [entry.id for entry in array_edits.leading_entries(draft, stored_ids)]
+        array_edits.retract(draft, sorted([*leading_ids, *stored_ids]), 0, past)
     elif lined_up.missing:
         array_edits.retract(draft, stored_ids, shared, past, needs_task=any(e.is_reply for e in lined_up.new[:1]))
     copies = dict(zip(stored_ids[:shared], messages[body_start:], strict=False))

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import arrays, growth, import_rate, large_log, sharing, starting
+from tests.benchmarks import arrays, growth, import_rate, large_log, proxy, sharing, starting
 
 USUAL = {
     "growth": growth.measure,
@@ -15,7 +15,7 @@ USUAL = {
     "array": arrays.measure,
     "import": import_rate.measure,
 }
-ALL = USUAL | {"large-log": large_log.measure}
+ALL = USUAL | {"large-log": large_log.measure, "proxy": proxy.measure}
 
 
 def run(name):
@@ -31,7 +31,7 @@ def run(name):
 
 
 parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(ALL)}; default: all but large-log")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(ALL)}; default: all but the last two")
 names = parser.parse_args().names or USUAL
 if unknown := set(names) - set(ALL):
     parser.error(f"there is no benchmark {unknown.pop()!r}")

@@ -271,3 +271,51 @@ def test_an_edit_under_a_summary_keeps_later_drops_and_pins(windows):
     host.call("session/pin", text="Use a wide brush.")
     request = str(host.prepare([*array[:2], CHAT.user("Stop.")]))
     assert "crimson" not in request and "wide brush" in request
+
+
+@pytest.mark.parametrize(
+    ("dialect", "respell"),
+    [
+        ("anthropic", lambda result: result["content"][0].update(content=[{"type": "text", "text": "x"}])),
+        ("anthropic", lambda result: result["content"][0].update(is_error=False, cache_control=None)),
+        ("openai-chat", lambda result: result.update(content=[{"type": "text", "text": "x"}])),
+        ("openai-responses", lambda result: result.update(output=[{"type": "input_text", "text": "x"}])),
+    ],
+)
+def test_a_result_in_another_spelling_is_the_same_message(windows, dialect, respell):
+    host, build = Host(windows[0], dialect), BUILDERS[dialect]
+    array = [build.user("Go."), *build.reply(calls=[("c", "read", {})]), build.result("c", "x")]
+    respelled = copy.deepcopy(array)
+    respell(respelled[-1])
+    first = host.prepare(respelled)
+    again = host.prepare(array)
+    assert (again["revision"], again.get("rewrite")) == (first["revision"], None)
+
+
+@pytest.mark.parametrize(("last_client", "is_accepted"), [("one", True), ("another", False), (None, False)])
+def test_a_client_may_edit_its_last_message_on_a_new_connection(home, last_client, is_accepted):
+    """Each connection has a daemon of its own, so the identity outlives that too."""
+
+    def prepare(client_id, *texts):
+        with Wire.spawn(home, capabilities={"experimental": {"sidecar": {"clientId": client_id}}}) as wire:
+            return Host(wire, name="s").prepare(talk(*texts))["messages"]
+
+    prepare("one", "a")
+    prepare("one", "a", "b", "c")
+    if is_accepted:
+        assert prepare(last_client, "a", "b", "edited") == talk("a", "b", "edited")
+    else:
+        with pytest.raises(Refused, match="another connection"):
+            prepare(last_client, "a", "b", "edited")
+
+
+def test_matching_and_quoting_change_nothing(windows):
+    host, array = Host(windows[0]), talk("Mend the build.")
+    for number in range(20):
+        array += work(number)
+    request, question = host.prepare(array), CHAT.user("Which file was that?")
+    assert host.call("context/match", messages=[*array, question]) == {"relation": "quotes", "shared": len(array)}
+    assert host.call("context/quote", messages=[*array, question])["messages"] == [*request["messages"], question]
+    assert host.call("context/match", messages=[*array[:3], question]) == {"relation": "branches", "shared": 3}
+    assert host.call("context/quote", messages=[*array[:3], question])["messages"] == [*array[:3], question]
+    assert (host.call("session/status")["revision"], host.transcript()) == (request["revision"], array)

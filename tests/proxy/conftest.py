@@ -5,7 +5,10 @@ from tests.proxy import rig
 
 @pytest.fixture(scope="package")
 def shared_proxy(tmp_path_factory):
-    with rig.provider() as upstream, rig.Proxy(tmp_path_factory.mktemp("proxy"), upstream, "--window", rig.WINDOW) as it:
+    with (
+        rig.provider() as upstream,
+        rig.Proxy(tmp_path_factory.mktemp("proxy"), upstream, "--window", rig.WINDOW) as it,
+    ):
         yield it
 
 

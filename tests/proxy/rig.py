@@ -10,11 +10,11 @@ import uuid
 from contextlib import ExitStack, contextmanager, suppress
 
 import httpx2
+from tests.agents.provider import Provider
+from tests.agents.streams import Reply
 
 from sidecar.daemon.address import running
 from sidecar_client import Client
-from tests.agents.provider import Provider
-from tests.agents.streams import Reply
 from tests.support.checkers.builders import BUILDERS
 from tests.support.host import prose, until
 from tests.support.places import SIDECAR, isolated_environment
@@ -159,7 +159,11 @@ class Agent:
         return self.received()[-1]
 
     def received(self, *, summaries=False):
-        ours = [each for each in self.proxy.upstream.requests if each.headers.get("user-agent") == self.headers["user-agent"]]
+        ours = [
+            each
+            for each in self.proxy.upstream.requests
+            if each.headers.get("user-agent") == self.headers["user-agent"]
+        ]
         return [each for each in ours if each.body and asks_for_summary(each) == summaries]
 
     def add_round(self, tokens=100, text="", thinking=None):

@@ -36,10 +36,12 @@ class Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        self.server.requests.append(SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=self.body))
+        self.server.requests.append(
+            SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=self.body)
+        )
         (self.server.scripts.pop(0) if self.server.scripts else answer(b"{}"))(self)
 
-    do_GET = do_POST = do_DELETE = serve  # noqa: N815
+    do_GET = do_POST = do_DELETE = serve
 
     def begin(self, status=200, **headers):
         self.send_response(status)
@@ -190,7 +192,9 @@ def test_other_errors_reach_the_agent_unchanged_and_are_not_retried(proxy, statu
     assert len(proxy.upstream.requests) == 1
 
 
-@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress), ("zstd", zstd.compress)])
+@pytest.mark.parametrize(
+    ("encoding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress), ("zstd", zstd.compress)]
+)
 def test_a_compressed_request_is_managed(proxy, encoding, compress):
     agent, url = agent_of(proxy), proxy.url + "/v1/chat/completions"
     body = compress(json.dumps(agent.body()).encode())
@@ -255,7 +259,9 @@ def test_a_bad_body_gets_an_error_in_the_providers_shape(proxy, dialect, body):
 
 def test_a_body_past_the_limit_is_refused_unread_or_before_it_is_inflated(proxy):
     bomb, url = zstd.compress(b" " * (2 * MOST_BODY_BYTES)), httpx2.URL(proxy.url + "/v1/messages")
-    assert_error(proxy.http.post(url, content=bomb, headers={"content-encoding": "zstd"}), "anthropic", 413, "too large")
+    assert_error(
+        proxy.http.post(url, content=bomb, headers={"content-encoding": "zstd"}), "anthropic", 413, "too large"
+    )
     with socket.create_connection((url.host, url.port)) as connection:
         head = f"POST {url.path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {MOST_BODY_BYTES + 1}\r\n\r\n"
         connection.sendall(head.encode())
@@ -285,7 +291,11 @@ def test_only_this_users_programs_get_in(proxy):
         assert proxy.http.get(url + "/v1/models", headers=headers).status_code == 403
     assert proxy.upstream.requests == []
     assert (proxy.home / "proxy/secret").stat().st_mode & 0o077 == 0
-    for headers in ({"x-sidecar-secret": secret}, {"openai-organization": secret}, {"openai-organization": f"{secret} o"}):
+    for headers in (
+        {"x-sidecar-secret": secret},
+        {"openai-organization": secret},
+        {"openai-organization": f"{secret} o"},
+    ):
         assert proxy.http.get(root + "/v1/models", headers=headers).status_code == 200
     assert [each.headers["openai-organization"] for each in proxy.upstream.requests] == [None, None, "o"]
 
@@ -317,7 +327,10 @@ def test_an_unknown_model_is_served_with_one_message_that_says_what_to_set(proxy
 
 
 def test_without_an_upstream_each_format_goes_to_its_own_api():
-    assert [own_api(is_anthropic=each) for each in (True, False)] == ["https://api.anthropic.com", "https://api.openai.com"]
+    assert [own_api(is_anthropic=each) for each in (True, False)] == [
+        "https://api.anthropic.com",
+        "https://api.openai.com",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What the provider gets."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -46,12 +47,16 @@ def test_the_conversations_own_model_writes_the_summary_from_the_cached_prefix(p
     assert agent.prompt in last.text
     assert last.tokens < WINDOW
     first = agent.received(summaries=True)[0]
-    assert (first.path, first.headers["x-team"], first.headers["authorization"]) == (last.path, "build", f"Bearer {KEY}")
+    assert (first.path, first.headers["x-team"], first.headers["authorization"]) == (
+        last.path,
+        "build",
+        f"Bearer {KEY}",
+    )
     for name in ("model", "tools", "system", "instructions", "stream"):
         assert first.body.get(name) == agent.fields.get(name)
     assert first.messages[:-2] == agent.messages[: len(first.messages) - 2]
     requests = [each.messages for each in agent.received()]
-    rewrites = sum(not extends(before, after) for before, after in zip(requests, requests[1:], strict=False))
+    rewrites = sum(not extends(dialect, *pair) for pair in pairwise(requests))
     assert 0 < rewrites <= 2 * proxy.session_of(agent).compactions
 
 
@@ -65,7 +70,10 @@ def test_no_editor_is_asked_for_the_summary(proxy):
 
 
 def test_summary_calls_can_be_turned_off(home):
-    with rig.provider() as upstream, rig.Proxy(home, upstream, "--window", WINDOW, SIDECAR_SUMMARIZER="extractive") as it:
+    with (
+        rig.provider() as upstream,
+        rig.Proxy(home, upstream, "--window", WINDOW, SIDECAR_SUMMARIZER="extractive") as it,
+    ):
         agent = it.agent()
         agent.work_until_compacted()
         assert agent.received(summaries=True) == []

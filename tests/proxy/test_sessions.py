@@ -5,14 +5,13 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-
 from tests.agents.streams import Call, Reply
+
 from tests.proxy.rig import WINDOW
 from tests.support.checkers import DIALECTS
 
 each_dialect = pytest.mark.parametrize("dialect", DIALECTS)
 with_and_without_id = pytest.mark.parametrize("has_id", [True, False], ids=["id", "no id"])
-OWN_SUMMARY = "We read several logs, and the only failure in them was a timeout in the cache's warm-up."
 
 
 def headers(has_id):
@@ -142,13 +141,14 @@ def test_the_task_outlives_a_compaction_that_a_side_question_set_off(proxy):
 @pytest.mark.parametrize("keeps_tail", [True, False])
 def test_the_agents_own_compaction_continues_the_session(proxy, has_id, keeps_tail):
     agent = proxy.agent(headers=headers(has_id))
+    summary = f"We read several logs, and the only failure was in the cache's warm-up, in run {uuid.uuid4()}."
     agent.work(text="ERR-4471")
     agent.work_until_compacted()
     session_id, before = proxy.session_of(agent).session_id, set(proxy.sessions())
     if not keeps_tail:
-        proxy.upstream.model.next = [Reply(OWN_SUMMARY)]
+        proxy.upstream.model.next = [Reply(summary)]
         agent.send([*agent.messages, agent.build.user("Sum this up.")], tools=None)
-    agent.messages[1:] = [agent.build.user(f"So far: {OWN_SUMMARY}"), *(agent.messages[-2:] if keeps_tail else [])]
+    agent.messages[1:] = [agent.build.user(f"So far: {summary}"), *(agent.messages[-2:] if keeps_tail else [])]
     assert agent.send().messages == agent.messages
     assert agent.work().messages == agent.messages
     assert set(proxy.sessions()) == before

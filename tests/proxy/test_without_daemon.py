@@ -3,6 +3,7 @@
 import json
 import signal
 
+from sidecar.daemon.address import lock_path
 from tests.proxy import rig
 from tests.support.host import until
 
@@ -52,12 +53,12 @@ def test_a_daemon_that_hangs_is_gone_around_and_redacted_text_stays_out(own_prox
 
 
 def test_with_no_daemon_at_all_requests_go_as_they_came_until_one_can_start(home):
-    (home / "daemon.lock").mkdir()
+    lock_path(home).mkdir(parents=True)
     with rig.provider() as upstream, rig.Proxy(home, upstream, "--window", rig.WINDOW) as proxy:
         agent = proxy.agent()
         assert agent.work(rounds=2).body == agent.body()
         assert proxy.stderr.count("without the daemon") == 1
-        (home / "daemon.lock").rmdir()
+        lock_path(home).rmdir()
         agent.work()
         assert proxy.transcript(agent) == agent.messages
 

@@ -36,6 +36,37 @@ def test_two_clients_share_the_daemon_and_hear_when_it_stops(shared_daemon):
             other.session("s").status()
 
 
+def test_a_client_that_reconnects_follows_its_sessions_again_and_may_edit_its_last_message(shared_daemon):
+    heard = queue.SimpleQueue()
+    with Client(reconnect=True) as client:
+        session = client.open("s", **NEW)
+        session.prepare([*TALK, user("a")])
+        shared_daemon()
+        assert session.prepare([*TALK, user("edited")]).messages[-1] == user("edited")
+        client.drain()
+        client.on("session/changed", heard.put)
+        with Client() as other:
+            other.session("s").pin("Be brief.")
+        assert heard.get(timeout=WAIT_S).kind == "pin"
+
+
+def test_after_a_lost_connection_only_what_is_safe_is_repeated(tmp_path):
+    """The program dies at each first sight of a request, and answers when the same one comes again."""
+    code = f"""
+import pathlib
+seen = pathlib.Path({str(tmp_path / "seen")!r})
+if not seen.exists() or seen.read_text() != str(message["params"]):
+    sys.exit(seen.write_text(str(message["params"])))
+send(id=id, result={{"revision": 7, "itemIds": [1]}})
+"""
+    with Client(command=scripted(code), reconnect=True) as client:
+        assert client.session("s").append([user("a")]).revision == 7
+        assert "idempotencyKey" in (tmp_path / "seen").read_text()
+        with pytest.raises(ConnectionLost):
+            client.session("s").rewind(to_turn=1)
+        assert client.session("s").rewind(to_turn=1) == 7
+
+
 def test_env_is_the_programs_environment(tmp_path):
     with Client(private=True, env=isolated_environment(tmp_path)) as client:
         client.open("s", **NEW)
