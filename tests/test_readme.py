@@ -35,7 +35,8 @@ def test_the_python_example_prints_its_request(run):
 
 
 def test_the_commands_work_in_their_order(run, tmp_path):
-    outputs = [run(SIDECAR, *arguments) for arguments in commands("sidecar")]
+    """`sidecar run` needs an agent, and has tests of its own."""
+    outputs = [run(SIDECAR, *arguments) for arguments in commands("sidecar") if arguments[0] != "run"]
     assert len(outputs) == 4 and all(outputs)
     assert "<svg" in next(tmp_path.glob("*.html")).read_text()
 
