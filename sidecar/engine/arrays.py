@@ -119,7 +119,7 @@ def with_newest_copies(draft: Draft, prepared: Prepared, newest: dict[int, Raw],
             copy = newest.get(entry.id)
             if copy is None or copy == entry.raw:
                 continue
-            if is_passthrough and entry.is_intact and printer([copy]) == printer([entry.raw]):
+            if is_passthrough and entry.form in ("original", "revised") and printer([copy]) == printer([entry.raw]):
                 entries[index], changed = replace(entry, raw=copy), True
             elif may_be_marked(copy) or entry.may_be_marked:
                 message = draft.dialect.with_markers_of(msgspec.json.decode(entry.raw), msgspec.json.decode(copy))

@@ -10,11 +10,11 @@ import uuid
 from contextlib import ExitStack, contextmanager, suppress
 
 import httpx2
-from tests.agents.provider import Provider
-from tests.agents.streams import Reply
 
 from sidecar.daemon.address import running
 from sidecar_client import Client
+from tests.agents.provider import Provider
+from tests.agents.streams import Reply
 from tests.support.checkers.builders import BUILDERS
 from tests.support.host import prose, until
 from tests.support.places import SIDECAR, isolated_environment
@@ -176,6 +176,13 @@ class Agent:
             self.add_round(tokens, text, thinking)
             request = self.send()
         return request
+
+    def with_question(self, text):
+        """The array with a question at its end, which Anthropic's alternating roles put beside the last result."""
+        if self.dialect != "anthropic":
+            return [*self.messages, self.build.user(text)]
+        *earlier, last = self.messages
+        return [*earlier, last | {"content": [*last["content"], self.build.text_part(text)]}]
 
     def answer_and_ask(self, prompt):
         self.messages += [*self.build.reply("That is done."), self.build.user(prompt)]

@@ -117,7 +117,7 @@ def test_redacted_text_stays_out_although_the_agent_keeps_sending_it(own_proxy, 
     own_proxy.signal_daemon(9)
     own_proxy.restart()
     assert secret not in agent.work().text
-    assert secret not in agent.send([*agent.messages, agent.build.user("By the way?")], tools=None).text
+    assert secret not in agent.send(agent.with_question("By the way?"), tools=None).text
     assert list(own_proxy.sessions()) == [session_id]
     assert files_holding(own_proxy.home, secret) == []
 

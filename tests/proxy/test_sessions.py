@@ -5,8 +5,8 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from tests.agents.streams import Call, Reply
 
+from tests.agents.streams import Call, Reply
 from tests.proxy.rig import WINDOW
 from tests.support.checkers import DIALECTS
 
@@ -106,7 +106,7 @@ def test_side_requests_change_no_session(proxy, dialect, has_id):
     title = [agent.build.user(f"Write a title for: {agent.prompt}")]
     assert agent.send(title, tools=None).messages == title
     for request in (
-        agent.send([*agent.messages, question]),
+        agent.send(agent.with_question("By the way, which file was that?")),
         agent.send([*agent.messages, *agent.build.reply("Done."), question], tools=None),
     ):
         assert "<conversation-summary" in request.text
