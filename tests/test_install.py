@@ -88,11 +88,16 @@ def test_the_wheel_offers_the_extras_that_messages_name(wheel):
     assert {"anthropic", "mcp", "openai", "report"} <= set(message_from_bytes(metadata).get_all("Provides-Extra"))
 
 
+def test_the_mcp_server_needs_no_extra(from_wheel, home):
+    done = from_wheel.run(home, "mcp", "s")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def check_advice(message, extra):
     assert "pip install" in message and f"[{extra}]" in message and "Traceback" not in message
 
 
-@pytest.mark.parametrize(("extra", "arguments"), [("mcp", ["mcp", "s"]), ("report", ["report", "s"])])
+@pytest.mark.parametrize(("extra", "arguments"), [("report", ["report", "s"])])
 def test_a_command_says_how_to_install_its_missing_extra(from_wheel, home, extra, arguments):
     done = from_wheel.run(home, *arguments)
     assert done.returncode == 1

@@ -5,7 +5,7 @@ import sys
 from importlib import metadata
 from importlib.util import find_spec
 
-PACKAGES = {"anthropic": "anthropic", "openai": "openai", "mcp": "mcp", "report": "matplotlib"}
+PACKAGES = {"anthropic": "anthropic", "openai": "openai", "report": "matplotlib"}
 """By extra. Each is also the name of its module."""
 
 

@@ -1,5 +1,11 @@
 """`sidecar mcp`, through the official client."""
 
+import json
+import socket
+import subprocess
+import sys
+from types import SimpleNamespace
+
 import pytest
 from mcp import Client, StdioServerParameters
 
@@ -51,3 +57,59 @@ async def test_an_agent_of_an_older_revision_reaches_only_the_sessions_that_it_i
             assert "Set session to one of" in await answer(client, "recall_read", item=1, is_error=True, **given)
         second.call("session/drop", itemIds=[1])
         assert "No item holds" in await answer(client, "recall_search", query="two", session=second.id)
+
+
+async def test_a_session_is_served_once_it_exists(own_shell):
+    async with agent(own_shell, SimpleNamespace(id="later")) as client:
+        assert len((await client.list_tools()).tools) == 3
+        assert "There is no session 'later'" in await answer(client, "recall_read", item=1, is_error=True)
+        own_shell.run("fork", own_shell.daemon.chat(task="Task one.").id, "later")
+        assert "Task one." in await answer(client, "recall_read", item=1)
+
+
+def exchange(home, *lines, python_options=(), **environment):
+    """Sends raw lines to a server without named sessions. Returns its replies, and its standard error."""
+    done = subprocess.run(
+        [sys.executable, *python_options, "-m", "sidecar", "mcp"],
+        input="".join(f"{line if isinstance(line, str) else json.dumps(line)}\n" for line in lines),
+        env=isolated_environment(home, **environment),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    return [json.loads(line) for line in done.stdout.splitlines()], done.stderr
+
+
+def request(method, **params):
+    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+
+
+@pytest.fixture
+def closed_url():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unused.getsockname()[1]}/secret/recall"
+
+
+def test_the_tools_of_a_run_are_listed_without_a_daemon_or_a_heavy_import(home, closed_url):
+    options = {"python_options": ("-X", "importtime"), "SIDECAR_RECALL_URL": closed_url}
+    (reply,), log = exchange(home, request("tools/list"), **options)
+    assert all("session" not in tool["inputSchema"]["properties"] for tool in reply["result"]["tools"])
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "click" in imported and not imported & {"mcp", "pydantic", "pygls", "uvicorn", "rich"}
+    assert list(home.iterdir()) == []
+
+
+def test_a_call_after_the_run_has_ended_is_an_error_without_the_secret(home, closed_url):
+    (reply,), _ = exchange(home, request("tools/call", name="recall_search"), SIDECAR_RECALL_URL=closed_url)
+    text = reply["result"]["content"][0]["text"]
+    assert reply["result"]["isError"] and "does not answer" in text and "secret" not in text
+
+
+def test_bad_messages_get_errors_and_the_server_goes_on(home, closed_url):
+    future = request("tools/list", _meta={"io.modelcontextprotocol/protocolVersion": "2999-01-01"})
+    lines = ["{", "[]", "", {"jsonrpc": "2.0", "method": "notifications/initialized"}, request("nothing"), future]
+    lines += [request("ping") | {"params": 1}, request("initialize", protocolVersion="2024-11-05")]
+    (*errors, last), _ = exchange(home, *lines, SIDECAR_RECALL_URL=closed_url)
+    assert [reply["error"]["code"] for reply in errors] == [-32700, -32600, -32601, -32022, -32602]
+    assert last["result"]["protocolVersion"] == "2024-11-05"
