@@ -24,6 +24,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "delete": ("removing:delete", "Delete sessions."),
     },
     "Work with other agents": {
+        "run": ("run:run", "Run a coding agent, and keep its conversation within the window."),
         "proxy": ("proxy:proxy", "Manage the context of any agent that takes a base URL."),
         "import": ("importing:import_", "Bring in a conversation from another agent's log."),
         "export": ("exporting:export", "Write a session's messages as JSON or Markdown."),

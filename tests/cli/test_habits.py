@@ -49,6 +49,8 @@ def test_the_first_help_imports_nothing_heavy():
         "rewind s --to-turn 1 --before-item 1",
         "fork s --to-turn 1 --before-item 1",
         "mcp",
+        "run",
+        "run --upstream localhost -- true",
     ],
 )
 def test_wrong_usage_is_status_2_and_starts_no_daemon(home, line):
@@ -60,7 +62,7 @@ def test_wrong_usage_is_status_2_and_starts_no_daemon(home, line):
     "line",
     [
         *(f"{name} absent" for name in ("status", "show", "segments", "watch", "compact", "fork", "redact", "delete")),
-        *(f"{name} absent" for name in ("mcp", "config", "report")),
+        *(f"{name} absent" for name in ("config", "report")),
         *("explain absent 1", "search x absent", "pin absent x", "rewind absent --to-turn 1"),
     ],
 )
@@ -69,7 +71,7 @@ def test_an_unknown_session_is_one_line_and_is_not_created(shell, line):
     assert not (shell.home / "sessions" / "absent").exists()
 
 
-@pytest.mark.parametrize(("command", "extra", "module"), [("mcp", "mcp", "mcp"), ("report", "report", "matplotlib")])
+@pytest.mark.parametrize(("command", "extra", "module"), [("report", "report", "matplotlib")])
 def test_a_missing_extra_says_how_to_install_it(home, monkeypatch, command, extra, module):
     monkeypatch.setitem(sys.modules, module, None)
     advice = shlex.split(Shell(home).failure(command, "any").partition(f"the [{extra}] extra. Run: ")[2])
@@ -79,9 +81,10 @@ def test_a_missing_extra_says_how_to_install_it(home, monkeypatch, command, extr
 
 
 def test_an_environment_without_pip_is_told_to_use_uv(home, monkeypatch):
-    for module in ("pip", "mcp"):
+    for module in ("pip", "matplotlib"):
         monkeypatch.setitem(sys.modules, module, None)
-    assert f"uv pip install --python {shlex.quote(sys.executable)} 'mcp" in Shell(home).failure("mcp", "any")
+    advice = Shell(home).failure("report", "any")
+    assert f"uv pip install --python {shlex.quote(sys.executable)} 'matplotlib" in advice
 
 
 def test_stored_text_stays_text(shell, subtests):

@@ -1,0 +1,18 @@
+// The pi extension of `sidecar run`.
+import divert from "./divert.cjs";
+
+export default function (pi) {
+  divert.install();
+  const { name, command, args } = divert.settings.mcp;
+  const env = { SIDECAR_RECALL_URL: process.env.SIDECAR_RECALL_URL };
+  pi.registerMcpServer?.(name, { command, args, env, exposure: "direct" });
+
+  const isProxied = (model) => /^(anthropic-messages|openai-completions|.*-responses)$/.test(model?.api);
+  pi.on("before_provider_headers", (event, { model }) => {
+    if (isProxied(model) && model.contextWindow) event.headers["x-sidecar-agent-window"] = String(model.contextWindow);
+  });
+  // pi still compacts when asked to, and after an overflow.
+  pi.on("session_before_compact", (event, { model }) => {
+    return event.reason === "threshold" && isProxied(model) ? { cancel: true } : undefined;
+  });
+}
