@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo lint test test-model test-editors test-install vsix schema bench fuzz
+.PHONY: setup demo lint test test-agents test-model test-editors test-install vsix schema bench fuzz
 
 setup: .venv/installed .tools/vocabulary/ready
 
@@ -25,6 +25,9 @@ lint: .venv/installed
 
 test: setup lint
 	$(BIN)/pytest
+
+test-agents: setup
+	$(BIN)/pytest -m agent
 
 test-model: setup
 	$(BIN)/pytest -m model

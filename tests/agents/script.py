@@ -12,11 +12,12 @@ _SUMMARY_CALL = re.compile("Pause the work and summarize|Summarize the <conversa
 
 
 class Tool(NamedTuple):
-    """One step: a call to this tool."""
+    """One step: a call to this tool, and what the model says before it."""
 
     name: str
     arguments: dict | str
     namespace: str | None = None
+    remark: str = ""
 
 
 def cue(task):
@@ -46,6 +47,7 @@ def scripted(**tasks):
         task, step = found
         if step >= len(tasks[task]):
             return Reply(f"Finished {task}.")
-        return Reply(f"Step {step + 1}.", Call(f"call_{task}_{step}", *tasks[task][step]))
+        name, arguments, namespace, remark = tasks[task][step]
+        return Reply(f"Step {step + 1}. {remark}".strip(), Call(f"call_{task}_{step}", name, arguments, namespace))
 
     return model

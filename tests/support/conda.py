@@ -11,6 +11,7 @@ from tests.support.places import TOOLS, missing
 PACKAGES = {
     "code-server": "code-server=4.114.0",
     "lua-language-server": "lua-language-server=3.17.1",
+    "node": "nodejs=22.22.3",
     "nvim": "nvim=0.12.2",
     "nvim-0.11": "nvim=0.11.7",
     "stylua": "stylua=2.5.2",
