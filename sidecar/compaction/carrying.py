@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
+from operator import itemgetter
 
 from sidecar.compaction.cut import Cut
 from sidecar.dialects.interface import Edit, Json
@@ -12,7 +13,8 @@ from sidecar.history.items import Entry
 from sidecar.history.standing import Block, Rank
 from sidecar.tokens.cost import MESSAGE_FRAMING
 
-_LATER_PERCENT = 20  # Of the budget, for the instructions and notes that came after the opening.
+# Of the budget: for all that came after the opening, and for the passing notes among that.
+_LATER_PERCENT, _NOTES_PERCENT = 20, 4
 
 
 def carry(draft: Draft, blocks: Sequence[Block], covered: Sequence[Entry]) -> None:
@@ -93,21 +95,20 @@ def drop_superseded(draft: Draft) -> None:
 
 
 def _crowded_out(draft: Draft, blocks: Sequence[Block]) -> Iterator[Block]:
-    """Passing notes go first, oldest first. The opening stays, and so do the first and the newest system message."""
-    history = draft.history
-    later = [block for block in blocks if block.entry.turn > 0 and not block.is_verbatim]
-    first = next((block for block in blocks if block.entry.kind == "system" and block.entry.turn > 0), None)
-    ranked = [(standing.rank_of(history, block), index, block) for index, block in enumerate(later)]
+    """Passing notes go first, oldest first. The opening, the first system message and the newest block stay."""
+    later = [block for block in blocks if block.entry.turn > 0]
+    first = next((block for block in later if block.entry.kind == "system"), None)
     ranked = [
-        (rank, index, block)
-        for rank, index, block in ranked
-        if block is not first and (rank < Rank.OPENING or block.entry.kind == "system")
+        (rank, block, draft.rules.count(block.text) + MESSAGE_FRAMING)
+        for block in later
+        if not (block is first or block.is_verbatim)
+        and ((rank := standing.rank_of(draft.history, block)) < Rank.OPENING or block.entry.kind == "system")
     ]
-    sizes = {index: draft.rules.count(block.text) + MESSAGE_FRAMING for _, index, block in ranked}
-    excess = sum(sizes.values()) - draft.share(_LATER_PERCENT)
-    for _, index, block in sorted(ranked[:-1], key=lambda each: each[:2]):
-        if excess > 0:
-            excess -= sizes[index]
+    excess = sum(tokens for _, _, tokens in ranked) - draft.share(_LATER_PERCENT)
+    of_notes = sum(tokens for rank, _, tokens in ranked if rank == Rank.NOTE) - draft.share(_NOTES_PERCENT)
+    for rank, block, tokens in sorted(ranked[:-1], key=itemgetter(0)):
+        if excess > 0 or (rank == Rank.NOTE and of_notes > 0):
+            excess, of_notes = excess - tokens, of_notes - tokens
             yield block
 
 

@@ -11,6 +11,7 @@ from sidecar.compaction.levels import task_of
 from sidecar.draft import Draft
 from sidecar.history import injected, ranges, rounds
 from sidecar.history.items import Entry
+from sidecar.history.state import History
 from sidecar_protocol.common import IdRanges
 
 _STEERS_PERCENT = 10  # Past this, the oldest steers of a turn live on in the ledger.
@@ -95,7 +96,7 @@ def _held(draft: Draft) -> set[int]:
     entries, task = draft.history.entries, task_of(draft.history)
     pinned = {pin.item_id for pin in draft.history.pins}
     held = {entry.id for entry in entries if entry.kind == "user" and (entry is task or entry.id in pinned)}
-    if (urged := _task_behind_nudges(entries)) and urged.tokens <= draft.share(_URGED_TASK_PERCENT):
+    if (urged := _task_behind_nudges(draft.history)) and urged.tokens <= draft.share(_URGED_TASK_PERCENT):
         held.add((task := urged).id)
     allowance = draft.share(_STEERS_PERCENT)
     for entry in reversed(entries):
@@ -108,13 +109,18 @@ def _held(draft: Draft) -> set[int]:
     return held
 
 
-def _task_behind_nudges(entries: list[Entry]) -> Entry | None:
-    """The user message that the later ones only urge on. No host says which those are, so both kinds are held."""
-    turns = [entry for entry in entries if entry.starts_turn]
-    said = Counter(entry.items for entry in turns)
-    return next(
-        (entry for entry in reversed(turns) if said[entry.items] == 1 and not injected.may_be_nudge(entry)), None
-    )
+def _task_behind_nudges(history: History) -> Entry | None:
+    """The latest user message that neither repeats another nor only urges the model on.
+
+    No host says which of its messages are its own, so this one is held beside the newest.
+    """
+    turns = [entry for entry in history.entries if entry.starts_turn]
+    said = Counter([*map(injected.user_words, turns), *(quote.text for quote in history.ledger.user_words)])
+    for entry in reversed(turns):
+        words = injected.user_words(entry)
+        if entry.is_verbatim or not (words and injected.may_be_nudge(words, is_repeat=said[words] > 1)):
+            return entry
+    return None
 
 
 def _open_async_calls(draft: Draft) -> set[int]:

@@ -183,7 +183,7 @@ def _done(draft: Draft, exchanges: Sequence[Exchange]) -> Iterator[_Moment]:
     rank: float = _ASIDE
     for exchange in exchanges:
         kind = tools.kind_of(exchange.call, draft.options.tool_kinds)
-        if kind == "plan":
+        if kind == "plan" or (exchange.answerer is None and exchange.call.is_async):
             continue
         step = _step(exchange.call, kind, exchange.result)
         times[step.text], rank = times.get(step.text, 0) + 1, max(rank, step.rank)

@@ -59,7 +59,7 @@ def _directive(message: Json, items: list[Item]) -> str | None:
     has_blocks, text = any(item.verbatim for item in items), "".join(item.text for item in items)
     if not fields and not has_blocks:
         return UNIQUE
-    if fields == {"clear_at": "next_user_message"} and not has_blocks:
+    if fields.get("clear_at") == "next_user_message" and not (has_blocks or fields.get("output_config")):
         return None
     if not text and fields.keys() == {"output_config"} and isinstance(fields["output_config"], dict):
         return f"output_config {sorted(key for key, value in fields['output_config'].items() if value is not None)}"

@@ -114,14 +114,16 @@ def _turns(entries: Sequence[Entry], parts: Parts) -> list[_Turn]:
     """An entry's place depends only on those before it, so appending never changes an earlier turn."""
     turns: list[_Turn] = []
     last, before = _Turn("", []), None
+    is_unbroken = parts.as_given is not None  # No gap of ours lies among the settings since `before`.
     awaited: set[str | None] = set()
     for at, entry in enumerate(entries):
         first = entry.items[0]
         role = "assistant" if first.kind in REPLY_KINDS else "user"
-        as_given = parts.as_given is not None and parts.were_neighbours(entries[at - 1] if at else None, entry)
+        as_given = is_unbroken and parts.were_neighbours(entries[at - 1] if at else None, entry)
         if first.kind == "system":
             if first.verbatim and not first.text:  # Settings alone take no turn, and may stand anywhere.
                 turns.append(_Turn("system", [at]))
+                is_unbroken = as_given
                 continue
             if first.verbatim or as_given or (not last.results_only and _allows_system(before, last.role)):
                 role = "system"
@@ -133,7 +135,7 @@ def _turns(entries: Sequence[Entry], parts: Parts) -> list[_Turn]:
             if role != last.role:
                 awaited.clear()
             turns.append(last := _Turn(role, [at], results_only, bridge))
-        before = entry
+        before, is_unbroken = entry, parts.as_given is not None
         for item in entry.items:
             if item.kind == "backend_tool_call":
                 awaited.update(call.id for call in item.calls)

@@ -82,11 +82,11 @@ class OpenAIChat(BaseDialect):
         return cleaned | {"content": as_text(cleaned["refusal"])} if cleaned.get("refusal") else None
 
     def is_tolerated(self, message: Json, model: str) -> bool:
-        """Empty text passes, and so does a reply that holds nothing but its reasoning or its refusal."""
+        """Empty text passes, and so does a reply that holds nothing but its refusal."""
         if message["role"] == "assistant" and _with_sendable_calls(message) is not message:
             return False
         if message.get("content") is None:
-            return message["role"] == "assistant" and bool(message.get("refusal") or _reasoning(message))
+            return message["role"] == "assistant" and bool(message.get("refusal"))
         return message["content"] != [] and message.get("tool_calls") != []
 
     def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:

@@ -111,6 +111,8 @@ class OpenAIResponses(BaseDialect):
         if "id" not in message:
             return message
         item = self.parse(message)[0]
+        if item.kind == "assistant" and not _type(message).endswith(("message", "_call")):
+            return message  # Nothing says that an unknown type can.
         if item.kind == "assistant" or message.get("type") == "tool_search_call":
             return without(message, "id")
         return message if item.verbatim else None

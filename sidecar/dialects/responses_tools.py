@@ -70,14 +70,16 @@ def id_key(item: Json) -> str:
 def is_paired(item: Json) -> bool:
     """Whether it is a call that the host answers, or such an answer."""
     is_backend = item.get("execution") == "server" or item["type"] in PROGRAM
-    return isinstance(item.get(id_key(item)), str) and item["type"].endswith(("_call", "_output")) and not is_backend
+    return isinstance(item.get(id_key(item)), str) and not is_backend
 
 
 def read_call(item: Json) -> Item:
     key = _arguments_key(item)
     arguments = as_text(item[key] if key else without(item, *_ENVELOPE))
     name = as_text(item.get("name")) or item["type"].removesuffix("_call")
-    call = Call(item["call_id"], name, arguments, item["type"], is_async=item.get("async") is True)
+    # An unknown item that names a call may never get an output, and we could not write one.
+    is_async = item.get("async") is True or not item["type"].endswith("_call")
+    call = Call(item["call_id"], name, arguments, item["type"], is_async=is_async)
     return Item("assistant", calls=(call,))
 
 

@@ -79,6 +79,7 @@ _GO_ON = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_MOST_UNCLOSED = 32  # Each costs a search to the end of the text.
 _LONGEST_NUDGE = 2000  # Characters.
 
 
@@ -92,10 +93,11 @@ class Wrapper(NamedTuple):
 
 def wrappers(text: str, wanted: Callable[[str], object]) -> Iterator[Wrapper]:
     """The outermost wrappers whose tag is `wanted`. Codex's rule file has a heading where others have a tag."""
-    unclosed, after = set(), 0
+    unclosed: set[str] = set()
+    after = 0
     for opening in _OPENING.finditer(text):
         tag = opening[1] or RULE_FILE
-        if opening.start() < after or tag in unclosed or not wanted(tag):
+        if opening.start() < after or tag in unclosed or len(unclosed) > _MOST_UNCLOSED or not wanted(tag):
             continue
         closing = "</INSTRUCTIONS>" if tag == RULE_FILE else f"</{tag}>"
         end = text.find(closing, opening.end())
@@ -142,10 +144,9 @@ def user_words(entry: Entry) -> str:
     return separate_parts(entry.items)[0] if entry.starts_turn or entry.steer else ""
 
 
-def may_be_nudge(entry: Entry) -> bool:
+def may_be_nudge(words: str, *, is_repeat: bool) -> bool:
     """Whether a user message reads as if it only urged the model on. The user may have typed it all the same."""
-    words = user_words(entry)
-    return len(words) <= _LONGEST_NUDGE and _GO_ON.search(words) is not None
+    return len(words) <= _LONGEST_NUDGE and (is_repeat or _GO_ON.search(words) is not None)
 
 
 def is_instructions(entry: Entry) -> bool:

@@ -7,6 +7,7 @@ does each later version of it. Of the rest, only what reads like an instruction 
 import re
 from collections.abc import Iterator
 from enum import IntEnum
+from itertools import islice
 from typing import NamedTuple
 from zlib import crc32
 
@@ -25,8 +26,7 @@ _DECLARES = re.compile(
 _DECLARES_WITHIN = 300  # Characters.
 _NUMBER = re.compile(r"\b\d+\b")
 _LISTED_NAME = re.compile(r"^(?:- )?([\w.:-]+?)(?:: |$)", re.MULTILINE)
-_QUOTED_FILE = re.compile(r"^.{0,40}?(\S*(?:/\S+|\.md))[^\n/]{0,100}:$", re.MULTILINE)
-_MOST_OPENING = 64
+_MOST_OPENING = _MOST_IN_ONE_TEXT = 64
 _MOST_NOTES = 3
 
 
@@ -34,8 +34,10 @@ class Rank(IntEnum):
     """How much is lost with a block."""
 
     NOTE = 0
-    INSTRUCTION = 1
-    OPENING = 2
+    RULE = 1
+    """A note that is worded as a rule."""
+    INSTRUCTION = 2
+    OPENING = 3
 
 
 class Block(NamedTuple):
@@ -73,7 +75,9 @@ def rank_of(history: History, block: Block) -> Rank:
     if _key(block) in history.opening:
         return Rank.OPENING
     is_marked = block.entry.id > 0 and injected.is_instructions(block.entry)
-    return Rank.INSTRUCTION if is_marked or _DECLARES.search(block.text[:_DECLARES_WITHIN]) else Rank.NOTE
+    if is_marked or _DECLARES.search(block.text[:_DECLARES_WITHIN]):
+        return Rank.INSTRUCTION
+    return Rank.RULE if states_a_rule(block.text) else Rank.NOTE
 
 
 def in_force(history: History) -> set[tuple[int, int | None, str]]:
@@ -89,7 +93,7 @@ def in_force(history: History) -> set[tuple[int, int | None, str]]:
             earlier[:] = [*(old for old in earlier if old.entry.id in fixed or not _replaces(block, old)), block]
     current = {place(block) for each in versions.values() for block in each}
     notes = [block for block in blocks if place(block) in current and _is_note(history, block)]
-    rules = [block for block in notes if states_a_rule(block.text)]
+    rules = [block for block in notes if rank_of(history, block) == Rank.RULE]
     return current.difference(map(place, notes)).union(map(place, rules[-_MOST_NOTES:]))
 
 
@@ -98,7 +102,7 @@ def place(block: Block) -> tuple[int, int | None, str]:
 
 
 def _is_note(history: History, block: Block) -> bool:
-    return block.entry.kind != "system" and not block.is_verbatim and rank_of(history, block) == Rank.NOTE
+    return block.entry.kind != "system" and not block.is_verbatim and rank_of(history, block) <= Rank.RULE
 
 
 def _parts(entry: Entry) -> Iterator[Block]:
@@ -107,7 +111,7 @@ def _parts(entry: Entry) -> Iterator[Block]:
         if item.subject is not None:
             yield Block(entry, part, item.text, item.subject)
         elif item.kind == "user" and not item.verbatim and entry.form != "notice":
-            for tag, start, end in injected.wrappers(item.text, _is_wrapper):
+            for tag, start, end in islice(injected.wrappers(item.text, _is_wrapper), _MOST_IN_ONE_TEXT):
                 if _TAG.fullmatch(tag) and (entry.synthetic or _stands_alone(item.text, start)):
                     yield Block(entry, part, item.text[start:end], _subject(tag, item.text[start:end]))
 
@@ -145,9 +149,16 @@ def _replaces(new: Block, old: Block) -> bool:
         return True
     if (new.entry.sources or (new.entry.id,)) == (old.entry.sources or (old.entry.id,)):
         return False
-    names = _LISTED_NAME if "available" in new.subject.lower() else _QUOTED_FILE
-    before, after = set(names.findall(old.text)), set(names.findall(new.text))
+    before, after = _names(old), _names(new)
     return not (before and after and before.isdisjoint(after))
+
+
+def _names(block: Block) -> set[str]:
+    """The names in a list of what is available, or else the files whose text the block introduces."""
+    if "available" in block.subject.lower():
+        return set(_LISTED_NAME.findall(block.text))
+    headings = (line[:-1] for line in block.text.splitlines() if line.endswith(":"))
+    return {word for line in headings for word in line.split() if "/" in word or word.endswith(".md")}
 
 
 def _same(old: Block, new: Block) -> bool:

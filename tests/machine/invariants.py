@@ -83,7 +83,10 @@ def check_holds_what_matters(conversation, request):
     opening = [
         said for said in conversation.of_role("system") if not conversation.said[: conversation.said.index(said)]
     ]
-    words = [said.words for said in (*filter(None, [conversation.task]), *steers, *opening)]
+    words = [
+        said.words
+        for said in (*filter(None, [conversation.task]), *steers, *opening, *conversation.of_role("declaration"))
+    ]
     for text in (*words, *(text for _, text in conversation.pins)):
         assert json.dumps(text, ensure_ascii=False)[1:-1] in request.text, text[:40]
 
@@ -111,11 +114,11 @@ def check_extends(dialect, before, after, *, keeps_reminders):
 
 def unshrinkable_tokens(conversation, frame_tokens):
     """A generous count of what no reduction may touch, with the labels and bridges around it."""
-    fixed = [*conversation.turns[-1:], *conversation.of_role("system")]
+    fixed = [*conversation.turns[-1:], *conversation.of_role("system", "declaration")]
     if conversation.task is None:
         fixed += conversation.of_role("task")
     images = sum(str(said.message).count("base64") for said in fixed)
     pins = sum(tokens_of(text) + 10 for _, text in conversation.pins) + 80 * bool(conversation.pins)
     pinned = {item_id for item_id, _ in conversation.pins}
     pins += sum(tokens_of(json.dumps(said.message)) for said in conversation.said if said.id in pinned)
-    return frame_tokens + sum(request_tokens([said.message]) + 15 for said in fixed) + 300 * images + pins + 40
+    return frame_tokens + sum(request_tokens([said.message]) + 60 for said in fixed) + 300 * images + pins + 40

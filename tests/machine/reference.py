@@ -11,7 +11,7 @@ _LEAST_IMAGE = 9
 
 @dataclass(frozen=True)
 class Said:
-    """`role` is `task`, `steer`, `system`, `instructions` or `other`. `words` are what must reach the model."""
+    """`role` is `task`, `steer`, `system`, `declaration` or `other`. `words` are what must reach the model."""
 
     id: int
     message: dict

@@ -33,6 +33,11 @@ class Talk:
                 messages = [{"role": "assistant", "content": [block]} for block in messages[0]["content"]]
         return messages, ids
 
+    def declaration(self, rng, text):
+        if self.dialect == "openai-responses":
+            return {"type": "not_invented_yet", "name": text} | rng.choice([{}, {"role": "developer"}])
+        return self.say.system([{"type": "not_invented_yet", "name": text}])
+
     def server_blocks(self, rng):
         blocks = []
         for _ in range(2):

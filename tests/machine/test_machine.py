@@ -47,6 +47,8 @@ OPTIONS = {
     "prune_keep_chars": (0, 100, 1500),
     "prune_keep_turns": (0, 1, 3),
     "prune_clear_turns": (2, 10),
+    "passthrough": (False, False, True),
+    "recall_tools": (True, True, False),
     "max_body_bytes": (50_000_000, 50_000_000, 60_000),
 }
 chance = st.randoms(use_true_random=True)
@@ -116,6 +118,10 @@ class Machine(RuleBasedStateMachine):
     @rule(rng=chance)
     def user_turn(self, rng):
         text = self.talk.text(rng, rng.choice([4, 20, 20, 60, 60, None]))
+        if rng.random() < 0.3:
+            rules = f"<system-reminder>{rng.choice('AB')} rules\n{rng.choice(['Tabs', 'Spaces'])}</system-reminder>"
+            self.append(self.say.user([self.say.text_part(rules), self.say.text_part(text)]), "task", text)
+            return
         with_image = self.say.user_with_image(text, png(size=rng.choice([0, 20_000])))
         self.append(with_image if rng.random() < 0.2 else self.say.user(text), "task", text)
 
@@ -140,6 +146,12 @@ class Machine(RuleBasedStateMachine):
                 self.append(self.say.user(text), synthetic="anything")
             case 5:
                 self.append(self.say.user(rng.choice(["", " "])))
+
+    @rule(rng=chance)
+    def declaration(self, rng):
+        """Something that is no step of the conversation."""
+        text = self.talk.text(rng, 4)
+        self.append(self.talk.declaration(rng, text), "declaration", text)
 
     @rule(rng=chance)
     def stray_result(self, rng):
@@ -178,7 +190,9 @@ class Machine(RuleBasedStateMachine):
 
     @property
     def is_bound(self):
-        return self.dialect == "anthropic" and self.host.session.profile.model.name == BOUND
+        """Under `passthrough`, thinking that the host's own changes void is the host's affair."""
+        host = self.host
+        return self.dialect == "anthropic" and host.session.profile.model.name == BOUND and not host.options.passthrough
 
     @property
     def tools(self):

@@ -125,7 +125,8 @@ class Host:
         self.last = request = Request(self.change(lambda draft: preparing.prepare(draft, params, fallback)))
         tools, strict = msgspec.json.decode(self.session.frame.tools), self.draft().rules.facts.strict_roles
         if request.messages:
-            checkers.check(self.dialect, request.messages, request.system, tools, strict)
+            read = checkers.tolerated(self.dialect, request.messages) if self.options.passthrough else request.messages
+            checkers.check(self.dialect, read, request.system, tools, strict)
         assert request.usage.used <= request.usage.size
         return request
 

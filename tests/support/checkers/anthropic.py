@@ -10,7 +10,12 @@ FOREIGN_BLOCKS = ("image_url", "input_text", "output_text", "input_image")
 
 def check(messages, system, tools, strict_roles):
     assert messages, "no messages"
-    assert messages[0]["role"] == "user", "the first turn is not the user's"
+    turns = [message for message in messages if not is_setting(message)]
+    messages = merged(turns, "system", *["user", "assistant"] * (len(turns) < len(messages)))
+    opens_with = [block["type"] for block in listed(messages[0].get("content"))][:1] if messages else []
+    assert not messages or messages[0]["role"] == "user" or opens_with == ["compaction"], (
+        "the first turn is not the user's"
+    )
     assert count_markers([messages, system, tools]) <= 4, "too many cache markers"
     for block in listed(system):
         assert block["type"] == "text" and block["text"].strip(), "system holds more than text"
@@ -27,8 +32,25 @@ def check(messages, system, tools, strict_roles):
             check_block(index, message["role"], block)
         check_results(index, before, message)
         check_system_place(index, before, message)
-    assert not of_type(messages[-1], "tool_use"), "call without a result"
+    assert not (messages and of_type(messages[-1], "tool_use")), "call without a result"
     check_server_results(messages)
+
+
+def is_setting(message):
+    """A system message that only sets something may stand anywhere."""
+    fields = set(message) - {"role", "content"}
+    return message["role"] == "system" and not message.get("content") and bool(fields)
+
+
+def merged(messages, *roles):
+    """Neighbours of one of these roles as one turn, which is how the provider reads them."""
+    turns = []
+    for message in messages:
+        if turns and turns[-1]["role"] == message["role"] and message["role"] in roles:
+            turns[-1] = turns[-1] | {"content": [*listed(turns[-1]["content"]), *listed(message["content"])]}
+        else:
+            turns.append(message)
+    return turns
 
 
 def is_call(block):
@@ -66,6 +88,8 @@ def check_results(index, before, message):
     answered = sorted(block["tool_use_id"] for block in results)
     assert set(called) <= set(answered), f"{index}: call without a result"
     assert called == answered, f"{index}: result without a call"
+    toolsets = {block["id"]: block.get("toolset_name") for block in of_type(before, "tool_use")}
+    assert all(each.get("toolset_name") == toolsets[each["tool_use_id"]] for each in results), f"{index}: wrong toolset"
     assert blocks[: len(results)] == results, f"{index}: results must come first"
     finished = {block.get("tool_use_id") for block in listed(before["content"])}
     if results and any(block["id"] not in finished for block in of_type(before, "server_tool_use")):

@@ -4,7 +4,7 @@ import hashlib
 import json
 from itertools import count
 
-from tests.support.checkers.anthropic import THINKING, check
+from tests.support.checkers.anthropic import THINKING, check, merged
 from tests.support.checkers.blocks import flattened, listed, unmarked
 
 BOUND_ELSEWHERE = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
@@ -27,8 +27,9 @@ class BindingModel:
 
     def accept(self, messages, system=None, tools=None):
         """Raises AssertionError with the provider's words. Returns the prefix's hash and its last signature."""
-        check(messages, system, tools, strict_roles=False)
-        prefix = hashlib.sha256(canonical([unmarked(listed(system)), sorted(map(canonical, unmarked(tools or [])))]))
+        check(merged(messages, "user", "assistant"), system, tools, strict_roles=False)
+        tools = [tool for tool in tools or [] if not tool.get("defer_loading")]
+        prefix = hashlib.sha256(canonical([unmarked(listed(system)), sorted(map(canonical, unmarked(tools)))]))
         previous = None
         for role, block in flattened("anthropic", messages):
             if block.get("type") not in THINKING:

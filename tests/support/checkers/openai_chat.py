@@ -25,14 +25,21 @@ def check(messages, system, tools, strict_roles):
             waiting = expected_results(index, message)
     assert not waiting, f"call without a result: {waiting}"
     if strict_roles:
-        check_alternation(["tool" if m["role"] == "function" else m["role"] for m in messages])
+        check_alternation(["tool" if m["role"] == "function" else m["role"] for m in messages if not is_declaration(m)])
+
+
+def is_declaration(message):
+    """Whether a system message holds something other than text, which takes no turn."""
+    parts = message["content"] if isinstance(message.get("content"), list) else []
+    has_more = message.get("tools") or any("text" not in part for part in parts)
+    return message.get("role") in ("system", "developer") and bool(has_more)
 
 
 def check_content(index, message):
     content = message.get("content")
     if content is None:
         has_call = message.get("tool_calls") or message.get("function_call")
-        assert message["role"] == "assistant" and has_call, f"{index}: content is missing"
+        assert (message["role"] == "assistant" and has_call) or message.get("tools"), f"{index}: content is missing"
     elif isinstance(content, list):
         assert content, f"{index}: empty content list"
         for part in content:
@@ -56,7 +63,7 @@ def expected_results(index, message):
 
 
 def check_alternation(roles):
-    turns = roles[1:] if roles[0] == "system" else roles
+    turns = roles[1:] if roles[:1] == ["system"] else roles
     assert not {"system", "developer"} & set(turns), "system text after the start"
     assert turns[:1] in ([], ["user"]), "the first turn is not the user's"
     for first, second in pairwise(turns):

@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from tests.support.checkers.blocks import count_markers, listed
-from tests.support.checkers.openai_chat import check_alternation
+from tests.support.checkers.openai_chat import check_alternation, is_declaration
 
 INPUT_PARTS = ("input_text", "input_image", "input_file", "input_audio")
 OUTPUT_PARTS = ("output_text", "refusal")
@@ -49,10 +49,18 @@ def check(items, system, tools, strict_roles):
             assert kind != "function_call" or isinstance(item["arguments"], str), f"{index}: arguments are no string"
             used.add(item["call_id"])
             waiting[item["call_id"]] = "tool_search_output" if kind == "tool_search_call" else f"{kind}_output"
-    assert not waiting, f"call without a result: {list(waiting)}"
+    unanswered = set(waiting) - {item.get("call_id") for item in items if may_stay_open(item)}
+    assert not unanswered, f"call without a result: {unanswered}"
     if strict_roles:
-        runs = [(role, list(run)) for role, run in groupby(map(side, items))]
+        turns = [
+            item for item in items if "role" not in item or (type_of(item) == "message" and not is_declaration(item))
+        ]
+        runs = [(role, list(run)) for role, run in groupby(map(side, turns))]
         check_alternation([each for role, run in runs for each in ([role] if role == "assistant" else run)])
+
+
+def may_stay_open(item):
+    return item.get("async") or not type_of(item).endswith(("_call", "_output"))
 
 
 def type_of(item):
@@ -67,6 +75,8 @@ def side(item):
     kind = type_of(item)
     if kind in TEXT_OUTPUTS and item.get("name") and item.get("call_id") is None:
         return "assistant"
+    if kind == "agent_message":
+        return "user"
     is_output = kind in OUTPUT_FIELDS or (kind.endswith("_output") and item.get("call_id") is not None)
     return item.get("role") if kind == "message" else "tool" if is_output else "assistant"
 
