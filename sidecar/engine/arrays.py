@@ -121,6 +121,8 @@ def with_newest_copies(draft: Draft, prepared: Prepared, newest: dict[int, Raw],
                 continue
             if is_passthrough and entry.form in ("original", "revised") and printer([copy]) == printer([entry.raw]):
                 entries[index], changed = replace(entry, raw=copy), True
+            elif entry.as_sent and printer([copy]) == printer([Raw(entry.as_sent.encode())]):
+                entries[index], changed = replace(entry, as_sent=bytes(copy).decode()), True
             elif may_be_marked(copy) or entry.may_be_marked:
                 message = draft.dialect.with_markers_of(msgspec.json.decode(entry.raw), msgspec.json.decode(copy))
                 entries[index], changed = replace(entry, raw=Raw(msgspec.json.encode(message))), True
