@@ -9,6 +9,7 @@ from sidecar.draft import BRIDGE_TOKENS, Draft
 from sidecar.history import ranges
 from sidecar.history.events import Headed, OwnMessage, Rewritten
 from sidecar.history.injected import LEDGER_TAG, SUMMARY_TAG
+from sidecar.history.items import Entry
 from sidecar.history.ledger import Ledger
 from sidecar.history.pointers import READ_TOOL, SEARCH_TOOL
 from sidecar.history.rules import states_a_rule
@@ -51,8 +52,15 @@ def _message(draft: Draft, text: str, own_id: int) -> OwnMessage:
 
 def shown_pins(draft: Draft) -> list[Pin]:
     """A pinned item needs no copy while the request holds it whole."""
-    whole = {entry.id for entry in (*draft.history.preamble, *draft.history.entries) if entry.is_intact}
-    return [pin for pin in draft.history.pins if pin.item_id not in whole]
+    return [pin for pin in draft.history.pins if not (pin.item_id and _holds(draft.entry(pin.item_id), pin.text))]
+
+
+def _holds(entry: Entry | None, text: str) -> bool:
+    """A repair can take a part out of a message and leave the rest intact."""
+    if entry is None or entry.form != "cleaned":
+        return entry is not None and entry.is_intact
+    words = "\n".join(item.words for item in entry.items)
+    return all(line in words for line in text.splitlines())
 
 
 def _shared_out(draft: Draft, ledger: Ledger, most: int | None, sparing: bool) -> tuple[int, str]:

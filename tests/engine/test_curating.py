@@ -110,3 +110,13 @@ def test_a_steer_outlives_the_result_beside_it():
     host.drop(first)
     text = host.prepare().text
     assert "Hurry." in text and "done b" in text and "done a" not in text
+
+
+def test_a_pin_shows_the_part_of_its_message_that_a_repair_took_out():
+    host = Host("anthropic")
+    host.user("Fix it.")
+    (item_id,) = host.append(
+        host.say.user([*host.say.result("never", "Orphan.")["content"], host.say.text_part("Hi.")])
+    )
+    host.pin(item_id)
+    assert "Orphan." in host.prepare().text
