@@ -180,7 +180,7 @@ def _append(history: History, event: ev.Appended, parse: Parse) -> None:
     history.turns = max(history.turns, event.turn)
     if not history.has_replied:
         history.opening = standing.opening_with(history, entry)
-        history.has_replied = entry.is_reply and not entry.items[0].verbatim
+        history.has_replied = history.turns > 0 and entry.is_reply and not entry.items[0].verbatim
     if entry.is_only_reasoning:
         history.open_reasoning = entry.id
     elif entry.starts_turn or entry.kind == "tool_result":

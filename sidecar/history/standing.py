@@ -20,7 +20,7 @@ _TAG = re.compile(r"system[-_]reminder|.*(?:[-_]instructions|rules|skills?|envir
 _MANY_SUBJECTS = ("system-reminder", "system_reminder", "skill", injected.RULE_FILE)
 _WHOLLY_WRAPPED = re.compile(r"<([\w -]{1,40})>.*</\1>", re.DOTALL)
 _DECLARES = re.compile(
-    r"\b(?!README|CHANGELOG)[A-Z]{4,}(?:\.local)?\.md\b"
+    r"\b(?!README|CHANGELOG)[A-Z]{4,}(?:\.local)?\.md\b|(?m:^#{1,3} \w|^Contents of )"
     r"|(?i:(?<![a-z])(?:instructions|rules|conventions|skills?|available|environment|working directory|mode)(?![a-z]))"
 )
 _DECLARES_WITHIN = 300  # Characters.

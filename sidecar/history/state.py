@@ -88,7 +88,7 @@ class History(Struct, omit_defaults=True):
     estimated: bool = False
     head_is_squeezed: bool = False
     open_reasoning: int = 0  # The newest reasoning message, while more of its reply can come.
-    has_replied: bool = False
+    has_replied: bool = False  # To the user: a greeting that comes first does not count.
     opening: tuple[int, ...] = ()  # A hash of each subject that the host injected before the first reply.
     array_start: int = 0  # The first item of the host's array, once that has restarted.
     # Running totals over the three lists, so that a routine step need not walk them.

@@ -186,3 +186,11 @@ def test_a_redaction_reaches_a_block_that_was_carried(start):
     assert (
         "with the key [redacted]." in agent.send().text and "Xq7pL2vT9z" not in agent.host.store.folder.log.read_text()
     )
+
+
+def test_a_greeting_before_the_first_prompt_does_not_end_the_opening(agent_in):
+    agent = agent_in("openai-chat")
+    agent.send(*agent.say.reply("How can I help?"), prompt(agent, RULES, "Fix it."))
+    second_prompt(agent, later := wrapped("# Style\n\nShort lines."))
+    second_prompt(agent)
+    assert copies(agent.outgrow(), RULES, later) == [1, 1]
