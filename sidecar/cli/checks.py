@@ -14,10 +14,10 @@ from msgspec import Struct
 from sidecar.cli import terminal
 from sidecar.config import extras, places
 from sidecar.config.configuration import Configuration
-from sidecar.daemon import address
-from sidecar.daemon.logs import log_path
-from sidecar.daemon.vocabulary import cache_folders, is_offline, read_cached
 from sidecar.errors import Refusal
+from sidecar.process import address
+from sidecar.process.logs import log_path
+from sidecar.sessions.vocabulary import cache_folders, is_offline, read_cached
 from sidecar.storage.auditing import audit
 from sidecar.storage.folder import SessionFolder, stored_folders
 from sidecar.storage.reader import Damage

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from sidecar.config.places import home
-from sidecar.daemon.address import ATTACH, FAREWELL, DaemonError, dial, has_unix_sockets, version_advice
-from sidecar.daemon.streams import READ_BYTES, copy, widen, write_all
+from sidecar.process.address import ATTACH, FAREWELL, DaemonError, dial, has_unix_sockets, version_advice
+from sidecar.process.streams import READ_BYTES, copy, widen, write_all
 from sidecar.version import VERSION
 
 _ATTEMPTS = 4

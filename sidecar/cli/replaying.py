@@ -26,13 +26,13 @@ from sidecar.cli.terminal import Failure, counted, one_line, print_json, progres
 from sidecar.config import places
 from sidecar.config.layers import merged_options, variable_for
 from sidecar.config.values import fields_of
-from sidecar.daemon.vocabulary import cache_folders
 from sidecar.dialects.registry import dialect_named
 from sidecar.history.items import REPLY_KINDS
 from sidecar.importers.conversation import Conversation
 from sidecar.importers.defaults import session_name
 from sidecar.importers.faults import BadFile
 from sidecar.importers.spool import Spooled
+from sidecar.sessions.vocabulary import cache_folders
 from sidecar_client import BudgetTooSmall, Client, Session
 from sidecar_protocol import Compaction, Options, StatusResult
 

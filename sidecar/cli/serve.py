@@ -9,7 +9,7 @@ import click
 
 from sidecar.cli.epilog import examples
 from sidecar.config.places import home
-from sidecar.daemon.address import DaemonError, has_unix_sockets
+from sidecar.process.address import DaemonError, has_unix_sockets
 
 
 @click.command(epilog=examples("sidecar serve", "sidecar serve --stdio"))
@@ -34,24 +34,24 @@ def serve(stdio: bool, detach: bool) -> None:
 
 
 def serve_privately() -> NoReturn:
-    from sidecar.daemon.transport.link import stdio_link
+    from sidecar.rpc.link import stdio_link
 
     os.umask(0o077)
     with stdio_link() as link:  # Before the other imports, any of which might print.
-        from sidecar.daemon.serve import serve_link
-        from sidecar.daemon.service import open_service
+        from sidecar.rpc.serve import serve_link
+        from sidecar.sessions.service import open_service
 
         status = serve_link(home(), open_service, link)
     _exit(status)
 
 
 def _serve_shared(folder: Path, detached: bool) -> int:
-    from sidecar.daemon.claim import AlreadyRunning, claim
+    from sidecar.process.claim import AlreadyRunning, claim
 
     try:
         with claim(folder) as listening:  # Before the slow imports, which those who lose the race are spared.
-            from sidecar.daemon.serve import serve_socket
-            from sidecar.daemon.service import open_service
+            from sidecar.rpc.serve import serve_socket
+            from sidecar.sessions.service import open_service
 
             if detached:  # Its environment is one window's, and must not reach another.
                 return serve_socket(folder, open_service, listening, {}, _close_stderr)

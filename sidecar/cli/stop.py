@@ -9,7 +9,7 @@ import click
 
 from sidecar.cli.epilog import examples
 from sidecar.config.places import home
-from sidecar.daemon.address import running
+from sidecar.process.address import running
 
 _TIMEOUT_S = 60
 

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from sidecar.daemon.address import dial, record_path, run_folder, running
+from sidecar.process.address import dial, record_path, run_folder, running
 from sidecar.version import VERSION
-from tests.daemon.transport.rig import do, shared_daemon, until, window
+from tests.rpc.rig import do, shared_daemon, until, window
 from tests.support.places import SIDECAR, isolated_environment
 from tests.support.wire import CONNECT, TIMEOUT, Wire
 

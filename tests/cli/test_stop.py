@@ -4,8 +4,8 @@ import json
 import subprocess
 import sys
 
-from sidecar.daemon.address import record_path, run_folder, running
-from tests.daemon.transport.rig import do, shared_daemon
+from sidecar.process.address import record_path, run_folder, running
+from tests.rpc.rig import do, shared_daemon
 from tests.support.places import SIDECAR, isolated_environment
 from tests.support.wire import CONNECT, TIMEOUT, Wire
 

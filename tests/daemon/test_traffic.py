@@ -6,8 +6,8 @@ from threading import Thread
 
 import pytest
 
-from sidecar.daemon import traffic as traffic_module
-from sidecar.daemon.traffic import Traffic
+from sidecar.sessions import traffic as traffic_module
+from sidecar.sessions.traffic import Traffic
 
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(20)]
 

@@ -12,8 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import tiktoken
 
-from sidecar.daemon.encoder import SPLIT_PATTERN, WITHOUT_LOOKAHEAD
-from sidecar.daemon.vocabulary import O200K_BASE, Source, Vocabulary, read_cached
+from sidecar.sessions.encoder import SPLIT_PATTERN, WITHOUT_LOOKAHEAD
+from sidecar.sessions.vocabulary import O200K_BASE, Source, Vocabulary, read_cached
 from sidecar.tokens.counter import ESTIMATE
 from tests.support.places import VOCABULARY, missing
 
@@ -141,7 +141,7 @@ def test_a_download_that_cannot_be_kept_is_still_used(server, home):
 
 def test_the_process_exits_in_the_middle_of_a_download(server):
     code = (
-        "import sys; from sidecar.daemon.vocabulary import Source, Vocabulary\n"
+        "import sys; from sidecar.sessions.vocabulary import Source, Vocabulary\n"
         "Vocabulary({'TIKTOKEN_CACHE_DIR': ''}, Source(sys.argv[1])).start(); sys.stdin.read()"
     )
     with subprocess.Popen([sys.executable, "-c", code, server.source("silent").url], stdin=subprocess.PIPE) as child:

@@ -10,11 +10,11 @@ from functools import cache
 import msgspec
 
 from sidecar import json_text
-from sidecar.daemon.transport.depth import MAX_DEPTH, exceeds
-from sidecar.daemon.transport.faults import Fault
-from sidecar.daemon.transport.frames import MAX_HEADER_BYTES, FrameReader
-from sidecar.daemon.transport.messages import Request, parse
-from sidecar.daemon.transport.scrub import scrub
+from sidecar.rpc.depth import MAX_DEPTH, exceeds
+from sidecar.rpc.faults import Fault
+from sidecar.rpc.frames import MAX_HEADER_BYTES, FrameReader
+from sidecar.rpc.messages import Request, parse
+from sidecar.rpc.scrub import scrub
 from tests.fuzz.mutation import json_lines, mutate_lines
 from tests.support.wire import frame, request
 

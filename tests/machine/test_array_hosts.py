@@ -8,10 +8,10 @@ from itertools import count, dropwhile, product
 import msgspec
 import pytest
 
-from sidecar.daemon.arrays import past_of
 from sidecar.engine import preparing
 from sidecar.engine.arrays import Seen, Transcript, prepare_array
 from sidecar.engine.preparing import MustWait
+from sidecar.sessions.arrays import past_of
 from sidecar_protocol.context import PrepareParams
 from tests.machine import invariants
 from tests.support import checkers

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import httpx2
 
-from sidecar.daemon.address import running
+from sidecar.process.address import running
 from sidecar_client import Client
 from tests.agents.provider import Provider
 from tests.agents.streams import Reply

@@ -3,7 +3,7 @@
 import json
 import signal
 
-from sidecar.daemon.address import lock_path
+from sidecar.process.address import lock_path
 from tests.proxy import rig
 from tests.support.host import until
 

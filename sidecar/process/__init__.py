@@ -1,0 +1,1 @@
+"""The daemon as a process: finding, starting and stopping it. Invariant: it knows no request and no session."""
