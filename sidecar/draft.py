@@ -7,7 +7,6 @@ from itertools import chain, dropwhile, takewhile
 import msgspec
 from msgspec import Raw, Struct
 
-from sidecar import json_text
 from sidecar.dialects.interface import Dialect, Edit, Json, Parts, Request
 from sidecar.dialects.media import media_tokens
 from sidecar.dialects.models import ModelFacts
@@ -137,7 +136,7 @@ class Draft:
     def decoded(self, entry: Entry) -> Json:
         """Decoding a huge result that has only just been read would hold up every other session again."""
         raw, _, message = self._last_read
-        return message if entry.raw is raw else json_text.decode(entry.raw)
+        return message if entry.raw is raw else msgspec.json.decode(entry.raw)
 
     def own(self, message: Json) -> ev.OwnMessage:
         raw = Raw(msgspec.json.encode(message))
@@ -207,4 +206,4 @@ class Draft:
         return before_head + any(entry.is_reply for entry in takewhile(lambda entry: entry.kind != "user", opening))
 
     def _items_of(self, raw: Raw) -> tuple[Item, ...]:
-        return self._last_read[1] if raw is self._last_read[0] else self.read(raw, json_text.decode(raw))
+        return self._last_read[1] if raw is self._last_read[0] else self.read(raw, msgspec.json.decode(raw))

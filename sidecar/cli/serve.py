@@ -39,9 +39,8 @@ def serve_privately() -> NoReturn:
     os.umask(0o077)
     with stdio_link() as link:  # Before the other imports, any of which might print.
         from sidecar.rpc.serve import serve_link
-        from sidecar.sessions.service import open_service
 
-        status = serve_link(home(), open_service, link)
+        status = serve_link(home(), link)
     _exit(status)
 
 
@@ -51,12 +50,11 @@ def _serve_shared(folder: Path, detached: bool) -> int:
     try:
         with claim(folder) as listening:  # Before the slow imports, which those who lose the race are spared.
             from sidecar.rpc.serve import serve_socket
-            from sidecar.sessions.service import open_service
 
             if detached:  # Its environment is one window's, and must not reach another.
-                return serve_socket(folder, open_service, listening, {}, _close_stderr)
+                return serve_socket(folder, listening, {}, _close_stderr)
             notice = f"Listening on {listening.getsockname()}"
-            return serve_socket(folder, open_service, listening, os.environ, lambda: click.echo(notice, err=True))
+            return serve_socket(folder, listening, os.environ, lambda: click.echo(notice, err=True))
     except AlreadyRunning:
         if detached:
             return 0

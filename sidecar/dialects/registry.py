@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from msgspec import Raw
+from msgspec.json import decode
 
 from sidecar.dialects.anthropic import Anthropic
 from sidecar.dialects.interface import BadMessage, Dialect, Json
@@ -12,7 +13,6 @@ from sidecar.dialects.openai_chat import OpenAIChat
 from sidecar.dialects.openai_responses import OpenAIResponses
 from sidecar.errors import Refusal
 from sidecar.history.items import Item
-from sidecar.json_text import decode
 from sidecar_protocol.common import DialectName
 
 _ALL: tuple[Dialect, ...] = (OpenAIChat(), Anthropic(), OpenAIResponses())

@@ -1,10 +1,9 @@
 """`session/append`: every message enters the transcript as it is, and the history as far as it can be sent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 from msgspec import Raw
-from msgspec.structs import replace
 
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import before_tail
@@ -13,7 +12,7 @@ from sidecar.compaction.name_index import gather_names
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
-from sidecar.engine.arrivals import Arrival, ReadAhead, accepted
+from sidecar.engine.arrivals import Arrival, accepted
 from sidecar.engine.repair import drop_dangling_reasoning, remove_parts, repair, sendable
 from sidecar.engine.results import Pairing
 from sidecar.engine.turns import Role, continuation, role_of
@@ -32,7 +31,7 @@ _BACKLOG_BUDGETS = 4
 _EMPTY = "[The user sent an empty message.]"
 
 
-def append(draft: Draft, params: AppendParams, ahead: ReadAhead | None = None) -> AppendResult:
+def append(draft: Draft, params: AppendParams) -> AppendResult:
     key, count = params.idempotency_key, len(params.messages)
     if receipt := draft.session.receipts.get(key or ""):
         return AppendResult(receipt.revision, tuple(range(receipt.first_item, receipt.first_item + receipt.count)))
@@ -40,11 +39,7 @@ def append(draft: Draft, params: AppendParams, ahead: ReadAhead | None = None) -
     if params.info and len(params.info) != count:
         raise Refusal("invalidParams", f"info has {len(params.info)} elements for {count} messages.", field="info")
     first = draft.session.next_item
-    if ahead and ahead.dialect is draft.dialect and ahead.count.estimated == draft.rules.count.estimated:
-        draft.rules = replace(draft.rules, count=ahead.count)
-        _append_arrivals(draft, ahead.arrivals, params.info or ())
-    else:
-        append_all(draft, params.messages, params.info or ())
+    append_all(draft, params.messages, params.info or ())
     if key and count:
         draft.emit(Keyed(key, first, count))
     return AppendResult(draft.result().revision, tuple(range(first, first + count)))
@@ -64,16 +59,11 @@ def append_all(
     draft: Draft, messages: Sequence[Raw], infos: Sequence[MessageInfo | None], first_index: int = 0
 ) -> None:
     """`first_index` is where these messages start in the host's array, for errors."""
-    arrivals = (accepted(draft.dialect, given, index) for index, given in enumerate(messages, first_index))
-    _append_arrivals(draft, arrivals, infos)
-
-
-def _append_arrivals(draft: Draft, arrivals: Iterable[Arrival], infos: Sequence[MessageInfo | None]) -> None:
     pairing, turns, backlog = Pairing(draft), draft.history.turns, _BACKLOG_BUDGETS * draft.capacity
     reasoning.unbind(draft)
-    for index, arrival in enumerate(arrivals):
+    for index, given in enumerate(messages):
         since = len(draft.events)
-        _append(draft, arrival, infos[index] if infos else None, pairing)
+        _append(draft, accepted(draft.dialect, given, first_index + index), infos[index] if infos else None, pairing)
         if draft.history.tokens > backlog:
             _compact_backlog(draft)
             pairing.forget()

@@ -20,7 +20,7 @@ from sidecar.engine.fingerprints import Print, canonical, common_prefix
 from sidecar.history import injected, ranges, tools
 from sidecar.history.items import REDACTED, Item
 from sidecar.history.state import NULL
-from sidecar_protocol.context import MatchResult, PrepareParams, Relation
+from sidecar_protocol.context import ArrayParams, MatchResult, Relation
 
 _GAP = re.compile(rb'%b|(?<="signature":")(?=")' % re.escape(REDACTED.encode()))
 
@@ -85,9 +85,9 @@ def align(draft: Draft, messages: list[Raw], transcript: Transcript, past: Past)
     return Alignment(messages, leading, body, stored, shared)
 
 
-def match(draft: Draft, params: PrepareParams, transcript: Transcript, past: Past) -> MatchResult:
+def match(draft: Draft, params: ArrayParams, transcript: Transcript, past: Past) -> MatchResult:
     """How an array stands to the session, for a host that must choose the session or spot a side request."""
-    lined_up = align(draft, params.messages or [], transcript, past)
+    lined_up = align(draft, params.messages, transcript, past)
     relation = _relation(draft, params, lined_up, past) if lined_up.stored.ids else "continues"
     return MatchResult(relation, lined_up.shared, lined_up.keeps_newest_reply)
 
@@ -109,7 +109,7 @@ def holds_redaction(raw: Raw) -> bool:
     return REDACTED.encode() in bytes(raw)
 
 
-def _relation(draft: Draft, params: PrepareParams, lined_up: Alignment, past: Past) -> Relation:
+def _relation(draft: Draft, params: ArrayParams, lined_up: Alignment, past: Past) -> Relation:
     new, missing, frame = lined_up.new, lined_up.missing, draft.session.frame
     stored_system, stored_tools = _setup(
         draft.dialect, frame.system, frame.tools, [entry.raw for entry in draft.history.preamble if entry.turn == 0]

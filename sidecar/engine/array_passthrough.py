@@ -13,14 +13,16 @@ from sidecar.engine.array_edits import Past
 from sidecar.engine.array_matching import Transcript
 from sidecar.engine.arrays import with_newest_copies
 from sidecar.engine.arrivals import accepted
-from sidecar.engine.preparing import Fallback, Prepared, prepare
+from sidecar.engine.fallback import Fallback
+from sidecar.engine.preparing import Prepared, prepare
 from sidecar.history import events as ev
 from sidecar.history import injected, ranges
 from sidecar.history.apply import entry_of
 from sidecar.history.items import Entry
 from sidecar.history.ledger import Ledger
+from sidecar.history.state import NULL
 from sidecar.pruning.excerpts import clip
-from sidecar_protocol.context import PrepareParams, PrepareResult
+from sidecar_protocol.context import ArrayParams, PrepareParams, PrepareResult
 
 _TITLE_CHARS = 80
 
@@ -51,12 +53,13 @@ def prepare_passthrough(
     return with_newest_copies(draft, prepare(draft, params, fallback), copies, transcript.printer)
 
 
-def quote(draft: Draft, params: PrepareParams, transcript: Transcript, past: Past) -> PrepareResult:
+def quote(draft: Draft, array: ArrayParams, transcript: Transcript, past: Past) -> PrepareResult:
     """The request for an array that only quotes the session. The caller throws the draft away.
 
     It makes room only if it must, so that it shares the conversation's cached prefix.
     """
     options = replace(draft.options, passthrough=True, trigger_percent=100)
+    params = PrepareParams(array.session_id, array.messages, array.system or NULL, array.tools or NULL)
     lenient = Draft(draft.base, replace(draft.rules, options=options), draft.now)
     result = prepare_passthrough(lenient, params, Fallback("the request is not stored"), transcript, past).result
     return replace(result, revision=draft.base.revision)

@@ -12,11 +12,13 @@ from sidecar.engine import array_edits
 from sidecar.engine.appending import append_all, require_revision
 from sidecar.engine.array_edits import Past
 from sidecar.engine.array_matching import Match, Transcript, View, best_match, leading_of, view_of_request
+from sidecar.engine.fallback import Fallback
 from sidecar.engine.fingerprints import Print, Printer, print_of
-from sidecar.engine.preparing import Fallback, Prepared, prepare
+from sidecar.engine.preparing import Prepared, prepare
 from sidecar.errors import Refusal
 from sidecar.history import injected, ranges
 from sidecar.history.cache_markers import may_be_marked
+from sidecar.history.events import Authored
 from sidecar.history.state import History
 from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.context import PrepareParams
@@ -35,9 +37,17 @@ class Seen(Struct, frozen=True):
 
 
 def prepare_array(
-    draft: Draft, params: PrepareParams, fallback: Fallback | None, transcript: Transcript, seen: Seen, past: Past
+    draft: Draft,
+    params: PrepareParams,
+    fallback: Fallback | None,
+    transcript: Transcript,
+    seen: Seen,
+    past: Past,
+    client_id: str | None = None,
 ) -> tuple[Prepared, Seen]:
     require_revision(draft.base, params.expected_revision)
+    if client_id and client_id == draft.base.author and seen.revision != draft.base.transcript_revision:
+        seen = Seen(draft.base.transcript_revision)  # It made the last change on an earlier connection.
     transcript.printer.next_call()
     messages = params.messages or []
     prints = transcript.printer(messages)
@@ -66,6 +76,8 @@ def prepare_array(
     array = View(body, ids, through, leading if is_ours else None)
     reply = _view_of(draft.history, prepared.result.messages, through, transcript.printer)
     system = None if prepared.result.system == draft.session.frame.system else prepared.result.system
+    if client_id and draft.session.transcript_revision != draft.base.transcript_revision:
+        draft.emit(Authored(client_id))
     return prepared, Seen(draft.result().transcript_revision, array, reply, system)
 
 

@@ -30,11 +30,6 @@ def require_items(session: Session, item_ids: Sequence[int]) -> None:
             raise Refusal("invalidParams", f"Item {item_id} is not on the current branch of session {session.id}.")
 
 
-def require_one_target(params: PinParams) -> None:
-    if (params.text is None) == (params.item_id is None):
-        raise Refusal("invalidParams", "Give exactly one of text and itemId.")
-
-
 def pin(draft: Draft, target: str | Entry) -> None:
     """`target` is a text, or an item's original."""
     if isinstance(target, str):

@@ -9,14 +9,15 @@ from sidecar.compaction.notes import valid_note
 from sidecar.compaction.orders import compaction_order
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
-from sidecar.engine.preparing import Fallback, MustWait, Wanted
+from sidecar.engine.fallback import Fallback
+from sidecar.engine.preparing import MustWait, Wanted
 from sidecar.engine.repair import repair
 from sidecar.history.events import Attempted, Noted
 from sidecar_protocol.compactions import Compaction
 from sidecar_protocol.context import CompactParams
 
 
-def compact_now(draft: Draft, params: CompactParams, fallback: Fallback | None, *, note_is_ours: bool) -> Compaction:
+def compact_now(draft: Draft, params: CompactParams, fallback: Fallback | None, note_is_ours: bool) -> Compaction:
     """`note_is_ours` says that the session's note was written for this very call, with its instructions."""
     cause = Cause("manual", "the host asked for it")
     # The tail is a share of what there is, so that a half-empty window is compacted too.

@@ -1,34 +1,28 @@
 """`context/prepare`: repair, compact if due, prune, evict, fit, then the reminder."""
 
-from msgspec import UNSET, Struct
-from msgspec.structs import replace
+from msgspec import Struct
 
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import Cut, before_tail
 from sidecar.compaction.fitting import fit, overflows, require_room, restore_head
 from sidecar.compaction.head import write_head
-from sidecar.compaction.levels import Levels, levels_of, prefire_percent, tail_allowance
+from sidecar.compaction.levels import Levels, levels_of, tail_allowance
 from sidecar.compaction.name_index import gather_names
 from sidecar.compaction.notes import valid_note
 from sidecar.compaction.orders import Order, compaction_order, prefire_order
 from sidecar.draft import BRIDGE_TOKENS, Draft
 from sidecar.engine import reasoning
 from sidecar.engine.appending import require_revision
+from sidecar.engine.fallback import Fallback
 from sidecar.engine.framing import reframe
 from sidecar.engine.handed import Handed
 from sidecar.engine.repair import repair
 from sidecar.engine.status import usage_of
 from sidecar.history.events import Noted, Sent
-from sidecar.history.state import Session
 from sidecar.pruning import classic, images, stable
 from sidecar.pruning.dropping import drop_stale
 from sidecar.pruning.rereads import point_to_lost_reads
-from sidecar.tokens.calibration import estimate_within
 from sidecar_protocol.context import PrepareParams, PrepareResult
-from sidecar_protocol.options import Options
-
-_ROUTINE_BYTES = 1_000_000
-_REMINDER_WEIGHT = 100  # Counting a byte takes this much longer than sending it.
 
 
 class Wanted(Struct, frozen=True):
@@ -55,16 +49,6 @@ class MustWait(Exception):
         self.wanted = wanted
 
 
-class Fallback(Struct, frozen=True):
-    """Why the summary is to be extracted, and the job that this takes over from, if any."""
-
-    reason: str
-    compaction_id: str | None = None
-
-    def explaining(self, cause: Cause) -> Cause:
-        return replace(cause.because(self.reason), compaction_id=self.compaction_id)
-
-
 def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> Prepared:
     require_revision(draft.base, params.expected_revision)
     reframe(draft, params)
@@ -84,33 +68,11 @@ def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> P
     return Prepared(result, Handed.of(draft, params.reminder), wanted, _crowding(draft))
 
 
-def is_routine(draft: Draft, params: PrepareParams) -> bool:
-    """Whether `prepare` has nothing large to read or count, and no compaction ahead."""
-    frame = draft.session.frame
-    given = (params.system, frame.system), (params.tools, frame.tools), (params.settings, frame.settings)
-    return (
-        all(new is UNSET or new == old for new, old in given)
-        and draft.history.size + _REMINDER_WEIGHT * len(params.reminder or "") < _ROUTINE_BYTES
-        and not is_due(draft, params)
-    )
-
-
-def is_due(draft: Draft, params: PrepareParams) -> bool:
-    """Whether the request is past the trigger."""
-    return draft.used + params.expect_tokens >= draft.level(draft.options.trigger_percent)
-
-
 def preview(draft: Draft) -> PrepareResult:
     """Shows open calls with the fillers that they would get. The caller throws the draft away."""
     repair(draft)
     request = draft.render(None)
     return PrepareResult(request.messages, usage_of(draft), draft.base.revision, request.system)
-
-
-def may_prefire(session: Session, options: Options) -> bool:
-    """A quick first test for `prefire`, which spares most steps a draft."""
-    level = estimate_within(session.calibration, int(session.budget * prefire_percent(options) / 100))
-    return options.two_pass != "off" and session.tokens + BRIDGE_TOKENS >= level
 
 
 def prefire(draft: Draft) -> Wanted | None:

@@ -27,6 +27,12 @@ def repair(draft: Draft) -> None:
         _pair_server_tools(draft)
 
 
+def end_turn(draft: Draft) -> None:
+    """Fills in the results that will no longer come."""
+    repair(draft)
+    reasoning.unbind(draft)
+
+
 def mend(draft: Draft) -> None:
     """For a history that has lost messages anywhere. Calls that are still open stay so."""
     _pair_server_tools(draft)

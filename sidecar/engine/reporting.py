@@ -8,17 +8,25 @@ from msgspec.structs import replace
 from sidecar.dialects.provider_errors import Diagnosis, diagnose
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
-from sidecar.engine.handed import Handed
-from sidecar.engine.preparing import Fallback, prepare
+from sidecar.engine.fallback import Fallback
+from sidecar.engine.handed import Handed, HandedOut
+from sidecar.engine.preparing import prepare
 from sidecar.errors import Refusal
 from sidecar.history.events import Calibrated, Event, Limited, Rewritten
 from sidecar.history.state import Calibration, Limits
 from sidecar.pruning.images import body_limit
 from sidecar.tokens.calibration import calibrated, looks_cut
-from sidecar_protocol.context import PrepareParams, ProviderError, ReportResult
+from sidecar_protocol.context import PrepareParams, ProviderError, ReportParams, ReportResult
 
 # Where the provider gives no figure, each retry is this much smaller, so that retries soon come to an end.
 _STEP_DOWN = 0.8
+
+
+def report(draft: Draft, params: ReportParams, handed_out: HandedOut, client: object) -> ReportResult:
+    handed = handed_out.find(client, params.revision, draft)
+    return (
+        report_error(draft, params.error, handed) if params.error else report_usage(draft, params.usage or {}, handed)
+    )
 
 
 def report_usage(draft: Draft, usage: dict[str, Any], handed: Handed | None) -> ReportResult:

@@ -2,11 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from sidecar.dialects.registry import dialect_named
-from sidecar.errors import Refusal
 from sidecar.history.events import Appended, Compacted
 from sidecar.history.state import Session
 from sidecar.recall import tool_calls, transcript
@@ -19,8 +17,6 @@ from sidecar.recall.tool_definitions import TOOLS
 from sidecar.recall.uris import Address
 from sidecar.storage.files import refusing
 from sidecar.storage.store import Store
-from sidecar_protocol.common import IdRanges
-from sidecar_protocol.options import CompactionDetail
 from sidecar_protocol.reading import (
     Hit,
     ReadParams,
@@ -36,6 +32,8 @@ from sidecar_protocol.reading import (
 )
 
 SEGMENT_PAGE_CHARS = 128_000
+# A page of recall takes a tenth of the budget at most, even in a script that needs a token per character.
+_RECALL_SHARE, _LEAST_RECALL_CHARS, _MOST_RECALL_CHARS = 0.1, 1000, 24_000
 _log = logging.getLogger(__name__)
 
 
@@ -79,11 +77,6 @@ class Archive:
         """Comes before the commit, so that no request points at a missing file. `fresh` is appended in that commit."""
         self._segments.write(session, event, time, fresh)
 
-    def work_ahead(self, session: Session, source_ids: IdRanges, detail: CompactionDetail) -> None:
-        """For a compaction that is expected. Never raises: `write_segment` will meet the same fault."""
-        with suppress(OSError, Refusal):
-            self._segments.work_ahead(session, source_ids, detail)
-
     def refresh(self, session: Session) -> None:
         """Makes the segment files and their index match the branch. Never raises."""
         try:
@@ -107,7 +100,7 @@ class Archive:
         return RecallToolsResult([dialect.tool_definition(*tool) for tool in TOOLS])
 
     @refusing("run the recall tool")
-    def call(self, session: Session, params: RecallCallParams, max_chars: int) -> RecallCallResult:
+    def call(self, session: Session, params: RecallCallParams, max_chars: int | None = None) -> RecallCallResult:
         def search(query: str, limit: int) -> list[Hit]:
             return self.search(session, SearchParams(session.id, query, limit), for_agent=True).hits
 
@@ -118,7 +111,8 @@ class Archive:
             segments=session.history.segments,
             segment=lambda number: self.document(session, Address(session.id, number)),
         )
-        return tool_calls.run(sources, params, max_chars)
+        share = min(max(int(session.budget * _RECALL_SHARE), _LEAST_RECALL_CHARS), _MOST_RECALL_CHARS)
+        return tool_calls.run(sources, params, max_chars or share)
 
     @refusing("read the document")
     def document(self, session: Session, address: Address) -> str:

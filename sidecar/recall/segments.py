@@ -8,17 +8,17 @@ from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
 
+from sidecar.dialects.registry import parser
 from sidecar.errors import Refusal
 from sidecar.history import ranges
+from sidecar.history.apply import entry_of
 from sidecar.history.events import Appended, Compacted
 from sidecar.history.state import Session
 from sidecar.recall import segment_format, transcript, uris
-from sidecar.recall.next_segment import NextSegment
 from sidecar.recall.segment_format import Contents, Seal, digest
 from sidecar.storage.files import replace_file
 from sidecar.storage.store import Store
 from sidecar_protocol.common import IdRanges
-from sidecar_protocol.options import CompactionDetail
 from sidecar_protocol.reading import SegmentRow
 
 _WITHHELD = "The summary is not shown, because it may quote an item that the host has dropped."
@@ -43,21 +43,18 @@ class Segments:
         self._folder = store.folder
         self._lock = Lock()
         self._checked: dict[int, Checked] = {}
-        self._next = NextSegment(store)
         self._written_at = -1
         self._refreshed_at = -1
         self._closed = False
-
-    def work_ahead(self, session: Session, source_ids: IdRanges, detail: CompactionDetail) -> None:
-        """Spares `write` most of its work, if the next segment starts with these items."""
-        self._next.begin(session, ranges.without(source_ids, session.history.dropped), detail)
 
     def write(self, session: Session, event: Compacted, time: float, fresh: Sequence[Appended]) -> None:
         if event.segment is None:
             return
         number, hidden = event.segment.number, _hidden(session, event.record.source_ids)
         ids = ranges.without(event.record.source_ids, hidden)
-        contents = self._next.finish(session, ids, event.segment.detail, fresh)
+        stored = transcript.entries(self._store, session, ranges.clipped(ids, 0, session.next_item - 1))
+        unstored = (entry_of(each, parser(session.dialect)) for each in fresh if ranges.holds(ids, each.id))
+        contents = Contents(event.segment.detail).add(stored).add(unstored)
         summary = event.record.summary.text if event.record.summary else ""
         content, seal = segment_format.render_segment(event, event.segment, time, contents, hidden, summary)
         with self._lock:

@@ -19,11 +19,13 @@ from sidecar.rpc.faults import Fault
 from sidecar.rpc.inbox import Inbox
 from sidecar.rpc.link import Link
 from sidecar.rpc.messages import AttachParams, Message, Notification, Request, Response
+from sidecar.rpc.methods import METHODS
 from sidecar.rpc.outbox import Outbox
 from sidecar.rpc.params import decode
 from sidecar.rpc.progress import Progress
 from sidecar.rpc.rpc import Call, Rpc
-from sidecar.sessions.client import ClientFailed, Result, Service
+from sidecar.sessions.clients import ClientFailed, Result
+from sidecar.sessions.service import SessionService
 from sidecar.version import VERSION
 from sidecar_protocol.common import Wire
 
@@ -42,7 +44,7 @@ class Connection:
     def __init__(
         self,
         link: Link,
-        service: Service,
+        service: SessionService,
         environment: Mapping[str, str],
         make_way: Callable[[str], bool] | None = None,
     ) -> None:
@@ -52,7 +54,7 @@ class Connection:
         self._service = service
         self._make_way = make_way
         self._outbox = Outbox(link, on_room=self._changed, on_broken=self._break)
-        self._inbox = Inbox(link, self._receive, self._ready, self.end, service.is_busy_since)
+        self._inbox = Inbox(link, self._receive, self._ready, self.end)
         self._rpc = Rpc(self._outbox, self._changed)
         self._stage: Literal["new", "open", "shut down"] = "new"
         self._capabilities = lsp.ClientCapabilities()
@@ -187,8 +189,8 @@ class Connection:
 
     def _dispatch(self, request: Request) -> None:
         self._admit(request)
-        if handler := self._service.handlers.get(request.method):
-            self._rpc.run(request, partial(handler, self))
+        if handler := METHODS.get(request.method):
+            self._rpc.run(request, partial(handler, self._service, self))
         elif request.method == types.WORKSPACE_TEXT_DOCUMENT_CONTENT:
             self._rpc.run(request, self._document)
         elif request.method == types.INITIALIZE:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 
 from sidecar.rpc.faults import Fault, salvage_id
@@ -13,17 +12,12 @@ from sidecar.rpc.messages import Message, parse
 _INLINE_BYTES = 2**20  # A longer frame would hold the event loop for more than a few milliseconds.
 _MESSAGES_PER_TURN = 16
 _ID_WAIT_S = 0.1
-_REST_S = 0.001
 
 log = logging.getLogger(__name__)
 
 
 class Inbox:
-    """Reads only when all that came before is delivered and `ready()` holds; the kernel then slows the client.
-
-    A loop that reads on and on starves the sessions' threads, so it rests within a long frame if `is_busy_since` that
-    frame's start.
-    """
+    """Reads only when all that came before is delivered and `ready()` holds; the kernel then slows the client."""
 
     def __init__(
         self,
@@ -31,16 +25,13 @@ class Inbox:
         deliver: Callable[[Message], None],
         ready: Callable[[], bool],
         on_end: Callable[[], None],
-        is_busy_since: Callable[[float], bool],
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._link = link
         self._deliver = deliver
         self._ready = ready
         self._on_end = on_end
-        self._is_busy_since = is_busy_since
         self._frames = FrameReader()
-        self._frame_start = 0.0
         self._reading = False
         self._busy = False  # A later callback will go on.
         self._closed = False
@@ -62,15 +53,8 @@ class Inbox:
         except OSError:
             data = b""
         if data:
-            if self._frames.held <= _INLINE_BYTES:
-                self._frame_start = time.monotonic()
             self._frames.feed(data)
-            if self._is_busy_since(self._frame_start):
-                self._busy = True
-                self._set_reading(False)
-                self._loop.call_later(_REST_S, self._advance)
-            else:
-                self._advance()
+            self._advance()
         else:
             if fault := self._frames.end():
                 self._deliver(fault)

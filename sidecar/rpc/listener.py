@@ -11,7 +11,7 @@ from anyio.abc import TaskGroup
 
 from sidecar.rpc.connection import Connection
 from sidecar.rpc.link import socket_link
-from sidecar.sessions.client import Service
+from sidecar.sessions.service import SessionService
 from sidecar.version import VERSION
 
 _CHECK_EVERY_S = 2.0
@@ -25,7 +25,7 @@ class Listener:
     def __init__(
         self,
         listening: socket.socket,
-        service: Service,
+        service: SessionService,
         environment: Mapping[str, str],
         idle_exit_s: Callable[[], float],
         stop: asyncio.Event,

@@ -21,7 +21,7 @@ from sidecar.rpc.faults import Fault, Id
 from sidecar.rpc.messages import Request, Response
 from sidecar.rpc.outbox import Outbox
 from sidecar.rpc.progress import Progress
-from sidecar.sessions.client import ClientFailed
+from sidecar.sessions.clients import ClientFailed
 from sidecar_protocol.errors import CODES, ErrorData
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,6 @@ import signal
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 import anyio
@@ -19,19 +18,18 @@ from sidecar.rpc import lsp
 from sidecar.rpc.connection import Connection
 from sidecar.rpc.link import Link
 from sidecar.rpc.listener import Listener
-from sidecar.sessions.client import Service
+from sidecar.sessions.service import SessionService
 from sidecar.version import VERSION
 
-OpenService = Callable[[Path, Configuration], AbstractAsyncContextManager[Service]]
-_Serve = Callable[[Service, Configuration, asyncio.Event], Awaitable[int]]
+_Serve = Callable[[SessionService, Configuration, asyncio.Event], Awaitable[int]]
 
 log = logging.getLogger(__name__)
 
 
-def serve_link(home: Path, open_service: OpenService, link: Link) -> int:
+def serve_link(home: Path, link: Link) -> int:
     """Serves one client until it leaves, and returns the exit status."""
 
-    async def serve(service: Service, _: Configuration, stop: asyncio.Event) -> int:
+    async def serve(service: SessionService, _: Configuration, stop: asyncio.Event) -> int:
         connection = Connection(link, service, os.environ)
 
         async def end_on_stop() -> None:
@@ -44,32 +42,31 @@ def serve_link(home: Path, open_service: OpenService, link: Link) -> int:
             stop.set()
         return connection.exit_status
 
-    return _run(home, open_service, serve)
+    return _run(home, serve)
 
 
 def serve_socket(
     home: Path,
-    open_service: OpenService,
     listening: socket.socket,
     environment: Mapping[str, str],
     on_ready: Callable[[], None],
 ) -> int:
     """Serves every window until it is stopped or long unused, and returns the exit status."""
 
-    async def serve(service: Service, configuration: Configuration, stop: asyncio.Event) -> int:
+    async def serve(service: SessionService, configuration: Configuration, stop: asyncio.Event) -> int:
         on_ready()
         await Listener(listening, service, environment, lambda: configuration.daemon.idle_exit_s, stop).serve()
         return 0
 
-    return _run(home, open_service, serve)
+    return _run(home, serve)
 
 
-def _run(home: Path, open_service: OpenService, serve: _Serve) -> int:
+def _run(home: Path, serve: _Serve) -> int:
     async def main() -> int:
         stop = asyncio.Event()
         _set_on_signals(stop)
         configuration = Configuration(os.environ)
-        async with open_service(home, configuration) as service:
+        async with SessionService.running(home, configuration) as service:
             lsp.initialize_result()  # cattrs compiles on first use, which no window should wait for.
             tune()
             return await serve(service, configuration, stop)

@@ -1,243 +1,230 @@
-"""One session in the daemon: its actor, its windows, and the way from a decision to the disk."""
+"""One session in the daemon: its actor, its clients, and the way from a decision to the disk."""
 
-import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar, TypeVarTuple
+from weakref import WeakKeyDictionary
 
-from sidecar.draft import Draft
+from msgspec.structs import replace
+
+from sidecar.config.settings import Settings, SummarizerName
+from sidecar.dialects.models import facts_for
+from sidecar.dialects.registry import dialect_named
+from sidecar.draft import Draft, Rules
+from sidecar.engine import opening, preparing
+from sidecar.engine.arrays import Seen
+from sidecar.engine.fallback import SummaryStatus
 from sidecar.engine.framing import recount
 from sidecar.engine.handed import HandedOut
-from sidecar.engine.opening import may_be_unsettled, settle_after_crash
-from sidecar.engine.preparing import Wanted, may_prefire
 from sidecar.engine.repair import repair_after_damage
 from sidecar.errors import Refusal
-from sidecar.history.events import Attempted, Event, Noted
+from sidecar.history import events as ev
+from sidecar.history.apply import start
 from sidecar.history.state import Profile, Session
-from sidecar.recall.archive import Archive
-from sidecar.sessions import announcing
-from sidecar.sessions.actor import Actor
-from sidecar.sessions.arrays import ArrayHosts
-from sidecar.sessions.client import Client
-from sidecar.sessions.drafting import Drafting, without_segments
-from sidecar.sessions.jobs import Job
-from sidecar.sessions.reading_ahead import Reader
-from sidecar.sessions.scheduler import Scheduler
-from sidecar.sessions.stored import SegmentFailed, Stored
-from sidecar.sessions.surroundings import Surroundings
-from sidecar.sessions.upkeep import Upkeep
-from sidecar.sessions.windows import Windows
-from sidecar.storage.store import Store
+from sidecar.sessions import notifications
+from sidecar.sessions.clients import Client, Clients
+from sidecar.sessions.loaded import LoadedSession, SegmentFailed
+from sidecar.sessions.maintenance import Maintenance
+from sidecar.sessions.runtime import Actor, Runtime
+from sidecar.sessions.summary_jobs import Scheduler
+from sidecar.storage.store import Store, exists
+from sidecar.summarizers.choice import summarizer_for
+from sidecar.summarizers.interface import Summarizer
 from sidecar_protocol.notifications import ChangedNotice, ChangeKind
+from sidecar_protocol.options import Options
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 
 class LiveSession:
-    """Outside callers use `ask`, `run`, `change` and `read`. The rest is for commands that the actor runs."""
+    """It may not be loaded, or exist on disk. Its coroutines belong within a turn of `actor`.
 
-    def __init__(self, session_id: str, surroundings: Surroundings) -> None:
-        self.id, self.surroundings = session_id, surroundings
-        self.actor, self.windows = Actor(), Windows()
-        self.drafting = Drafting(surroundings, self.windows)
-        self.draft = self.drafting.draft
-        self.stored: Stored | None = None
+    `views` has what each client that keeps its own array last knew. `damage` tells what loading set aside.
+    """
+
+    def __init__(self, session_id: str, runtime: Runtime) -> None:
+        self.id, self.runtime, self.actor = session_id, runtime, Actor()
         self.last_used = time.monotonic()
-        self.upkeep = Upkeep(surroundings, self.actor, lambda: self.stored)
-        self.reader = Reader(surroundings)
+        self._loaded: tuple[LoadedSession, Maintenance] | None = None
+        self._settings: tuple[object, Settings] | None = None
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        """After a deletion too: a new session of the same name has no windows and no past."""
-        self.windows.clear()
-        self.handed_out, self.scheduler, self.arrays = HandedOut(), Scheduler(self), ArrayHosts()
-        self.warnings: tuple[str, ...] = ()
-        self._crowded, self._last_revision, self._note_checked_at = False, 0, 0
+        """Forgets the clients and the past, which a new session of the same name must not have."""
+        self.clients, self.handed_out, self.scheduler = Clients(), HandedOut(), Scheduler(self)
+        self.views: WeakKeyDictionary[Client, Seen] = WeakKeyDictionary()
+        self.damage: tuple[str, ...] = ()
+        self._is_crowded, self._last_revision = False, 0
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._loaded is not None
+
+    @property
+    def loaded(self) -> LoadedSession:
+        assert self._loaded
+        return self._loaded[0]
 
     @property
     def session(self) -> Session:
-        assert self.stored
-        return self.stored.session
+        return self.loaded.session
 
     @property
     def is_quiet(self) -> bool:
-        return not (self.actor.busy or self.scheduler.running or (self.stored and self.stored.is_being_read))
+        return not (self.actor.is_busy or self.scheduler.running or (self.is_loaded and self.loaded.is_being_read))
 
-    async def ask(self, command: Callable[[], Awaitable[T]]) -> T:
-        """A command that has begun gets its own answer, so that a call refused as cancelled has changed nothing."""
-        outcome: asyncio.Future[T] | None = None
+    async def exists(self) -> bool:
+        return self.is_loaded or await self.runtime.in_thread(exists, self.runtime.home, self.id)
 
-        async def begin() -> None:
-            nonlocal outcome
-            outcome = asyncio.Future()
-            try:
-                outcome.set_result(await command())
-            except Exception as error:
-                outcome.set_exception(error)
+    async def create(self, created: ev.Created) -> None:
+        self.settings(created.profile)  # Refuses a bad environment before anything is stored.
+        now = time.time()
+        session = start(created, now)
+        session.revision, session.updated_at = 1, now
+        store = await self.runtime.in_thread(Store.create, self.runtime.home, ev.Change(1, now, (created,)), session)
+        await self._take_up(store, session)
 
-        try:
-            await self.actor.ask(begin)
-        except asyncio.CancelledError:
-            if outcome is None:
-                raise
-        assert outcome
-        return await outcome
-
-    def run(self, client: Client, command: Callable[[Stored], Awaitable[T]]) -> Awaitable[T]:
-        """Loads the session first if need be."""
-
-        async def loaded() -> T:
-            await self.surroundings.traffic.wait_for_way()
-            stored = await self.load(client)
-            before = stored.session.transcript_revision
-            result = await command(stored)
-            if (after := stored.session.transcript_revision) != before:
-                self.arrays.credit(client, before, after)
-            return result
-
-        return self.ask(loaded)
-
-    def change(self, client: Client, decide: Callable[[Draft], T], *, in_turn: bool = False) -> Awaitable[T]:
-        async def command(stored: Stored) -> T:
-            if in_turn:
-                self.windows.require_turn(client)
-            return await self.commit(stored, decide)
-
-        return self.run(client, command)
-
-    async def read(self, client: Client, work: Callable[[Archive, Session], T]) -> T:
-        """Starts in order, then steps aside."""
-
-        async def start(stored: Stored) -> asyncio.Future[T]:
-            return stored.start_read(work)
-
-        return await (await self.run(client, start))
-
-    async def load(self, client: Client) -> Stored:
+    async def load(self, client: Client) -> None:
+        """Notes who is calling, and reads the session from disk if need be."""
         self.last_used = time.monotonic()
-        self.windows.called_by(client)
-        if self.stored and self.stored.store.warnings:
+        self.clients.called_by(client)
+        if self.is_loaded and self.loaded.store.warnings:
             await self.unload()  # A read met damage, which opening sets aside.
-        if self.stored:
-            return self.stored
-        await self.surroundings.vocabulary.cached()
-        opened = await self.surroundings.in_thread(lambda: Store.open(self.surroundings.home, self.id))
-        self.stored = stored = Stored(self.surroundings, opened.store, opened.session)
-        self.warnings = opened.warnings
+        if self.is_loaded:
+            return
+        opened = await self.runtime.in_thread(Store.open, self.runtime.home, self.id)
+        await self._take_up(opened.store, opened.session)
+        self.damage = opened.warnings
         for warning in opened.warnings:
-            self.windows.warn(warning)
+            self.clients.warn(warning)
         if opened.warnings:
-            await self.commit(stored, repair_after_damage)
-        if may_be_unsettled(opened.session):
-            await self.commit(stored, settle_after_crash)
-        await stored.refresh_segments()
-        self.upkeep.after_change(stored)
-        return stored
+            await self.commit(repair_after_damage)
+        if opening.may_be_unsettled(opened.session):
+            await self.commit(opening.settle_after_crash)
 
     async def unload(self) -> None:
-        self.upkeep.stop()
-        if stored := self.stored:
+        if self._loaded:
+            loaded, maintenance = self._loaded
+            maintenance.stop()
             self.scheduler.close()
-            await stored.reads_ended()
-            self.stored, self._last_revision = None, stored.session.revision
-            await self.surroundings.in_thread(stored.close)
+            await loaded.reads_ended()
+            self._loaded, self._last_revision = None, loaded.session.revision
+            await self.runtime.in_thread(loaded.close)
 
     async def commit(
-        self,
-        stored: Stored,
-        decide: Callable[[Draft], T],
-        profile: Profile | None = None,
-        *,
-        is_quick: Callable[[Draft], bool] | None = None,
+        self, decide: Callable[[Draft, *Arguments], T], *arguments: *Arguments, profile: Profile | None = None
     ) -> T:
-        """Decides and stores in one worker thread, then tells the windows. `profile` is one about to be stored.
-
-        A decision that `is_quick` takes less time than the way to a thread and back, so it is made here.
-        """
-        draft = self.draft(stored, profile)
+        """Has the engine fill a draft, stores it, and tells the clients. `profile` is one that it is about to store."""
+        draft = self.draft(profile)
         try:
-            if is_quick and not _needs_recount(draft) and is_quick(draft):
-                result = decide(draft)
-                return await self._commit(stored, draft, lambda _: result) if draft.events else result
-            return await self._commit(stored, draft, decide)
-        except SegmentFailed as failure:
-            cause = str(failure)
-        # A segment is only a view of the log, so the session need not stop for it.
-        again = without_segments(draft)
-        again.emit(*map(Attempted, announcing.lost_compactions(draft, cause)))
-        result = await self._commit(stored, again, decide)
-        self.windows.warn(f"{cause} The conversation was compacted without a segment, and nothing is lost.")
+            result = await self._decide_and_save(draft, decide, *arguments)
+        except SegmentFailed as failure:  # A segment is only a view of the log, so the session need not stop for it.
+            lost = notifications.lost_compactions(draft, str(failure))
+            rules = replace(draft.rules, options=replace(draft.options, compaction_mode="transcript"))
+            draft = Draft(draft.base, rules, draft.now)
+            draft.emit(*map(ev.Attempted, lost))
+            result = await self._decide_and_save(draft, decide, *arguments)
+            self.clients.warn(f"{failure} The conversation was compacted without a segment, and nothing is lost.")
         return result
 
-    async def log(self, event: Event) -> None:
-        assert self.stored
-        await self.commit(self.stored, lambda draft: draft.emit(event))
-        if isinstance(event, Noted):
-            self.upkeep.after_note(self.stored, self.draft(self.stored))
+    async def log(self, event: ev.Event) -> None:
+        await self.commit(Draft.emit, event)
 
-    def consider_prefire(self, stored: Stored) -> None:
-        session, profile = stored.session, stored.session.profile
-        if not may_prefire(session, self.drafting.settings(profile).options):
-            return
-        if session.history.note and session.revision == self._note_checked_at:
-            return  # The note held then, and finding that out again takes a walk through the history.
-        if self.scheduler.may_prefire and not self.drafting.without_model(profile):
-            self._note_checked_at = session.revision
-            self.scheduler.prefire(self.draft(stored), self.drafting.summarizer(profile))
+    def settings(self, profile: Profile | None = None) -> Settings:
+        """Resolves the profile, the clients' environment and the configuration. Refuses a bad variable or option."""
+        profile, configuration = profile or self.session.profile, self.runtime.configuration
+        key = configuration.generation, profile, self.clients.environment
+        if self._settings is None or self._settings[0] != key:
+            self._settings = key, configuration.resolve(profile.model.name, profile.options, self.clients.environment)
+        return self._settings[1]
 
-    def demand(self, wanted: Wanted) -> Job:
-        return self.scheduler.demand(wanted, self.drafting.summarizer(self.session.profile))
+    @property
+    def options(self) -> Options:
+        return self.settings().options
+
+    def draft(self, profile: Profile | None = None) -> Draft:
+        session, store, settings = self.session, self.loaded.store, self.settings(profile)
+        facts = facts_for((profile or session.profile).model.name, session.dialect, settings.facts)
+        count, paths = self.runtime.vocabulary.counter, (str(store.folder.log), str(store.folder.segment_index))
+        rules = Rules(dialect_named(session.dialect), settings.options, facts, count, store.restore, *paths)
+        return Draft(session, rules, time.time())
+
+    def summarizer(self) -> Summarizer:
+        settings = self.settings()
+        chosen = settings.options.summarizer
+        name: SummarizerName = "client" if chosen in ("auto", "extractive") else chosen
+        ask_client = partial(self.clients.complete, settings.options.passthrough)
+        return summarizer_for(name, settings.summarizers[name], self.clients.environment, ask_client)
+
+    def summary_status(self) -> SummaryStatus:
+        chosen, offers = self.options.summarizer, self.clients.offering_model(self.options.passthrough)
+        return self.scheduler.status(has_model=bool(offers) if chosen == "auto" else chosen != "extractive")
+
+    def consider_prefire(self) -> None:
+        if self.summary_status().may_prefire and (wanted := preparing.prefire(self.draft())):
+            self.scheduler.prefire(wanted)
+
+    def leave(self, client: Client) -> None:
+        if self.clients.leave(client):
+            self.announce("turn")
 
     def announce(self, kind: ChangeKind, *, from_item: int | None = None) -> None:
-        """For what no draft shows."""
-        held = self.windows.holder is not None if kind == "turn" else None
-        revision = self.stored.session.revision if self.stored else self._last_revision
-        self.windows.notify("session/changed", ChangedNotice(self.id, revision, kind, from_item, held))
+        """Tells the clients of a change that no draft shows."""
+        held = self.clients.lease_holder is not None if kind == "turn" else None
+        revision = self.session.revision if self.is_loaded else self._last_revision
+        self.clients.notify("session/changed", ChangedNotice(self.id, revision, kind, from_item, held))
 
     def announce_usage(self, draft: Draft | None = None, warning: str | None = None) -> None:
-        if self.stored and self.windows.following:
-            notice = announcing.usage(draft or self.draft(self.stored), self.scheduler.running, warning)
-            self.windows.notify("session/usage", notice)
+        if self.is_loaded and self.clients.following:
+            notice = notifications.usage(draft or self.draft(), self.scheduler.running, warning)
+            self.clients.notify("session/usage", notice)
         if warning:
-            self.windows.warn(warning)
+            self.clients.warn(warning)
 
     def announce_crowding(self, warning: str | None) -> None:
-        """Once, for as long as it lasts."""
-        if warning and not self._crowded:
+        """Warns that little room is left, once for as long as that lasts."""
+        if warning and not self._is_crowded:
             self.announce_usage(warning=warning)
-        self._crowded = warning is not None
+        self._is_crowded = warning is not None
 
-    async def _commit(self, stored: Stored, draft: Draft, decide: Callable[[Draft], T]) -> T:
+    async def _take_up(self, store: Store, session: Session) -> None:
+        await self.runtime.in_thread(self.runtime.vocabulary.wait_for_cache)
+        loaded = await self.runtime.in_thread(LoadedSession, self.runtime, store, session)
+        self._loaded = loaded, Maintenance(self.runtime, self.actor, loaded)
+        self._loaded[1].after_change()
+
+    async def _decide_and_save(
+        self, draft: Draft, decide: Callable[[Draft, *Arguments], T], *arguments: *Arguments
+    ) -> T:
         def work() -> T:
-            if _needs_recount(draft):
+            if draft.history.estimated and not draft.rules.count.estimated:
                 recount(draft)
-            result = decide(draft)
+            result = decide(draft, *arguments)
             if draft.events:
-                stored.save(draft)
+                self.loaded.save(draft)
             return result
 
         try:
-            result = await self.surroundings.in_thread(work)
+            result = await self.runtime.in_thread(work)
         except Refusal as refusal:
             if refusal.data.reason == "storageFailed":
-                for record in announcing.lost_compactions(draft, str(refusal)):
-                    self.windows.notify("session/compaction", record)
+                for record in notifications.lost_compactions(draft, str(refusal)):
+                    self.clients.notify("session/compaction", record)
             raise
         if draft.events:
-            stored.session = draft.session
-            self._announce(draft)
-            self.upkeep.after_change(stored, added=draft.session.next_item - draft.base.next_item)
+            self._adopt(draft)
         return result
 
-    def _announce(self, draft: Draft) -> None:
-        announced = self.scheduler.announced
+    def _adopt(self, draft: Draft) -> None:
+        """Makes a stored draft the session's state."""
+        assert self._loaded
+        self.loaded.session, announced = draft.session, self.scheduler.announced
         self.scheduler.notice(draft)
-        for record in announcing.compactions(draft, announced):
-            self.windows.notify("session/compaction", record)
-        if changed := announcing.changed(draft):
-            self.windows.notify("session/changed", changed)
+        for record in notifications.compactions(draft, announced):
+            self.clients.notify("session/compaction", record)
+        if changed := notifications.changed(draft):
+            self.clients.notify("session/changed", changed)
         self.announce_usage(draft)
-
-
-def _needs_recount(draft: Draft) -> bool:
-    return draft.history.estimated and not draft.rules.count.estimated
+        self._loaded[1].after_change()

@@ -4,26 +4,34 @@ tiktoken's own loader downloads with no time limit, also to replace a damaged fi
 process's environment. So the file is found, checked and fetched here, under the name that tiktoken gives it.
 """
 
+import base64
 import hashlib
 import logging
 import tempfile
 import threading
 import time
-import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import anyio
 from msgspec import Struct
 
 from sidecar.config.places import home
-from sidecar.sessions.encoder import counter_for
+from sidecar.storage import files
 from sidecar.tokens.counter import ESTIMATE, Counter
 
 _log = logging.getLogger(__name__)
 
 _LARGEST_BYTES = 8_000_000  # The file has 3.6 MB.
+# How o200k_base splits text before merging. A test holds this equal to tiktoken's, which comes only with its loader.
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_SUFFIX = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+SPLIT_PATTERN = (
+    rf"{_LEAD}{_UPPER}*{_LOWER}+{_SUFFIX}|{_LEAD}{_UPPER}+{_LOWER}*{_SUFFIX}"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 class Source(Struct, frozen=True):
@@ -55,11 +63,10 @@ class Vocabulary:
         if self._thread.ident is None:
             self._thread.start()
 
-    async def cached(self) -> None:
-        """Returns once the cache has been tried. It never waits for a download."""
+    def wait_for_cache(self) -> None:
+        """Blocks until the cache has been tried. It never waits for a download."""
         self.start()
-        if not self._cache_tried.is_set():
-            await anyio.to_thread.run_sync(self._cache_tried.wait, abandon_on_cancel=True)
+        self._cache_tried.wait()
 
     def _load(self) -> None:
         try:
@@ -73,7 +80,7 @@ class Vocabulary:
                 content = _download(self._source)
                 if folders:
                     _store(folders[0] / self._source.file_name, content)
-            self.counter = counter_for(content)
+            self.counter = _counter_for(content)
         except Exception as error:
             _log.warning("The vocabulary could not be loaded (%s), so token counts are estimates.", error)
         finally:
@@ -119,12 +126,16 @@ def _download(source: Source) -> bytes:
 
 
 def _store(path: Path, content: bytes) -> None:
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.tmp")
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        partial.write_bytes(content)
-        partial.replace(path)
+        files.replace_file(path, content)
     except OSError as error:
         _log.warning("The vocabulary could not be kept in %s (%s).", path.parent, error.strerror)
-        with suppress(OSError):
-            partial.unlink()
+
+
+def _counter_for(vocabulary: bytes) -> Counter:
+    import tiktoken  # Late, so that the loading thread pays for the import.
+
+    ranks = {base64.b64decode(token): int(rank) for token, rank in map(bytes.split, vocabulary.splitlines())}
+    encoding = tiktoken.Encoding("o200k_base", pat_str=SPLIT_PATTERN, mergeable_ranks=ranks, special_tokens={})
+    ranks.clear()  # The encoder has its own copy, and the Encoding would keep this one alive.
+    return Counter.exact(encoding.encode_ordinary)

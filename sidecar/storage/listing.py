@@ -1,7 +1,7 @@
 """What is stored, seen from outside: these reads take no lock and change nothing."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import msgspec
@@ -20,7 +20,9 @@ from sidecar.storage.replay import first_state
 from sidecar.storage.snapshots import Checkpoints, Snapshot
 from sidecar.tokens.calibration import predicted
 from sidecar_protocol.common import Usage
-from sidecar_protocol.sessions import SessionRow, Unreadable
+from sidecar_protocol.sessions import ListParams, ListResult, SessionRow, Unreadable
+
+_PAGE = 200
 
 
 class _SavedRow(Struct):
@@ -107,3 +109,30 @@ def _root(folder: SessionFolder) -> tuple[str, float] | None:
     except (Refusal, OSError):
         return None
     return first.id, first.created_at
+
+
+def page(home: Path, loaded: Mapping[str, SessionRow], params: ListParams) -> ListResult:
+    """One page of the sessions, newest first. `loaded` has the rows of those that are newer in memory than on disk."""
+    on_disk, unreadable = stored_rows(home, loaded)
+    rows = [
+        row
+        for row in sorted([*loaded.values(), *on_disk], key=_recency, reverse=True)
+        if params.workspace in (None, row.workspace) and params.parent_id in (None, row.parent_id)
+    ]
+    if params.cursor is not None:
+        after = _position(params.cursor)
+        rows = [row for row in rows if _recency(row) < after]
+    cursor = "{!r} {}".format(*_recency(rows[_PAGE - 1])) if len(rows) > _PAGE else None
+    return ListResult(tuple(rows[:_PAGE]), cursor, () if params.cursor else tuple(unreadable))
+
+
+def _recency(row: SessionRow) -> tuple[float, str]:
+    return row.updated_at, row.session_id
+
+
+def _position(cursor: str) -> tuple[float, str]:
+    updated_at, _, session_id = cursor.partition(" ")
+    try:
+        return float(updated_at), session_id
+    except ValueError:
+        raise Refusal("invalidParams", "That cursor did not come from session/list.", field="cursor") from None

@@ -1,10 +1,9 @@
 """Tokens in a text, by a vocabulary or by estimate."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Sized
 from typing import Self
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from sidecar.history.memo import remembering_short
 from sidecar.tokens.estimate import estimate
@@ -15,9 +14,6 @@ PIECE = 16_384
 COUNTED_IN_FULL = 4_000_000
 """About a million tokens, more than any window holds: beyond it a count only has to say "too large"."""
 
-MeasureMany = Callable[[Sequence[str]], Mapping[str, int]]
-"""Measures at once, and may leave some out."""
-
 _SAMPLES = 64
 _SAMPLE_MARGIN = 1.1
 
@@ -25,13 +21,12 @@ _SAMPLE_MARGIN = 1.1
 class Counter(Struct, frozen=True):
     measure: Callable[[str], int]
     estimated: bool
-    measure_many: MeasureMany | None = None
 
     @classmethod
-    def exact(cls, encode: Callable[[str], Sized], measure_many: MeasureMany | None = None) -> Self:
+    def exact(cls, encode: Callable[[str], Sized]) -> Self:
         """Remembers short texts: the ledger counts its lines one by one, and most of them at every rewrite."""
         measure = remembering_short(lambda piece: len(encode(piece)), longest=1000, most=4096)
-        return cls(measure, estimated=False, measure_many=measure_many)
+        return cls(measure, estimated=False)
 
     def __call__(self, text: str) -> int:
         if len(text) <= PIECE:
@@ -41,13 +36,6 @@ class Counter(Struct, frozen=True):
         stride = (len(text) - PIECE) // (_SAMPLES - 1)
         sampled = sum(self.measure(text[n * stride : n * stride + PIECE]) for n in range(_SAMPLES))
         return int(sampled * _SAMPLE_MARGIN * len(text) / (_SAMPLES * PIECE))
-
-    def knowing(self, texts: Iterable[str]) -> Self:
-        """Gives the same counts, and those of `texts` at once."""
-        if self.measure_many is None:
-            return self
-        known = self.measure_many([piece for text in dict.fromkeys(texts) for piece in _pieces(text)])
-        return replace(self, measure=lambda piece: known.get(piece) or self.measure(piece))
 
 
 def _pieces(text: str) -> Iterable[str]:

@@ -12,12 +12,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import tiktoken
 
-from sidecar.sessions.encoder import SPLIT_PATTERN, WITHOUT_LOOKAHEAD
-from sidecar.sessions.vocabulary import O200K_BASE, Source, Vocabulary, read_cached
+from sidecar.sessions.vocabulary import O200K_BASE, SPLIT_PATTERN, Source, Vocabulary, read_cached
 from sidecar.tokens.counter import ESTIMATE
 from tests.support.places import VOCABULARY, missing
 
-pytestmark = [pytest.mark.anyio, pytest.mark.timeout(60)]
+pytestmark = pytest.mark.timeout(60)
 
 ONE_TOKEN_PER_BYTE = b"".join(b"%s %d\n" % (base64.b64encode(bytes([n])), n) for n in range(256))
 
@@ -74,26 +73,22 @@ def put(folder, source, content):
     (folder / source.file_name).write_bytes(content)
 
 
-async def test_the_real_vocabulary_counts_as_tiktoken_does():
+def test_the_real_vocabulary_counts_as_tiktoken_does():
     if read_cached([VOCABULARY]) is None:
         missing("the vocabulary is missing; run make setup")
     vocabulary = Vocabulary({"TIKTOKEN_CACHE_DIR": str(VOCABULARY), "SIDECAR_OFFLINE": "1"})
-    await vocabulary.cached()
+    vocabulary.wait_for_cache()
     reference = tiktoken.get_encoding("o200k_base")
     text = "They'RE parsing HTTPServer 12345 次の行\r\n\n  <|endoftext|> naïve/😀"
     assert vocabulary.counter(text) == len(reference.encode_ordinary(text))
-    texts = [text, "", "ends in blanks  ", " starts so", "x\n", "\n", "a\ufdd0b", text * 1000, text]
-    knowing = vocabulary.counter.knowing(texts)
-    assert list(map(knowing, texts)) == list(map(vocabulary.counter, texts))
-    assert vocabulary.counter.measure_many([text]) == {text: len(reference.encode_ordinary(text))}
-    assert reference._pat_str == SPLIT_PATTERN.replace(f"(?:{WITHOUT_LOOKAHEAD})", WITHOUT_LOOKAHEAD)
+    assert reference._pat_str == SPLIT_PATTERN
     assert (VOCABULARY / O200K_BASE.file_name).exists()
 
 
-async def test_a_download_holds_up_nobody_and_is_kept(server, home):
+def test_a_download_holds_up_nobody_and_is_kept(server, home):
     source = server.source("silent")
     vocabulary = Vocabulary({"SIDECAR_HOME": str(home)}, source)
-    await vocabulary.cached()
+    vocabulary.wait_for_cache()
     assert vocabulary.counter is ESTIMATE
     server.released.set()
     assert settled(vocabulary)

@@ -11,7 +11,7 @@ import pytest
 from sidecar.engine import preparing
 from sidecar.engine.arrays import Seen, Transcript, prepare_array
 from sidecar.engine.preparing import MustWait
-from sidecar.sessions.arrays import past_of
+from sidecar.sessions.loaded import past_of
 from sidecar_protocol.context import PrepareParams
 from tests.machine import invariants
 from tests.support import checkers

@@ -6,8 +6,6 @@ from markdown_it import MarkdownIt
 
 from sidecar.errors import Refusal
 from sidecar.history import events as ev
-from sidecar.history import ranges
-from sidecar.recall.markdown import Body
 from sidecar_protocol.reading import SegmentReadParams
 from tests.recall.rig import NOW, assistant, call, result, user
 
@@ -35,34 +33,16 @@ def test_a_segment_has_four_parts_and_a_row(rig):
     assert f"| 1 | segment_001.md | 1 | 1-4 | {row.bytes} | `" in rig.folder.segment_index.read_text()
 
 
-@pytest.mark.parametrize("detail", ["verbose", "minimal"])
 @pytest.mark.parametrize("leaving", [[1, 2, 3, 4], [2, 3, 4], [1, 3, 4]], ids=str)
-@pytest.mark.parametrize("stages", [[[1, 2, 3, 4]], [[1, 2]], [[2], [2, 3]], [[1, 3], [1]], [[1, 2, 3, 4, 5]]], ids=str)
-def test_work_done_ahead_changes_nothing_whether_it_fits_or_not(rig, stages, leaving, detail):
+def test_a_lost_segment_is_rebuilt_the_same(rig, leaving):
     rig.append(*ROUND, user("Next."))
-    for ids in stages:
-        rig.archive.work_ahead(rig.session, ranges.of(ids), detail)
     text = rig.compact(ids=leaving)
     rig.folder.segment(1).unlink()
     assert rig.archive.read_segment(rig.session, SegmentReadParams(rig.session.id, 1)).text == text
 
 
-def test_no_item_is_rendered_twice_where_the_work_ahead_fits(rig, monkeypatch):
-    rendered, add = [], Body.add
-    monkeypatch.setattr(Body, "add", lambda body, entry: (rendered.append(entry.id), add(body, entry)))
+def test_an_item_dropped_before_its_segment_is_written_stays_out(rig):
     rig.append(*ROUND)
-    for last in (1, 3):
-        rig.archive.work_ahead(rig.session, ((1, last),), "verbose")
-    assert rendered == [1, 2, 3]
-    before = rig.session
-    rig.compact()
-    rig.archive.work_ahead(before, ((1, 3),), "verbose")  # Overtaken by the compaction that it was for.
-    assert rendered == [1, 2, 3, 4]
-
-
-def test_an_item_dropped_after_the_work_ahead_stays_out(rig):
-    rig.append(*ROUND)
-    rig.archive.work_ahead(rig.session, ((1, 4),), "verbose")
     event = rig.compaction()
     rig.drop(3)
     rig.archive.write_segment(rig.session, event, NOW)

@@ -6,14 +6,13 @@ ECHO_VERSION makes it pose as another version.
 import asyncio
 import os
 import sys
-import types
 from contextlib import asynccontextmanager
 
 import msgspec
 
 import sidecar.version
 from sidecar.errors import Refusal
-from sidecar.sessions.client import ClientFailed
+from sidecar.sessions.clients import ClientFailed
 from sidecar_protocol.common import SessionParams
 from sidecar_protocol.context import CompleteResult
 from sidecar_protocol.methods import REQUESTS
@@ -23,7 +22,6 @@ COMMAND = (sys.executable, "-P", __file__)
 
 class Echo:
     def __init__(self):
-        self.handlers = dict.fromkeys(REQUESTS, self.handle)
         self.started = []
         self.left = 0
         self.released = asyncio.Event()
@@ -36,9 +34,6 @@ class Echo:
 
     async def document(self, client, uri):
         return f"text of {uri}"
-
-    def is_busy_since(self, moment):
-        return False
 
     def leave(self, client):
         self.left += 1
@@ -111,7 +106,10 @@ async def open_service(home, configuration):
 
 if __name__ == "__main__":
     sidecar.version.VERSION = os.environ.get("ECHO_VERSION", sidecar.version.VERSION)
-    sys.modules["sidecar.sessions.service"] = types.SimpleNamespace(open_service=open_service)
     from sidecar.cli.main import main
+    from sidecar.rpc.methods import METHODS
+    from sidecar.sessions.service import SessionService
 
+    METHODS.update(dict.fromkeys(REQUESTS, Echo.handle))
+    SessionService.running = open_service
     main()

@@ -11,7 +11,7 @@ from sidecar.dialects.models import facts_for
 from sidecar.dialects.registry import dialect_named, parser
 from sidecar.draft import Draft, Rules
 from sidecar.engine import appending, curating, manual, opening, preparing, reporting
-from sidecar.engine.preparing import Fallback
+from sidecar.engine.fallback import Fallback
 from sidecar.history import events as ev
 from sidecar.history.apply import entry_of, start
 from sidecar.history.state import Profile

@@ -2,48 +2,124 @@
 
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Protocol
+from typing import Literal, Protocol
 
+import anyio
 from msgspec.structs import replace
 
 from sidecar.compaction import job as life
 from sidecar.compaction.brief import Brief, Written
+from sidecar.compaction.cut import through
 from sidecar.compaction.job import Signal, State
+from sidecar.compaction.notes import fingerprint, is_lasting
+from sidecar.compaction.orders import Order, compaction_order
 from sidecar.draft import Draft
-from sidecar.engine import preparing
+from sidecar.engine.fallback import SummaryStatus
 from sidecar.engine.preparing import Wanted
 from sidecar.errors import Refusal
 from sidecar.history import events as ev
 from sidecar.history.state import Note, Session
-from sidecar.sessions.actor import Actor
-from sidecar.sessions.jobs import Job
-from sidecar.sessions.surroundings import Surroundings
-from sidecar.sessions.windows import Windows
+from sidecar.sessions.clients import Clients
+from sidecar.sessions.runtime import Actor, Runtime
 from sidecar.summarizers.interface import Summarizer, SummaryFailed
 from sidecar.summarizers.writer import write_summary
-from sidecar_protocol.compactions import Compaction
+from sidecar.tokens.calibration import predicted
+from sidecar_protocol.compactions import Compaction, CompactionStatus
 
 _log = logging.getLogger(__name__)
+
+
+Report = Callable[[str], None]
+Write = Callable[[Brief], Awaitable[Written]]
+
+
+class Job:
+    """One summary being fetched. `outcome` is the record of its failure, cancellation or commit.
+
+    A job that left a `note` has none yet. `waiters` report progress for the requests that wait for it.
+    """
+
+    def __init__(self, job_id: str, wanted: Wanted) -> None:
+        self.id, self.order, self.cause = job_id, wanted.order, replace(wanted.cause, compaction_id=job_id)
+        self.status: Literal["prefire", "in_progress"] = "prefire" if self.is_prefire else "in_progress"
+        self.scope, self.ended = anyio.CancelScope(), anyio.Event()
+        self.note: Note | None = None
+        self.outcome: Compaction | None = None
+        self.waiters: list[Report] = []
+        self.is_overdue = False
+        self.expected_size = 0  # Of the session, with the tokens that the host has announced.
+
+    @property
+    def is_prefire(self) -> bool:
+        return self.order.brief.kind == "pass1"
+
+    def record(self, now: Session, status: CompactionStatus | None = None, reason: str | None = None) -> Compaction:
+        """Describes the job. It has changed nothing, so `before` and `after` are both the request's size `now`."""
+        order = self.order
+        record = self.cause.record(order.draft, status or self.status, order.brief.kind, order.source_ids)
+        is_ahead = order.draft.session.next_item > now.next_item  # A whole array is stored only once it fits.
+        size = record.before if is_ahead else predicted(now.calibration, now.tokens)
+        return replace(record, reason=reason or record.reason, before=size, after=size)
+
+    def still_describes(self, draft: Draft) -> bool:
+        """Whether its note would be valid."""
+        covered = self.order.cut.covered
+        cut = through(draft, next(filter(is_lasting, reversed(covered))).id)
+        ordered = fingerprint(self.order.draft.history, covered)
+        return cut is not None and fingerprint(draft.history, cut.covered) == ordered
+
+    async def wait(self, report: Report, deadline: float) -> None:
+        report(self.cause.reason)
+        self.waiters.append(report)
+        try:
+            with anyio.CancelScope(deadline=deadline):
+                await self.ended.wait()
+        finally:
+            self.waiters.remove(report)
+
+    async def fetch(self, write: Write, on_step: Report) -> Note:
+        """Has the summary written, and returns it as a note. Raises `SummaryFailed`."""
+        written = await self._summary(write, on_step)
+        return await anyio.to_thread.run_sync(self.order.note, self.id, written, abandon_on_cancel=True)
+
+    async def _summary(self, write: Write, on_step: Report) -> Written:
+        try:
+            return await write(self.order.brief)
+        except SummaryFailed as failure:
+            if self.order.brief.kind != "pass2" or not (single := _single_pass_for(self.order)):
+                raise
+            self.order = single
+            on_step(f"pass 2 failed: {failure}")
+        return await write(single.brief)
+
+
+def _single_pass_for(pass_2: Order) -> Order | None:
+    without_note = pass_2.draft.trial()
+    without_note.emit(ev.Noted(None))
+    return compaction_order(without_note, pass_2.cut, pass_2.brief.instructions)
 
 
 class Owner(Protocol):
     """What a scheduler needs of its session, which stays loaded for as long as there is a job."""
 
     actor: Actor
-    windows: Windows
-    surroundings: Surroundings
+    clients: Clients
+    runtime: Runtime
 
     @property
     def session(self) -> Session: ...
 
     async def log(self, event: ev.Event) -> None: ...
 
+    def summarizer(self) -> Summarizer: ...
+
     def announce_usage(self) -> None: ...
 
 
 class Scheduler:
-    """Only the actor's commands change it. What it announces as `in_progress` is later announced as ended."""
+    """Runs one job at a time, within turns of the actor. What it announces as `in_progress`, it later ends."""
 
     def __init__(self, owner: Owner) -> None:
         self._owner = owner
@@ -56,28 +132,14 @@ class Scheduler:
     def running(self) -> Job | None:
         return self._job if self._state in (State.PREFIRING, State.SUMMARIZING) else None
 
-    @property
-    def failure(self) -> Compaction | None:
-        """Of the last compaction's own call, until something has come of it."""
-        return self._job.outcome if self._job and self._state is State.FAILED else None
-
-    @property
-    def setback(self) -> Compaction | None:
-        """The failure of an automatic compaction, which is still owed."""
-        failure = self.failure
-        return failure if failure and failure.trigger != "manual" else None
-
-    @property
-    def is_resting(self) -> bool:
-        return time.monotonic() < self._rests_until
-
-    @property
-    def may_prefire(self) -> bool:
-        return not (self.running or self.setback or self.is_resting)
+    def status(self, *, has_model: bool) -> SummaryStatus:
+        failure = self._job.outcome if self._job and self._state is State.FAILED else None
+        job, is_resting = self.running, time.monotonic() < self._rests_until
+        return SummaryStatus(has_model, failure, is_resting, job.id if job else None, bool(job and job.is_overdue))
 
     @property
     def announced(self) -> str | None:
-        """The compaction that windows know as `in_progress`."""
+        """The compaction that clients know as `in_progress`."""
         return self._job.id if self._job and self._job.status == "in_progress" and not self._job.outcome else None
 
     @property
@@ -86,16 +148,15 @@ class Scheduler:
         job = self._job
         return max(job.expected_size - self._owner.session.tokens, 0) if job and job.note and not job.outcome else 0
 
-    def prefire(self, draft: Draft, summarizer: Summarizer) -> None:
-        if wanted := preparing.prefire(draft):
-            self._start(Signal.PREFIRE, wanted, summarizer)
+    def prefire(self, wanted: Wanted) -> None:
+        self._start(Signal.PREFIRE, wanted)
 
-    def demand(self, wanted: Wanted, summarizer: Summarizer) -> Job:
+    def demand(self, wanted: Wanted) -> Job:
         """Starts the job, or joins the one that is running."""
         if job := self.running:
             self._advance(Signal.DEMAND)
         else:
-            job = self._start(Signal.DEMAND, wanted, summarizer)
+            job = self._start(Signal.DEMAND, wanted)
         if wanted.expected:
             job.expected_size = wanted.order.draft.session.tokens + wanted.expected
         if job.status == "prefire":
@@ -104,7 +165,7 @@ class Scheduler:
         return job
 
     def notice(self, draft: Draft) -> None:
-        """A stored change can end a job's compaction, take its work over, or make it pointless."""
+        """Ends the job if a stored change has completed its compaction, taken it over, or made it pointless."""
         for event in draft.events:
             if not (job := self._job):
                 return
@@ -119,7 +180,7 @@ class Scheduler:
                         self.void("the messages that it covers have changed")
 
     def abandon(self, job: Job, *, is_shared: bool) -> None:
-        """A request has stopped waiting. What is due anyway goes on if the session `is_shared` with other windows."""
+        """Cancels a job that nobody waits for any more, unless it is due anyway and the session `is_shared`."""
         is_needed = job.cause.trigger != "manual" and (is_shared or job is not self.running)
         if job is self._job and not (job.outcome or job.waiters or is_needed):
             self.void("the request was cancelled")
@@ -144,10 +205,10 @@ class Scheduler:
             job.ended.set()
             if job.outcome is None:
                 job.outcome = job.record(self._owner.session, "cancelled", reason)
-                self._owner.windows.notify("session/compaction", job.outcome)
+                self._owner.clients.notify("session/compaction", job.outcome)
 
-    def _start(self, signal: Signal, wanted: Wanted, summarizer: Summarizer) -> Job:
-        """Pass 2 carries on the compaction of its note, under the same id."""
+    def _start(self, signal: Signal, wanted: Wanted) -> Job:
+        """Starts a job. Pass 2 carries on the compaction of its note, under the same id."""
         self._advance(signal)
         self._started += 1
         note = wanted.order.draft.history.note if wanted.order.brief.kind == "pass2" else None
@@ -155,19 +216,19 @@ class Scheduler:
         if self._job and self._job.id != job.id:
             self._let_go("the messages that it covers have changed")
         self._job = job
-        self._owner.surroundings.background.start_soon(self._work, job, summarizer)
+        self._owner.runtime.background.start_soon(self._work, job, self._owner.summarizer())
         self._announce(job)
         return job
 
     def _announce(self, job: Job) -> None:
-        self._owner.windows.notify("session/compaction", job.record(self._owner.session))
+        self._owner.clients.notify("session/compaction", job.record(self._owner.session))
         self._owner.announce_usage()
 
     async def _work(self, job: Job, summarizer: Summarizer) -> None:
         on_step = partial(self._log_step, job)
 
         async def write(brief: Brief) -> Written:
-            count, slots = job.order.draft.rules.count, self._owner.surroundings.summary_calls
+            count, slots = job.order.draft.rules.count, self._owner.runtime.summary_calls
             return await write_summary(brief, summarizer, count, on_step, slots, retries=not job.is_prefire)
 
         with job.scope:
@@ -179,7 +240,7 @@ class Scheduler:
             except Exception:
                 _log.exception("A summary job failed")
                 result = "the summarizer failed unexpectedly; see the daemon's log"
-            self._owner.actor.tell(partial(self._finish, job, result))
+            self._owner.actor.later(self._finish, job, result)
 
     def _log_step(self, job: Job, reason: str) -> None:
         strategy = job.order.brief.kind
@@ -191,10 +252,10 @@ class Scheduler:
 
         for report in job.waiters:
             report(reason)
-        self._owner.actor.tell(log)
+        self._owner.actor.later(log)
 
     async def _finish(self, job: Job, result: Note | str) -> None:
-        """An actor's command, so that no request sees the job ended and its note not yet stored."""
+        """Stores a job's outcome within one turn, so that no request sees the job ended and its note not yet stored."""
         if job is not self.running:
             return
         job.ended.set()
@@ -218,5 +279,5 @@ class Scheduler:
         try:
             await self._owner.log(ev.Attempted(job.outcome))
         except Refusal:
-            self._owner.windows.notify("session/compaction", job.outcome)
+            self._owner.clients.notify("session/compaction", job.outcome)
             self._owner.announce_usage()

@@ -1,4 +1,4 @@
-"""What windows are told of a stored change."""
+"""What clients are told of a stored change."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from sidecar.compaction.compacting import Cause
 from sidecar.draft import Draft
 from sidecar.engine.status import usage_of
 from sidecar.history import events as ev
-from sidecar.sessions.jobs import Job
+from sidecar.sessions.summary_jobs import Job
 from sidecar_protocol.compactions import Compaction, CompactionStatus
 from sidecar_protocol.notifications import ChangedNotice, ChangeKind, UsageNotice
 
@@ -45,7 +45,7 @@ def changed(draft: Draft) -> ChangedNotice | None:
 
 
 def compactions(draft: Draft, announced: str | None) -> Iterator[Compaction]:
-    """Each compaction is `in_progress` before it is `completed`; `announced` is the one that has been already."""
+    """The records of a draft's compactions, each as `in_progress` first, unless it is the one already `announced`."""
     for index, event in enumerate(draft.events):
         if isinstance(event, ev.Compacted):
             record = event.record
@@ -62,7 +62,7 @@ def compactions(draft: Draft, announced: str | None) -> Iterator[Compaction]:
 
 
 def lost_compactions(draft: Draft, reason: str) -> list[Compaction]:
-    """Those of a draft that could not be stored."""
+    """The compactions of a draft that could not be stored, as failures."""
     records = (event.record for event in draft.events if isinstance(event, ev.Compacted))
     return [replace(_unfinished(record, "failed"), reason=reason) for record in records]
 

@@ -1,0 +1,115 @@
+"""Preparing and compacting: the two operations that may have to wait for a model.
+
+Each is a series of attempts. An attempt has a turn of the actor, and ends in a result or in the job to wait for.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Self
+
+import anyio
+from msgspec.structs import replace
+
+from sidecar.engine import fallback, manual, preparing
+from sidecar.engine.array_passthrough import prepare_passthrough
+from sidecar.engine.arrays import Seen, prepare_array
+from sidecar.engine.fallback import Fallback
+from sidecar.engine.preparing import MustWait, Prepared
+from sidecar.sessions.clients import Client
+from sidecar.sessions.live import LiveSession
+from sidecar.sessions.runtime import raise_if_cancelled
+from sidecar.sessions.summary_jobs import Job
+from sidecar_protocol.compactions import Compaction
+from sidecar_protocol.context import CompactParams, PrepareParams, PrepareResult
+
+
+class Waits(ExitStack):
+    """One request's waits for summaries. They are outside the actor, so that later requests go ahead."""
+
+    def __init__(self, client: Client, deadline_ms: int | None = None) -> None:
+        super().__init__()
+        self.client = client
+        self.jobs: list[Job] = []
+        self.own_job: Job | None = None
+        """The job that a manual compaction started, with its instructions."""
+        self._deadline = math.inf if deadline_ms is None else anyio.current_time() + deadline_ms / 1000
+        self._report: Callable[[str], None] | None = None
+
+    @property
+    def is_late(self) -> bool:
+        return anyio.current_time() >= self._deadline
+
+    async def wait_for(self, live: LiveSession, job: Job) -> None:
+        self.jobs.append(job)
+        self._report = self._report or self.enter_context(self.client.progress("Compacting the conversation"))
+        self._live = live
+        raise_if_cancelled()
+        await job.wait(self._report, self._deadline)
+
+    def __enter__(self) -> Self:
+        self.push(self._abandon_if_cancelled)
+        return self
+
+    def _abandon_if_cancelled(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is asyncio.CancelledError and self.jobs:
+            self._live.actor.later(self._abandon)
+
+    async def _abandon(self) -> None:
+        self._live.scheduler.abandon(self.jobs[-1], is_shared=self._live.clients.is_open_elsewhere(self.client))
+
+
+async def try_prepare(live: LiveSession, params: PrepareParams, waits: Waits) -> PrepareResult | Job:
+    client, scheduler = waits.client, live.scheduler
+    live.clients.require_lease(client)
+    live.clients.last_preparer = client
+    options, status = live.options, live.summary_status()
+    params = replace(params, expect_tokens=max(params.expect_tokens, scheduler.still_expected))
+    try:
+        prepared = await _commit_prepare(live, client, params, fallback.for_prepare(options, status))
+    except MustWait as need:
+        instead = fallback.instead_of_waiting(options, status, len(waits.jobs), is_late=waits.is_late)
+        if instead is None:
+            return scheduler.demand(need.wanted)
+        if options.on_failure != "degrade":
+            scheduler.demand(need.wanted).is_overdue = True
+            raise fallback.refusal(options.on_failure, instead) from None
+        prepared = await _commit_prepare(live, client, params, instead)
+    if prepared.wanted and status.may_ask:
+        scheduler.demand(prepared.wanted)
+    elif status.owed and not prepared.wanted:
+        scheduler.void("no compaction is due any more")
+    live.consider_prefire()
+    live.handed_out.add(client, prepared.result.revision, prepared.handed)
+    live.announce_crowding(prepared.warning)
+    return prepared.result
+
+
+async def _commit_prepare(live: LiveSession, client: Client, params: PrepareParams, why: Fallback | None) -> Prepared:
+    if params.messages is None:
+        return await live.commit(preparing.prepare, params, why)
+    transcript, past = live.loaded.transcript, live.loaded.past
+    if live.options.passthrough:
+        return await live.commit(prepare_passthrough, params, why, transcript, past)
+    view = live.views.get(client, Seen())
+    prepared, live.views[client] = await live.commit(
+        prepare_array, params, why, transcript, view, past, client.client_id
+    )
+    return prepared
+
+
+async def try_compact(live: LiveSession, params: CompactParams, waits: Waits) -> Compaction | Job:
+    own, outcome = waits.own_job, waits.jobs[-1].outcome if waits.jobs else None
+    if outcome and (outcome.status == "cancelled" or (own and outcome.status == "completed")):
+        return outcome
+    own_failure = outcome if own else None
+    why = fallback.for_compact(live.options, live.summary_status(), params.on_failure, own_failure, len(waits.jobs))
+    note_is_ours = bool(own and own.note and own.note == live.session.history.note)
+    try:
+        return await live.commit(manual.compact_now, params, why, note_is_ours)
+    except MustWait as need:
+        joins = live.scheduler.running is not None
+        job = live.scheduler.demand(need.wanted)
+        waits.own_job = None if joins else job
+        return job
