@@ -14,7 +14,7 @@ from sidecar.process.address import ATTACH
 from sidecar.rpc import lsp, params
 from sidecar.rpc.depth import MAX_DEPTH, is_too_deep
 from sidecar.rpc.faults import EDGE_BYTES, Fault, Id, salvage_id
-from sidecar.rpc.scrub import is_utf8, scrub
+from sidecar.unicode import well_formed
 from sidecar_protocol.common import Wire
 from sidecar_protocol.context import PrepareParams
 from sidecar_protocol.methods import COMMANDS, REQUESTS
@@ -127,11 +127,7 @@ def _decode(body: bytes | bytearray) -> Message:
 
 
 def _envelope_of(body: bytes | bytearray) -> _Envelope | list[Raw]:
-    """Inside a `Raw`, msgspec refuses a lone surrogate but passes invalid UTF-8. Only a broken text is scrubbed."""
-    if is_utf8(body):
-        with suppress(msgspec.DecodeError):
-            return _decoder.decode(body)
-    return _decoder.decode(scrub(body))
+    return _decoder.decode(well_formed(body))
 
 
 def _classify(envelope: _Envelope) -> Message:

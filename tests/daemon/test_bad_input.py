@@ -10,6 +10,8 @@ USER = {"role": "user", "content": "Hello."}
 # What each method needs beside the session's id.
 REQUIRED = {
     "session/append": {"messages": [USER]},
+    "context/match": {"messages": [USER]},
+    "context/quote": {"messages": [USER]},
     "session/pin": {"text": "x"},
     "session/unpin": {"text": "x"},
     "session/drop": {"itemIds": [1]},

@@ -14,7 +14,6 @@ from sidecar.rpc.depth import MAX_DEPTH, exceeds
 from sidecar.rpc.faults import Fault
 from sidecar.rpc.frames import MAX_HEADER_BYTES, FrameReader
 from sidecar.rpc.messages import Request, parse
-from sidecar.rpc.scrub import scrub
 from tests.fuzz.mutation import json_lines, mutate_lines
 from tests.support.wire import frame, request
 
@@ -89,7 +88,6 @@ def check_body(body, piece_bytes):
         return
     is_refused = isinstance(message, Fault) and message.data.reason == "limitExceeded"
     assert is_refused == exceeds(body, MAX_DEPTH, piece_bytes) == (depth_of(expected) > MAX_DEPTH)
-    assert scrub(body, piece_bytes) == scrub(body), "the size of the pieces changed the text"
     if isinstance(message, Request):
         in_outline = parse(bytearray(body), piece_bytes).params
         assert in_outline == message.params or str(in_outline) == str(message.params), "the outline changed the params"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sidecar.rpc.depth import MAX_DEPTH, exceeds
 from sidecar.rpc.messages import Request, parse
-from sidecar.rpc.scrub import is_utf8, scrub
+from sidecar.unicode import well_formed
 from sidecar_protocol.sessions import AppendParams
 
 FRAGMENTS = [
@@ -21,13 +21,12 @@ piece_sizes = st.integers(16, 64)
 
 
 @settings(max_examples=500)
-@given(strings, piece_sizes)
-def test_broken_unicode_is_replaced_and_nothing_else_changes(text, piece_bytes):
+@given(strings)
+def test_broken_unicode_is_replaced_and_nothing_else_changes(text):
     expected = re.sub("[\ud800-\udfff]", "\ufffd", json.loads(text.decode(errors="replace")))
-    scrubbed = scrub(text, piece_bytes)
+    scrubbed = well_formed(text)
     assert msgspec.json.decode(scrubbed) == expected
     assert scrubbed == text or "\ufffd" in expected
-    assert is_utf8(text, piece_bytes) == (text.decode(errors="replace").encode() == text)
 
 
 @settings(max_examples=300)
