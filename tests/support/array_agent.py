@@ -3,6 +3,7 @@
 from itertools import count
 
 from sidecar.daemon.arrays import past_of
+
 from sidecar.engine.array_matching import Transcript
 from sidecar.engine.array_passthrough import prepare_passthrough
 from sidecar.engine.arrays import Seen, prepare_array
