@@ -70,7 +70,7 @@ _NUDGE = re.compile(
 _GO_ON = re.compile(
     r"""
       \A\W{0,9}(?:(?:please|ok(?:ay)?|yes|now)\W{1,3}){0,2}
-      (?:continue|proceed|resume|retry|try\ again|(?:keep|carry)\ (?:going|on|working)|继续|繼續)
+      (?:continue|proceed|resume|retry|try\ again|keep\ (?:going|working)|继续|繼續)
     | \A\W{0,3}(?:system|error|warning|reminder|notice|observation)(?:\ \w+)?[]:>]
     | \byour\ (?:last|previous)\ (?:response|reply|message|turn|output|(?:tool\ )?call)
     | \byou\ (?:did\ not|didn't|have\ not|haven't|must|should)\ (?:use|call|make|finish|complete)
