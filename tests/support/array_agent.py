@@ -2,12 +2,11 @@
 
 from itertools import count
 
-from sidecar.daemon.arrays import past_of
-
 from sidecar.engine.array_matching import Transcript
 from sidecar.engine.array_passthrough import prepare_passthrough
 from sidecar.engine.arrays import Seen, prepare_array
 from sidecar.engine.preparing import prepare
+from sidecar.sessions.loaded import past_of
 from sidecar_protocol.context import PrepareParams
 from tests.support import checkers
 from tests.support.checkers.anthropic import merged
