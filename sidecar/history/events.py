@@ -1,4 +1,4 @@
-"""The log's vocabulary. These names and fields are the stored format: add to them, and never change them."""
+"""The log's vocabulary. These tags and fields are the stored format: add to them, and never change them."""
 
 from msgspec import Raw, Struct
 
@@ -11,11 +11,11 @@ from sidecar_protocol.options import CompactionDetail
 from sidecar_protocol.sessions import Pin
 
 
-class _Event(Struct, frozen=True, omit_defaults=True, tag=str.lower):
-    pass
+class _Event(Struct, frozen=True, omit_defaults=True):
+    """Each event states its own tag, so that renaming a class changes no log."""
 
 
-class Created(_Event, frozen=True):
+class Created(_Event, frozen=True, tag="created"):
     """The first event of every log."""
 
     session_id: str
@@ -23,7 +23,7 @@ class Created(_Event, frozen=True):
     profile: Profile
 
 
-class Forked(_Event, frozen=True):
+class Forked(_Event, frozen=True, tag="forked"):
     """From here on the log belongs to a new session, whose counters go on from its origin's."""
 
     session_id: str
@@ -33,15 +33,15 @@ class Forked(_Event, frozen=True):
     next_segment: int
 
 
-class Configured(_Event, frozen=True):
+class Configured(_Event, frozen=True, tag="configured"):
     profile: Profile
 
 
-class Framed(_Event, frozen=True):
+class Framed(_Event, frozen=True, tag="framed"):
     frame: Frame
 
 
-class Appended(_Event, frozen=True):
+class Appended(_Event, frozen=True, tag="appended"):
     """The one stored copy of an original. `info` is the host's; `synthetic` and `steer` are what we concluded.
 
     `at` is its index in the entries, or in the preamble if `leading`; by default it goes last.
@@ -60,7 +60,7 @@ class Appended(_Event, frozen=True):
     estimated: bool = False
 
 
-class Keyed(_Event, frozen=True):
+class Keyed(_Event, frozen=True, tag="keyed"):
     """The append in this change had an idempotency key."""
 
     key: str
@@ -76,7 +76,7 @@ class OwnMessage(Struct, frozen=True):
     tokens: int
 
 
-class Inserted(_Event, frozen=True):
+class Inserted(_Event, frozen=True, tag="inserted"):
     """A filler for a call without a result, or a reminder that has to stay."""
 
     own: OwnMessage
@@ -84,7 +84,7 @@ class Inserted(_Event, frozen=True):
     at: int
 
 
-class Replaced(_Event, frozen=True):
+class Replaced(_Event, frozen=True, tag="replaced"):
     """From now on the model sees `message` in place of this entry.
 
     With `provisional`, the original goes out instead for as long as the dialect finds it valid.
@@ -97,14 +97,14 @@ class Replaced(_Event, frozen=True):
     provisional: bool = False
 
 
-class Removed(_Event, frozen=True):
+class Removed(_Event, frozen=True, tag="removed"):
     """Entries that leave the request. What the host dropped also leaves recall."""
 
     ids: tuple[int, ...]
     by_host: bool = False
 
 
-class Reduced(_Event, frozen=True):
+class Reduced(_Event, frozen=True, tag="reduced"):
     """The record of a reduction that the other events of this change carry out."""
 
     strategy: str
@@ -121,7 +121,7 @@ class Segment(Struct, frozen=True):
     detail: CompactionDetail
 
 
-class Compacted(_Event, frozen=True):
+class Compacted(_Event, frozen=True, tag="compacted"):
     """The first `cut` entries leave, except those `held` in place and those `hoisted` to the preamble.
 
     `record.summary` joins the active summaries, in place of its children.
@@ -134,7 +134,7 @@ class Compacted(_Event, frozen=True):
     segment: Segment | None = None
 
 
-class Carried(_Event, frozen=True):
+class Carried(_Event, frozen=True, tag="carried"):
     """A part of the items `sources` that stays in force joins the preamble, at index `at`, as a message of ours."""
 
     id: int
@@ -145,17 +145,17 @@ class Carried(_Event, frozen=True):
     at: int
 
 
-class Attempted(_Event, frozen=True):
+class Attempted(_Event, frozen=True, tag="attempted"):
     """A step of a compaction that did not change the history: a rejected answer, a retry, a failure."""
 
     record: Compaction
 
 
-class Noted(_Event, frozen=True):
+class Noted(_Event, frozen=True, tag="noted"):
     note: Note | None
 
 
-class Headed(_Event, frozen=True):
+class Headed(_Event, frozen=True, tag="headed"):
     """The ledger, and the messages that show it and the summaries. `summaries` is set if their text changed.
 
     `squeezed` says that the messages were cut short to make one request fit.
@@ -167,13 +167,13 @@ class Headed(_Event, frozen=True):
     squeezed: bool = False
 
 
-class Pinned(_Event, frozen=True):
+class Pinned(_Event, frozen=True, tag="pinned"):
     """All the pins."""
 
     pins: tuple[Pin, ...]
 
 
-class Rewritten(_Event, frozen=True):
+class Rewritten(_Event, frozen=True, tag="rewritten"):
     """The next request will not extend the last, from this item on (0: from the very start).
 
     `head` says that our own messages changed, whatever the reason.
@@ -191,52 +191,52 @@ class Rewritten(_Event, frozen=True):
         return self.reason in ("system", "tools", "edit", "model_switch") and not self.head
 
 
-class Sent(_Event, frozen=True):
+class Sent(_Event, frozen=True, tag="sent"):
     """A request that holds every rewrite so far was handed out."""
 
 
-class Calibrated(_Event, frozen=True):
+class Calibrated(_Event, frozen=True, tag="calibrated"):
     calibration: Calibration
 
 
-class Limited(_Event, frozen=True):
+class Limited(_Event, frozen=True, tag="limited"):
     limits: Limits
 
 
-class Recounted(_Event, frozen=True):
+class Recounted(_Event, frozen=True, tag="recounted"):
     """New counts by entry id, once the vocabulary has arrived or the model has changed."""
 
     tokens: dict[int, int]
     estimated: bool = False
 
 
-class Rewound(_Event, frozen=True):
+class Rewound(_Event, frozen=True, tag="rewound"):
     """The history returns to what it was after `revision` or, with `before_item`, part-way through that change."""
 
     revision: int
     before_item: int | None = None
 
 
-class Retracted(_Event, frozen=True):
+class Retracted(_Event, frozen=True, tag="retracted"):
     """The newest items leave the branch, as in a rewind, but a compaction that came after them stays."""
 
     ids: IdRanges
     turns: int
 
 
-class Restarted(_Event, frozen=True):
+class Restarted(_Event, frozen=True, tag="restarted"):
     """The host's array now begins at this item, as after its own compaction. Earlier items stay on the branch."""
 
     first_item: int
 
 
-class Authored(_Event, frozen=True):
+class Authored(_Event, frozen=True, tag="authored"):
     """The client with this id made the latest change to the transcript."""
 
     client_id: str
 
 
-class Redacted(_Event, frozen=True):
+class Redacted(_Event, frozen=True, tag="redacted"):
     """A text was replaced throughout the log."""
 
     count: int
