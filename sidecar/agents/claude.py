@@ -1,5 +1,8 @@
 """Claude Code. Its settings files outrank the environment, so the base URL goes into a `--settings` file as well."""
 
+import os
+import re
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -26,52 +29,76 @@ from sidecar.agents.launch import (
 _BASE_URL = "ANTHROPIC_BASE_URL"
 _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 _MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+# These models have their long window only with the suffix [1m].
+_SHORT_UNLESS_ASKED, _SHORT_WINDOW = re.compile(r"claude-(?:opus|sonnet)-4-[0-6](?:-\d+)?"), 200_000
 
 
 def plan(invocation: Invocation) -> Plan:
     values, arguments = take_option(invocation.arguments, "--settings")
     given = settings_argument(values[-1], invocation.cwd) if values else {}
-    variables = _variables(invocation, given)
-    if cloud := next((name for name in _CLOUDS if str(variables.get(name)).lower() in ("1", "true")), None):
+    settings = _settings(invocation, given)
+    variables = settings["env"]
+    if cloud := next((name for name in _CLOUDS if _is_on(variables.get(name))), None):
         raise CannotProxy(f"{cloud} is set, and the proxy does not speak that API.")
-    own = variables.get(_BASE_URL) or ANTHROPIC_URL
+    upstream = anthropic_base(invocation.upstream or "") or variables.get(_BASE_URL) or ANTHROPIC_URL
 
     def launch(proxy: Proxy, folder: Path) -> Launch:
         environment = {_BASE_URL: proxy.url("anthropic")}
-        settings = merged(given, {"env": environment, "permissions": {"allow": [f"mcp__{MCP_NAME}"]}})
+        ours = merged(given, {"env": environment, "permissions": {"allow": [f"mcp__{MCP_NAME}"]}})
         server = {"command": MCP_PROGRAM, "args": MCP_ARGUMENTS, "alwaysLoad": True}
         # --mcp-config takes any number of values, so another option must follow it.
         options = ["--mcp-config", write_settings(folder / "mcp.json", {"mcpServers": {MCP_NAME: server}})]
-        options += ["--settings", write_settings(folder / "settings.json", settings)]
+        options += ["--settings", write_settings(folder / "settings.json", ours)]
         return Launch([*options, *arguments], environment)
 
-    return Plan({"anthropic": anthropic_base(invocation.upstream) if invocation.upstream else own}, launch)
+    return Plan({"anthropic": upstream}, launch, _window(invocation, settings))
 
 
-def _variables(invocation: Invocation, given: dict[str, Any]) -> dict[str, Any]:
-    """Returns the environment as Claude Code will see it, once it has applied the `env` of its settings."""
+def _settings(invocation: Invocation, given: dict[str, Any]) -> dict[str, Any]:
+    """Merges the settings as Claude Code will. Their `env` includes the environment, which they outrank."""
     custom_folder = invocation.environment.get("CLAUDE_CONFIG_DIR")
     state = read_settings(Path(custom_folder or invocation.home) / ".claude.json")
-    files = {
-        "user": Path(custom_folder or invocation.home / ".claude") / "settings.json",
-        "project": invocation.cwd / ".claude/settings.json",
-        "local": invocation.cwd / ".claude/settings.local.json",
-    }
+    user = Path(custom_folder or invocation.home / ".claude") / "settings.json"
+    files = [("user", user), ("project", invocation.cwd / ".claude/settings.json")]
+    files += [("local", folder / ".claude/settings.local.json") for folder in (invocation.cwd, _repository(invocation))]
     sources = last_option(invocation.arguments, "--setting-sources")
-    layers = [state]
-    for source, path in files.items():
-        if sources is not None and source not in sources:
-            continue
+    layers = [{"env": dict(invocation.environment)}, {"env": _env(state)}]
+    for path in (path for source, path in files if sources is None or source in sources):
         layers.append(read_settings(path))
-        is_pending = path != files["user"] and not _is_trusted(invocation, state)
-        if is_pending and _BASE_URL in _env(layers[-1]) and not invocation.upstream:
+        is_pending = path != user and _BASE_URL in _env(layers[-1]) and not _is_trusted(invocation, state)
+        if is_pending and not invocation.upstream:
             raise CannotProxy(f"{path} sets {_BASE_URL}, but the folder is not trusted yet. Pass --upstream URL.")
     layers.append(given)
     for path in [_MANAGED / "managed-settings.json", *sorted(_MANAGED.glob("managed-settings.d/*.json"))]:
         layers.append(read_settings(path))
         if _BASE_URL in _env(layers[-1]):
             raise CannotProxy(f"{path} sets {_BASE_URL}, and nothing can override it.")
-    return merged(invocation.environment, *map(_env, layers))
+    return merged(*(layer | {"env": _env(layer)} for layer in layers))
+
+
+def _repository(invocation: Invocation) -> Path:
+    """Returns the root of the repository's main worktree, or else the working folder."""
+    command = ["git", "rev-parse", "--path-format=absolute", "--git-common-dir"]
+    try:
+        found = subprocess.run(command, cwd=invocation.cwd, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return invocation.cwd
+    common = Path(os.fsdecode(found.strip()))
+    return common.parent if common.name == ".git" else invocation.cwd
+
+
+def _window(invocation: Invocation, settings: dict[str, Any]) -> int | None:
+    """Returns the window at which Claude Code compacts, where that can be less than the model's."""
+    variables = settings["env"]
+    if (limit := str(variables.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW"))).isdecimal():
+        return int(limit)
+    model = last_option(invocation.arguments, "--model") or variables.get("ANTHROPIC_MODEL") or settings.get("model")
+    is_short = _SHORT_UNLESS_ASKED.fullmatch(str(model)) or _is_on(variables.get("CLAUDE_CODE_DISABLE_1M_CONTEXT"))
+    return _SHORT_WINDOW if is_short else None
+
+
+def _is_on(value: object) -> bool:
+    return str(value).lower() in ("1", "true", "yes", "on")
 
 
 def _env(settings: dict[str, Any]) -> dict[str, Any]:

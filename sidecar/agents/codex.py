@@ -106,10 +106,14 @@ def _own_upstream(invocation: Invocation, config: dict[str, Any], provider: str)
     # Only the headless commands read this key, and they prefer it to a login.
     if environment.get("CODEX_API_KEY") and not {"exec", "e", "review"}.isdisjoint(invocation.arguments):
         return OPENAI_URL
-    login = _login_status(invocation)
-    if "using ChatGPT" in login:
+    return upstream_of_login(_login_status(invocation))
+
+
+def upstream_of_login(status: str) -> str:
+    """Returns the built-in provider's URL for what `codex login status` printed."""
+    if "using ChatGPT" in status:
         return _CHATGPT_URL
-    if "using an API key" in login:
+    if "API key configured" in status or "using an API key" in status:
         return OPENAI_URL
     raise CannotProxy("Codex has no login that shows its provider. Run `codex login`, or pass --upstream URL.")
 

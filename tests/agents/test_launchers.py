@@ -118,6 +118,8 @@ def test_the_users_own_settings_for_the_run_are_kept(plan_for, tmp_path):
 
 def test_the_window_that_the_agent_believes_in_is_read(plan_for):
     assert plan_for("codex -c model_context_window=50000", upstream=A).agent_window == 50_000
+    models = "claude-opus-4-6", "claude-opus-4-6[1m]", "opus"
+    assert [plan_for(f"claude --model {model}").agent_window for model in models] == [200_000, None, None]
     settings = {"modelProviders": {"openai": [{"id": "m", "generationConfig": {"contextWindowSize": 64_000}}]}}
     plan = plan_for("qwen -m m", {".qwen/settings.json": settings})
     assert plan.agent_window == 64_000 and "--window 64000" in plan.notes[0]
