@@ -113,6 +113,7 @@ class Qwen:
             "modelProviders": {"openai": [model | {"generationConfig": {"contextWindowSize": 2 * window}}]},
             "model": {"name": model["id"]},
             "security": {"auth": {"selectedType": "openai"}},
+            "tools": {"shell": {"enableInteractiveShell": False}},  # In its terminal, it sometimes loses the output.
             "privacy": {"usageStatisticsEnabled": False},
         }
         sandbox.write(".qwen/settings.json", json.dumps(settings))

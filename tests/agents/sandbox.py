@@ -45,7 +45,7 @@ class Sandbox:
         path.write_text(text)
         return path
 
-    def run(self, *command, timeout=120):
+    def run(self, *command, timeout=90):
         """Runs a command in the project. If it takes too long, its whole process group is ended."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         place = {"cwd": self.project, "env": self.environment, "start_new_session": True}

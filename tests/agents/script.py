@@ -7,7 +7,8 @@ from tests.agents.provider import text_of
 from tests.agents.streams import Call, Reply
 
 SUMMARY = "Goal: review the logs. Work done: the earlier logs were printed, one at a time. Next step: the next log."
-_CUE = re.compile(r"\[task (?P<started>[a-z]+)\]|\bcall_(?P<task>[a-z]+)_(?P<step>\d+)\b")
+_CUE = re.compile(r"\[task ([a-z]+)\]")
+_CALL_ID = re.compile(r"\bcall_([a-z]+)_(\d+)\b")
 _SUMMARY_CALL = re.compile("Pause the work and summarize|Summarize the <conversation> above")
 
 
@@ -31,11 +32,14 @@ def is_summary_call(request):
 
 def place(request):
     """The task and the number of its next step, by the newest prompt or call. None for any other kind of request."""
-    cues = list(_CUE.finditer(text_of(request.messages)))
-    if not cues or not request.tools or is_summary_call(request):
+    if not request.tools or is_summary_call(request):
         return None
-    last = cues[-1]
-    return (last["started"], 0) if last["started"] else (last["task"], int(last["step"]) + 1)
+    for text in map(text_of, reversed(request.messages)):
+        if calls := _CALL_ID.findall(text):  # First, since a result may quote a prompt.
+            return calls[-1][0], int(calls[-1][1]) + 1
+        if started := _CUE.findall(text):
+            return started[-1], 0
+    return None
 
 
 def scripted(**tasks):
