@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import time
-import urllib.request
 from dataclasses import dataclass
 
 import pytest
@@ -24,6 +23,7 @@ GRAMMAR = r"""
 root ::= sentence " " sentence
 sentence ::= [A-Z] [a-z]{0,11} (" " [a-z]{1,12}){4,14} "."
 """
+_GET = "import sys, urllib.request as u; u.build_opener(u.ProxyHandler({})).open(sys.argv[1], timeout=5)"
 
 
 @dataclass(frozen=True)
@@ -36,21 +36,28 @@ class LlamaServer:
 
 @pytest.fixture(scope="session")
 def llama_server(tmp_path_factory):
-    TOOLS.mkdir(exist_ok=True)
-    with FileLock(TOOLS / "llama.lock"):
-        _install()
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [PROGRAM, "-m", WEIGHTS, "--host", "127.0.0.1", "--port", port, "-c", CONTEXT, "-np", 1, "-t", 1]
+    with running_llama(tmp_path_factory.mktemp("llama"), port, CONTEXT) as server:
+        yield server
+
+
+@contextlib.contextmanager
+def running_llama(folder, port, context, enter=()):
+    """`enter` goes before the server's command, to run it in a sandbox."""
+    TOOLS.mkdir(exist_ok=True)
+    with FileLock(TOOLS / "llama.lock"):
+        _install()
+    command = [*enter, PROGRAM, "-m", WEIGHTS, "--host", "127.0.0.1", "--port", port, "-c", context, "-np", 1, "-t", 1]
     command += ["--offline", "--no-ui", "--temp", 0, "--seed", 1, "--grammar", GRAMMAR]
-    log = tmp_path_factory.mktemp("llama") / "server.log"
+    log = folder / "server.log"
     with log.open("wb") as output:
         process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:
         url = f"http://127.0.0.1:{port}"
-        _await_health(url, process, log)
-        yield LlamaServer(url, CONTEXT)
+        _await_health(url, process, log, enter)
+        yield LlamaServer(url, context)
     finally:
         process.kill()
         process.wait()
@@ -74,11 +81,10 @@ def _run(*command):
         missing(f"could not install the model server: {command[0]} said {done.stderr[-500:]}")
 
 
-def _await_health(url, process, log):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+def _await_health(url, process, log, enter):
     deadline = time.monotonic() + START_TIMEOUT_S
     while process.poll() is None and time.monotonic() < deadline:
-        with contextlib.suppress(OSError), direct.open(f"{url}/health", timeout=5):
+        if not subprocess.run([*enter, sys.executable, "-c", _GET, f"{url}/health"], capture_output=True).returncode:
             return
         time.sleep(0.1)
     pytest.fail(f"llama-server did not start:\n{log.read_text(errors='replace')[-2000:]}")
