@@ -26,6 +26,7 @@ from sidecar_protocol.context import (
     ReportParams,
     ReportResult,
     Rewrite,
+    ScrubResult,
 )
 from sidecar_protocol.errors import CODES, Choice, ErrorData, Reason
 from sidecar_protocol.inspection import (
@@ -139,6 +140,7 @@ __all__ = [
     "RewindParams",
     "Rewrite",
     "Sample",
+    "ScrubResult",
     "SearchParams",
     "SearchResult",
     "SegmentListResult",

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Raw, UnsetType
 
-from sidecar_protocol.common import DialectName, Natural, SessionId, Usage, Wire
+from sidecar_protocol.common import DialectName, Model, Natural, SessionId, Usage, Wire
 from sidecar_protocol.options import OnFailure
 
-Relation = Literal["continues", "branches", "quotes", "restarts", "unrelated"]
+Relation = Literal["continues", "branches", "quotes", "restarts", "replaces", "unrelated"]
 
 
 class PrepareParams(Wire, frozen=True):
@@ -48,6 +48,14 @@ class ArrayParams(Wire, frozen=True):
     messages: list[Raw]
     system: Raw | UnsetType = UNSET
     tools: Raw | UnsetType = UNSET
+    model: Model | None = None
+
+
+class ScrubResult(Wire, frozen=True):
+    """An array without the session's redacted texts. Both fields are left out if it held none."""
+
+    messages: list[Any] | None = None
+    system: Any = None
 
 
 class MatchResult(Wire, frozen=True):
@@ -55,6 +63,8 @@ class MatchResult(Wire, frozen=True):
 
     relation: Relation
     shared: int
+    missing: int = 0
+    same_system: bool = False
     keeps_newest_reply: bool = False
 
 

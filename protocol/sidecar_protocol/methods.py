@@ -35,6 +35,7 @@ REQUESTS: dict[str, Signature] = {
     "context/preview": Signature(SessionParams, context.PrepareResult),
     "context/match": Signature(context.ArrayParams, context.MatchResult),
     "context/quote": Signature(context.ArrayParams, context.PrepareResult),
+    "context/scrub": Signature(context.ArrayParams, context.ScrubResult),
     "context/report": Signature(context.ReportParams, context.ReportResult),
     "context/compact": Signature(context.CompactParams, Compaction),
     "transcript/read": Signature(reading.ReadParams, reading.ReadResult),

@@ -1,28 +1,26 @@
 """Lines up an agent's own array with the transcript, for sessions with the option `passthrough`.
 
-Such an agent never adopts our request, so its array differs from the transcript only where the agent has changed it,
-or the user has redacted something.
+Such an agent never adopts our request, so its array differs from the transcript only where the agent has changed it.
 """
 
-import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
 from sidecar.dialects.interface import BadMessage, Dialect
 from sidecar.draft import Draft
-from sidecar.engine.array_edits import Past
+from sidecar.engine.array_edits import Past, leading_entries
 from sidecar.engine.array_matching import Transcript, View, leading_of
 from sidecar.engine.arrivals import accepted
-from sidecar.engine.fingerprints import Print, canonical, common_prefix
+from sidecar.engine.fingerprints import Print, common_prefix, rounds_in
 from sidecar.history import injected, ranges, tools
-from sidecar.history.items import REDACTED, Item
+from sidecar.history.items import Item
 from sidecar.history.state import NULL
 from sidecar_protocol.context import ArrayParams, MatchResult, Relation
 
-_GAP = re.compile(rb'%b|(?<="signature":")(?=")' % re.escape(REDACTED.encode()))
+_MOST_ASIDE = 3  # Messages. More than this without a reply is a conversation whose replies the host does not keep.
 
 
 class Alignment(Struct, frozen=True):
@@ -62,6 +60,13 @@ class Alignment(Struct, frozen=True):
         return self.messages[len(self.leading) + at]
 
 
+class _Setup(NamedTuple):
+    """The lines of the system text and the names of the tools, which tell one agent from another."""
+
+    system: set[str]
+    tools: set[str]
+
+
 def align(draft: Draft, messages: list[Raw], transcript: Transcript, past: Past) -> Alignment:
     """A message that the agent has revised in place is still that message, if a shared reply comes with or after it."""
     transcript.printer.next_call()
@@ -72,14 +77,11 @@ def align(draft: Draft, messages: list[Raw], transcript: Transcript, past: Past)
     for at in range(shared, min(len(body), len(stored.ids))):
         item_id, raw = stored.ids[at], messages[len(leading) + at]
         is_same = body[at] == stored.prints[at]
-        if not is_same:
-            if (known := transcript.variants.get(item_id)) is None or known[0] != body[at]:
-                (original,) = past.originals(ranges.of([item_id]))
-                is_same = is_redacted_copy(original.message, raw)
-                if not (is_same or _is_revision(draft.dialect, original.message, raw, len(leading) + at)):
-                    break
-                known = transcript.variants[item_id] = body[at], is_same
-            is_same = known[1]
+        if not is_same and transcript.variants.get(item_id) != body[at]:
+            (original,) = past.originals(ranges.of([item_id]))
+            if not _is_revision(draft.dialect, original.message, raw, len(leading) + at):
+                break
+            transcript.variants[item_id] = body[at]
         if body[at].is_reply or (is_same and at == shared):
             shared = at + 1
     return Alignment(messages, leading, body, stored, shared)
@@ -88,44 +90,32 @@ def align(draft: Draft, messages: list[Raw], transcript: Transcript, past: Past)
 def match(draft: Draft, params: ArrayParams, transcript: Transcript, past: Past) -> MatchResult:
     """How an array stands to the session, for a host that must choose the session or spot a side request."""
     lined_up = align(draft, params.messages, transcript, past)
-    relation = _relation(draft, params, lined_up, past) if lined_up.stored.ids else "continues"
-    return MatchResult(relation, lined_up.shared, lined_up.keeps_newest_reply)
+    frame, leading = draft.session.frame, lined_up.messages[: len(lined_up.leading)]
+    opening = [entry.raw for entry in leading_entries(draft, lined_up.stored.ids)]
+    stored = _setup(draft.dialect, frame.system, frame.tools, opening)
+    given = _setup(draft.dialect, params.system, params.tools, leading)
+    relation = _relation(draft, lined_up, past, stored, given) if lined_up.stored.ids else "continues"
+    missing, same_system = len(lined_up.missing), stored.system == given.system
+    return MatchResult(relation, lined_up.shared, missing, same_system, lined_up.keeps_newest_reply)
 
 
-def is_redacted_copy(stored: Raw, given: Raw) -> bool:
-    """Whether `stored` is `given` with some text redacted."""
-    if not holds_redaction(stored):
-        return False
-    first, *middle, last = _GAP.split(canonical(stored))
-    text, at = canonical(given), len(first)
-    for piece in middle:
-        if (at := text.find(piece, at)) < 0:
-            return False
-        at += len(piece)
-    return text.startswith(first) and text[at:].endswith(last)
-
-
-def holds_redaction(raw: Raw) -> bool:
-    return REDACTED.encode() in bytes(raw)
-
-
-def _relation(draft: Draft, params: ArrayParams, lined_up: Alignment, past: Past) -> Relation:
-    new, missing, frame = lined_up.new, lined_up.missing, draft.session.frame
-    stored_system, stored_tools = _setup(
-        draft.dialect, frame.system, frame.tools, [entry.raw for entry in draft.history.preamble if entry.turn == 0]
-    )
-    system, tool_names = _setup(draft.dialect, params.system, params.tools, lined_up.messages[: len(lined_up.leading)])
+def _relation(draft: Draft, lined_up: Alignment, past: Past, stored: _Setup, given: _Setup) -> Relation:
+    new, missing = lined_up.new, lined_up.missing
     goes_on = lined_up.shared > 0 and not _has_reply(missing) and _has_reply(new[:1])
     if lined_up.restarts or (missing and not (lined_up.shares_a_reply or goes_on)):
-        if not _has_reply(lined_up.stored.prints) and (_has_reply(new) or (tool_names and not stored_tools)):
-            return "restarts"  # What is stored was only a side request that came first.
-        is_same_agent = _are_alike(system, stored_system) and _are_alike(tool_names, stored_tools)
-        return "restarts" if is_same_agent and (tool_names or _has_reply(new) or lined_up.shared) else "unrelated"
-    if stored_tools and not tool_names and _rounds(new) < 2:
+        if not _has_reply(lined_up.stored.prints) and (_has_reply(new) or (given.tools and not stored.tools)):
+            return "replaces"
+        is_same_agent = all(map(_are_alike, given, stored))
+        return "restarts" if is_same_agent and (given.tools or _has_reply(new) or lined_up.shared) else "unrelated"
+    if stored.tools and not given.tools and rounds_in(new) < 2:
         return "quotes"  # After a second round, the conversation has plainly gone on without its tools.
     if _has_reply(missing):
         return "branches" if new else "quotes"
-    return "quotes" if new and not _has_reply(new) and _only_adds(draft, lined_up, past) else "continues"
+    return (
+        "quotes"
+        if 0 < len(new) <= _MOST_ASIDE and not _has_reply(new) and _only_adds(draft, lined_up, past)
+        else "continues"
+    )
 
 
 def _only_adds(draft: Draft, lined_up: Alignment, past: Past) -> bool:
@@ -139,9 +129,16 @@ def _only_adds(draft: Draft, lined_up: Alignment, past: Past) -> bool:
 
 
 def _is_revision(dialect: Dialect, stored: Raw, given: Raw, index: int) -> bool:
-    """Agents rewrite old results, reasoning and their own notes. What the user and the model said stays."""
-    old, new = (_talk(accepted(dialect, raw, index).items) for raw in (stored, given))
-    return old == new
+    """Whether `given` is `stored` with results cleared, or other reasoning or notes. The talk must be the same."""
+    old, new = (accepted(dialect, raw, index).items for raw in (stored, given))
+    results = (
+        [injected.separate(item.text)[0] for item in items if item.kind == "tool_result"] for items in (old, new)
+    )
+    return _talk(old) == _talk(new) and all(map(_may_stand_for, *results))
+
+
+def _may_stand_for(old: str, new: str) -> bool:
+    return new == old or len(new) < len(old) / 2 or (new.startswith("[") and new.endswith("]"))
 
 
 def _talk(items: Sequence[Item]) -> tuple[object, ...]:
@@ -156,10 +153,7 @@ def _talk(items: Sequence[Item]) -> tuple[object, ...]:
     )
 
 
-def _setup(
-    dialect: Dialect, system: Raw | UnsetType, declared: Raw | UnsetType, leading: Sequence[Raw]
-) -> tuple[set[str], set[str]]:
-    """The lines of the system text and the names of the tools, which tell one agent from another."""
+def _setup(dialect: Dialect, system: Raw | UnsetType, declared: Raw | UnsetType, leading: Sequence[Raw]) -> _Setup:
     messages = [msgspec.json.decode(raw) for raw in leading]
     contents = [msgspec.json.decode(system or NULL), *(each.get("content") for each in messages if _is_system(each))]
     try:
@@ -167,7 +161,7 @@ def _setup(
     except BadMessage:
         lines = set()
     lists = [None if declared is UNSET else msgspec.json.decode(declared), *(each.get("tools") for each in messages)]
-    return lines, {_tool_name(tool) for each in lists if isinstance(each, list) for tool in each}
+    return _Setup(lines, {_tool_name(tool) for each in lists if isinstance(each, list) for tool in each})
 
 
 def _is_system(message: dict[str, Any]) -> bool:
@@ -188,7 +182,3 @@ def _are_alike(one: set[str], other: set[str]) -> bool:
 
 def _has_reply(prints: Sequence[Print]) -> bool:
     return any(each.is_reply for each in prints)
-
-
-def _rounds(prints: Sequence[Print]) -> int:
-    return sum(each.is_reply and not _has_reply(prints[at + 1 : at + 2]) for at, each in enumerate(prints))

@@ -39,12 +39,12 @@ class Match(Struct, frozen=True):
 class Transcript:
     """A print of each message on the branch. It is a cache, built only for hosts that send their array.
 
-    `variants` has an item's latest other version, and whether that differs only by a redaction.
+    `variants` has the host's latest revision of an item.
     """
 
     def __init__(self) -> None:
         self.printer = Printer()
-        self.variants: dict[int, tuple[Print, bool]] = {}
+        self.variants: dict[int, Print] = {}
         self._branch: IdRanges = ()
         self._prints: dict[int, Print] = {}
         self._leading: dict[int, Print] = {}

@@ -1,14 +1,13 @@
 """`context/prepare` with an agent's own array, under the option `passthrough`: the session follows the agent."""
 
-from msgspec import UNSET, Raw
 from msgspec.structs import replace
 
 from sidecar.compaction.head import write_head
 from sidecar.dialects.registry import parser
 from sidecar.draft import Draft
-from sidecar.engine import array_edits, reasoning
+from sidecar.engine import array_edits, opening, reasoning
 from sidecar.engine.appending import append_all, require_revision
-from sidecar.engine.array_alignment import Alignment, align, holds_redaction, is_redacted_copy
+from sidecar.engine.array_alignment import Alignment, align
 from sidecar.engine.array_edits import Past
 from sidecar.engine.array_matching import Transcript
 from sidecar.engine.arrays import with_newest_copies
@@ -18,9 +17,8 @@ from sidecar.engine.preparing import Prepared, prepare
 from sidecar.history import events as ev
 from sidecar.history import injected, ranges
 from sidecar.history.apply import entry_of
-from sidecar.history.items import Entry
 from sidecar.history.ledger import Ledger
-from sidecar.history.state import NULL
+from sidecar.history.state import NULL, Profile
 from sidecar.pruning.excerpts import clip
 from sidecar_protocol.context import ArrayParams, PrepareParams, PrepareResult
 
@@ -43,24 +41,24 @@ def prepare_passthrough(
         array_edits.retract(draft, stored_ids, shared, past, needs_task=any(e.is_reply for e in lined_up.new[:1]))
     copies = dict(zip(stored_ids[:shared], messages[body_start:], strict=False))
     _adopt_revisions(draft, lined_up, shared, transcript)
-    leading = _without_secrets(array_edits.leading_entries(draft, stored_ids), messages[:body_start])
-    array_edits.replace_leading(draft, leading, transcript.printer(leading), stored_ids, keep_hoisted=False)
+    leading = messages[:body_start]
+    array_edits.replace_leading(draft, leading, lined_up.leading, stored_ids, keep_hoisted=False)
     copies |= zip((entry.id for entry in array_edits.leading_entries(draft, stored_ids)), leading, strict=False)
     append_all(draft, messages[body_start + shared :], (), body_start + shared)
     _give_title(draft)
-    if params.system is not UNSET and is_redacted_copy(draft.session.frame.system, params.system):
-        params = replace(params, system=UNSET)
     return with_newest_copies(draft, prepare(draft, params, fallback), copies, transcript.printer)
 
 
-def quote(draft: Draft, array: ArrayParams, transcript: Transcript, past: Past) -> PrepareResult:
+def quote(draft: Draft, profile: Profile, array: ArrayParams, transcript: Transcript, past: Past) -> PrepareResult:
     """The request for an array that only quotes the session. The caller throws the draft away.
 
-    It makes room only if it must, so that it shares the conversation's cached prefix.
+    It makes room only if it must, so that it shares the conversation's cached prefix. `profile` has the request's
+    model, for which the draft's rules were made.
     """
     options = replace(draft.options, passthrough=True, trigger_percent=100)
     params = PrepareParams(array.session_id, array.messages, array.system or NULL, array.tools or NULL)
     lenient = Draft(draft.base, replace(draft.rules, options=options), draft.now)
+    opening.configure(lenient, profile)
     result = prepare_passthrough(lenient, params, Fallback("the request is not stored"), transcript, past).result
     return replace(result, revision=draft.base.revision)
 
@@ -81,18 +79,12 @@ def _adopt_revisions(draft: Draft, lined_up: Alignment, shared: int, transcript:
     places = {item_id: at for at, item_id in enumerate(lined_up.stored.ids[:shared]) if item_id in transcript.variants}
     for entry in (*draft.history.preamble, *draft.history.entries):
         at = places.get(entry.id)
-        if at is None or entry.form not in ("original", "revised") or holds_redaction(entry.raw):
+        if at is None or entry.form not in ("original", "revised"):
             continue
         if transcript.printer([entry.raw]) != [lined_up.body[at]]:
             draft.emit(ev.Rewritten("edit", entry.id if entry.turn else 0))
             draft.replace(entry.id, accepted(draft.dialect, lined_up.message(at), at).message, "revised")
     reasoning.unbind(draft)
-
-
-def _without_secrets(stored: list[Entry], given: list[Raw]) -> list[Raw]:
-    """The leading system messages, with the stored copy of each that was redacted."""
-    redacted = [entry.raw for entry in stored if holds_redaction(entry.raw)]
-    return [next((copy for copy in redacted if is_redacted_copy(copy, raw)), raw) for raw in given]
 
 
 def _give_title(draft: Draft) -> None:

@@ -78,6 +78,11 @@ def common_prefix(one: list[Print], other: list[Print]) -> int:
     return next(index for index in range(shortest) if one[index] != other[index])
 
 
+def rounds_in(prints: list[Print]) -> int:
+    """How many replies there are, where one may span several messages."""
+    return sum(each.is_reply and not (at and prints[at - 1].is_reply) for at, each in enumerate(prints))
+
+
 def _plain(value: Any) -> Any:
     """Leaves out markers and members that say nothing. A call's arguments are the model's, and stay as they are."""
     if isinstance(value, list):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sidecar.history import events as ev
 from sidecar.history import injected, ranges, standing
 from sidecar.history.items import Entry, Form, Item
-from sidecar.history.state import KEPT_KEYS, History, Receipt, Session
+from sidecar.history.state import KEPT_KEYS, History, Receipt, Secret, Session
 from sidecar_protocol.context import Rewrite
 
 Parse = Callable[[Raw], tuple[Item, ...]]
@@ -43,7 +43,9 @@ def apply(session: Session, event: ev.Event, sources: Sources) -> None:
             session.interjected |= event.steer or event.synthetic is not None
         case ev.Forked():
             session.id, session.forked_from, session.receipts = event.session_id, event.origin, {}
-            session.created_at = session.updated_at
+            session.created_at, session.secrets = session.updated_at, event.secrets
+        case ev.Redacted(secret=Secret() as secret):
+            session.secrets += (secret,)
         case ev.Configured():
             session.profile = event.profile
         case ev.Framed():

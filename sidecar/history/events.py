@@ -4,7 +4,7 @@ from msgspec import Raw, Struct
 
 from sidecar.history.items import Form
 from sidecar.history.ledger import Ledger
-from sidecar.history.state import Calibration, Frame, Limits, Note, Profile
+from sidecar.history.state import Calibration, Frame, Limits, Note, Profile, Secret
 from sidecar_protocol.common import DialectName, IdRanges, MessageInfo, Natural
 from sidecar_protocol.compactions import Compaction, Summary
 from sidecar_protocol.options import CompactionDetail
@@ -31,6 +31,7 @@ class Forked(_Event, frozen=True, tag="forked"):
     next_item: int
     next_summary: int
     next_segment: int
+    secrets: tuple[Secret, ...] = ()
 
 
 class Configured(_Event, frozen=True, tag="configured"):
@@ -240,6 +241,7 @@ class Redacted(_Event, frozen=True, tag="redacted"):
     """A text was replaced throughout the log."""
 
     count: int
+    secret: Secret | None = None
 
 
 Event = (

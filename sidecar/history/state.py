@@ -125,6 +125,16 @@ class History(Struct, omit_defaults=True):
         return differing[0][0] if differing else None
 
 
+class Secret(Struct, frozen=True):
+    """A redacted text, as a keyed hash. The place of its longest word narrows the search for it."""
+
+    key: str
+    digest: str
+    length: int
+    word_start: int
+    word_length: int
+
+
 class Receipt(Struct, frozen=True, array_like=True):
     """The result of an append, for its idempotency key."""
 
@@ -160,6 +170,7 @@ class Session(Struct, omit_defaults=True):
     interjected: bool = False
     altered: bool = False
     rewrite: Rewrite | None = None
+    secrets: tuple[Secret, ...] = ()
     receipts: dict[str, Receipt] = field(default_factory=dict)
     history: History = field(default_factory=History)
 

@@ -31,7 +31,10 @@ class Prepared(Struct, frozen=True):
 
 @dataclass(eq=False)
 class Conversation:
-    """`last` is its newest step, without the array. `prepared` is what the daemon made of the array with `prints`."""
+    """`last` is its newest step, without the array. `prepared` is what the daemon made of the array with `prints`.
+
+    `smaller_model` is one that a single request has asked for, and that the next must confirm.
+    """
 
     session_id: str
     dialect: DialectName
@@ -42,7 +45,8 @@ class Conversation:
     withheld: Withheld = field(default_factory=Withheld)
     prints: list[Print] = field(default_factory=list)
     prepared: Prepared | None = None
-    prompt: str = ""
+    system_prints: list[Print] = field(default_factory=list)
+    smaller_model: Model | None = None
     has_tools: bool = False
     replies: deque[Reply] = field(default_factory=lambda: deque(maxlen=2))
     side_reply: Reply | None = None
@@ -57,9 +61,17 @@ class Conversation:
         return (
             known > 0
             and request.has_tools >= self.has_tools
+            and (request.name is not None or request.has_reply or request.system_prints == self.system_prints)
             and request.prints[:known] == self.prints
             and (len(request.prints) == known or request.prints[known].is_reply)
         )
+
+    def doubts_smaller_model(self, request: ModelRequest, model: Model) -> bool:
+        """Whether to hold back a smaller budget. It may be for one question only, and would compact the session."""
+        is_smaller = self.opened_as is not None and _budget(model) < _budget(self.opened_as[0])
+        doubts = is_smaller and model != self.smaller_model and request.ends_in_prompt
+        self.smaller_model = model if doubts else None
+        return doubts
 
     def may_be_restarted_by(self, request: ModelRequest) -> bool:
         newest_reply = next((each for each in reversed(self.prints) if each.is_reply), None)
@@ -84,10 +96,15 @@ class Conversation:
         kept = self.prepared.messages[: len(self.prepared.messages) - len(taken_back)]
         if list(map(print_of, self.prepared.messages[len(kept) :])) != taken_back:
             return None
+        system = self.prepared.system
+        if request.system_prints != self.system_prints:
+            if not any(each.is_reply for each in self.prints[:shared]):
+                return None
+            system, kept = request.system, [*request.leading, *kept[len(self.system_prints) - 1 :]]
         messages = [*kept, *request.messages[len(request.leading) + shared :]]
-        frame = Frame(self.prepared.system, request.fields.get("tools", NULL), Raw(request.body([], NULL)))
+        frame = Frame(system, request.fields.get("tools", NULL), Raw(request.body([], NULL)))
         markers.keep_newest(messages, markers.CAP - len(markers.frame_markers(frame)))
-        return self.withheld.restore(request.body(messages, self.prepared.system))
+        return self.withheld.restore(request.body(messages, system))
 
 
 class Conversations:
@@ -114,11 +131,15 @@ class Conversations:
     def nearest(self, request: ModelRequest) -> Conversation | None:
         """The one that shares the most with the request, and then lacks the least of it."""
 
-        def closeness(each: Conversation) -> tuple[int, int]:
-            return common_prefix(each.prints, request.prints), -len(each.prints)
+        def closeness(each: Conversation) -> tuple[int, int, bool]:
+            shared = common_prefix(each.prints, request.prints)
+            return shared, -len(each.prints), each.system_prints == request.system_prints
 
         alike = (each for each in self if (each.name, each.dialect) == (request.name, request.dialect))
         return max(alike, key=closeness, default=None)
+
+    def latest_of(self, client: str) -> Conversation | None:
+        return next((each for each in self if each.last and each.last.client == client), None)
 
     def parent_of(self, request: ModelRequest) -> Conversation | None:
         """The one whose model has just handed this request's prompt to a subagent."""
@@ -135,6 +156,10 @@ class Conversations:
             return is_named, each.called_with(tool, *texts), each.called_with(tool)
 
         return max(self, key=evidence, default=None)
+
+
+def _budget(model: Model) -> int:
+    return model.context_window - model.max_output_tokens
 
 
 def _letters(text: str) -> str:

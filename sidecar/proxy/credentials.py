@@ -16,9 +16,9 @@ _VARIABLES = re.compile(
     r"|REQUESTS_CA_BUNDLE|(?i:(?:https?|all|no)_proxy)|PATH|HOME|USER|LANG|TZ|TMPDIR|TE?MP|(?:DY)?LD_LIBRARY_PATH"
     r"|SYSTEMROOT|USERPROFILE|(?:LOCAL)?APPDATA|PROGRAMDATA"
 )
-_FIELDS = ("authorization", "authorization_token", "headers")
+_FIELDS = ("authorization", "authorization_token", "headers", "server_url")
 """Of a tool definition that points the provider at an MCP server."""
-_MAY_HOLD_ONE = re.compile(rb'"(?:authorization(?:_token)?|headers)"\s*:')
+_MAY_HOLD_ONE = re.compile(rb'"(?:authorization(?:_token)?|headers|server_url)"\s*:')
 _STAND_IN = re.compile(rb'"\[withheld [0-9a-f]{32}\]"')
 
 
@@ -52,6 +52,6 @@ class Withheld:
         names = [name for name in _FIELDS if isinstance(tool, dict) and tool.get(name)]
         for name in names:
             value = msgspec.json.encode(tool[name])
-            tool[name] = f"[withheld {keyed_hash(name, str([tool.get('server_label'), tool.get('server_url')]))}]"
+            tool[name] = f"[withheld {keyed_hash(name, str(tool.get('server_label') or tool.get('name')))}]"
             self._values[msgspec.json.encode(tool[name])] = value
         return bool(names)

@@ -1,9 +1,12 @@
 """The proxy as a host of the daemon: it has each request prepared, reports how it went, and writes the summaries."""
 
+import asyncio
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import httpx2
 import msgspec
@@ -14,6 +17,7 @@ from msgspec.structs import replace
 import sidecar_protocol as wire
 from sidecar.config.configuration import Configuration
 from sidecar.config.places import home
+from sidecar.dialects.provider_errors import diagnose
 from sidecar.dialects.registry import dialect_named
 from sidecar.history.pointers import SEARCH_TOOL
 from sidecar.history.state import NULL
@@ -27,10 +31,11 @@ from sidecar.proxy.replies import Reply
 from sidecar.proxy.requests import ModelRequest
 from sidecar.proxy.routing import Router
 from sidecar.proxy.summaries import SummaryCallFailed, ask_for_summary
-from sidecar_client import AsyncClient, SidecarError, UnknownSession
+from sidecar_client import AsyncClient, Refused, SidecarError, UnknownSession
 
 # The daemon stores settings, so it gets only those that bear on the size of a request or of a summary call.
 _SETTINGS = ("thinking", "reasoning", "reasoning_effort", "cache_control")
+_LONGEST_STORING_S = 2  # Past this it is waiting for a summary, which must hold up no other request.
 
 
 @dataclass
@@ -43,12 +48,21 @@ class Totals:
 
 
 class Outgoing(NamedTuple):
-    """`body` is None where the request goes as it came. A side request has no `revision` to report on."""
+    """`body` is None where the request goes as it came. Only a stored one has a `revision` to report on.
+
+    One that `may_be_step` was not stored, although nothing says that it is a side request.
+    """
 
     body: bytes | None = None
     conversation: Conversation | None = None
     revision: int | None = None
     tokens_saved: int = 0
+    may_be_step: bool = False
+
+
+class _Scrubbed(msgspec.Struct):
+    messages: list[Raw] | None = None
+    system: Raw = NULL
 
 
 class Host:
@@ -58,19 +72,25 @@ class Host:
         self._conversations, self._openings = Conversations(), Openings(home())
         self._router = Router(config, self._conversations, self._openings)
         self._windows = ModelWindows(config, configuration, http)
+        self._routing: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
         self._session_ids: set[str] = set()
         environment = daemon_environment(os.environ, configuration.key_variables)
         self.daemon = DaemonLink(tasks, environment, self._complete, self._listen)
 
-    async def prepare(self, request: ModelRequest) -> Outgoing:
-        """Never fails: whatever goes wrong here must not cost the agent its request."""
+    async def prepare(self, request: ModelRequest, *, as_step: bool = False) -> Outgoing:
+        """Never fails: whatever goes wrong here must not cost the agent its request. `as_step` settles a doubt."""
         try:
-            return await self.daemon.call(partial(self._prepare, request))
+            return await self.daemon.call(partial(self._prepare, request, as_step))
         except Exception as error:
             cause = str(error) if isinstance(error, SidecarError) else f"It failed with {type(error).__name__}."
             self._config.warn(f"Requests go on without the daemon, and no room is made, until it serves again. {cause}")
+            is_alive = isinstance(error, Refused)
         nearest = self._conversations.nearest(request)
-        return Outgoing(nearest.without_daemon(request) if nearest else None)
+        body = nearest.without_daemon(request) if nearest else None
+        if body is None and is_alive:
+            with suppress(SidecarError):
+                body = await self.daemon.call(partial(self._only_scrubbed, request))
+        return Outgoing(body)
 
     def follow(self, outgoing: Outgoing, reply: Reply) -> None:
         """Keeps a reply while it arrives, since an agent may run a tool before the stream has ended."""
@@ -88,8 +108,9 @@ class Host:
             self.daemon.start(lambda client: client.request("context/report", params))
 
     async def says_retry(self, outgoing: Outgoing, error: wire.ProviderError) -> bool:
+        """Whether the next attempt will differ. Only a stored request can be mended, so one in doubt is stored next."""
         if not outgoing.conversation or outgoing.revision is None:
-            return False
+            return outgoing.may_be_step and diagnose(error.status, error.body).cause not in ("rate_limit", "other")
         session_id, revision = outgoing.conversation.session_id, outgoing.revision
         try:
             result = await self.daemon.call(
@@ -108,60 +129,75 @@ class Host:
         except SidecarError as error:
             return wire.RecallCallResult(f"The history cannot be read just now: {error}", is_error=True)
 
-    async def _prepare(self, request: ModelRequest, client: AsyncClient) -> Outgoing:
+    async def _prepare(self, request: ModelRequest, as_step: bool, client: AsyncClient) -> Outgoing:
         withheld = Withheld()
-        messages, tools = list(map(withheld.hide, request.messages)), withheld.hide(request.fields.get("tools", NULL))
-        array = wire.ArrayParams("", messages, request.system, tools)
-        route = await self._router.route(client, request, array)
-        if route is None:
-            return Outgoing()
-        conversation, array = route.conversation, replace(array, session_id=route.conversation.session_id)
-        if forgotten := self._conversations.use(conversation):
-            self.daemon.start(lambda client: client.session(forgotten.session_id).close())
-        try:
-            if route.is_step:
-                prepared = await self._store(client, conversation, request, withheld, array)
+        array = _array_of(request, withheld)
+        # Conversations that open alike are told apart by what is stored, so one at a time is routed and stored.
+        async with self._routing.setdefault((request.name, request.prints[0]), asyncio.Lock()):
+            route = await self._router.route(client, request, array)
+            if route is None:
+                return Outgoing(await self._only_scrubbed(request, client))
+            conversation = route.conversation
+            if forgotten := self._conversations.use(conversation):
+                self.daemon.start(lambda client: client.session(forgotten.session_id).close())
+            model = await self._windows.model_for(request, conversation.opened_as and conversation.opened_as[0])
+            array = replace(array, session_id=conversation.session_id, model=model)
+            is_step = as_step or (route.is_step and not conversation.doubts_smaller_model(request, model))
+            if is_step:
+                answer = self.daemon.start(partial(self._store, conversation, request, withheld, array))
             else:
-                prepared = await _prepared(client, "context/quote", array)
+                answer = self.daemon.start(partial(_prepared, "context/quote", array))
+            await asyncio.wait([answer], timeout=_LONGEST_STORING_S)
+        try:
+            prepared = await answer
         except UnknownSession:  # It was deleted while we were not connected.
             if not conversation.opened_as:
                 raise
             self._conversations.forget(conversation.session_id)
-            return await self._prepare(request, client)
-        revision = prepared.revision if route.is_step else None
-        if (prepared.messages, prepared.system) == (messages, request.system):
-            return Outgoing(None, conversation, revision)
+            return await self._prepare(request, as_step, client)
+        revision, may_be_step = prepared.revision if is_step else None, not (is_step or request.is_side_request)
+        if (prepared.messages, prepared.system) == (array.messages, request.system):
+            return Outgoing(None, conversation, revision, 0, may_be_step)
         body = withheld.restore(request.body(prepared.messages, prepared.system))
-        bytes_saved = sum(map(len, messages)) - sum(map(len, prepared.messages))
-        return Outgoing(body, conversation, revision, prepared.usage.used * bytes_saved // len(body))
+        bytes_saved = sum(map(len, array.messages)) - sum(map(len, prepared.messages))
+        return Outgoing(body, conversation, revision, prepared.usage.used * bytes_saved // len(body), may_be_step)
+
+    async def _only_scrubbed(self, request: ModelRequest, client: AsyncClient) -> bytes | None:
+        """The body of an unmanaged request, if it holds text that was redacted from its sender's session."""
+        withheld, sender = Withheld(), request.name or self._conversations.latest_of(request.client)
+        if sender:
+            with suppress(UnknownSession):
+                array = replace(_array_of(request, withheld), session_id=sender.session_id)
+                scrubbed = msgspec.json.decode(await client.request_raw("context/scrub", array), type=_Scrubbed)
+                return withheld.restore(request.body(scrubbed.messages, scrubbed.system)) if scrubbed.messages else None
+        return None
 
     async def _store(
         self,
-        client: AsyncClient,
         conversation: Conversation,
         request: ModelRequest,
         withheld: Withheld,
         array: wire.ArrayParams,
+        client: AsyncClient,
     ) -> Prepared:
-        await self._open(client, conversation, request)
-        if not (
-            conversation.last and conversation.last.has_reply and conversation.last.prints[:2] == request.prints[:2]
-        ):
+        assert array.model
+        await self._open(client, conversation, request, array.model)
+        last = conversation.last
+        if not (last and last.has_reply and last.prints[:2] == request.prints[:2]):
             self._openings.add(request, conversation.session_id)
-            conversation.prompt = request.first_prompt[:200]
         conversation.begin(request, withheld)
-        settings = Raw(
-            msgspec.json.encode({name: request.fields[name] for name in _SETTINGS if name in request.fields})
-        )
+        settings = {name: request.fields[name] for name in _SETTINGS if name in request.fields}
         params = wire.PrepareParams(
-            array.session_id, array.messages, array.system, array.tools, settings, deadline_ms=SUMMARY_WAIT_S * 1000
+            array.session_id, array.messages, array.system, array.tools, Raw(msgspec.json.encode(settings))
         )
-        prepared = await _prepared(client, "context/prepare", params)
-        conversation.prints, conversation.prepared = request.prints, prepared
+        prepared = await _prepared("context/prepare", replace(params, deadline_ms=SUMMARY_WAIT_S * 1000), client)
+        conversation.prepared = prepared
+        conversation.prints, conversation.system_prints = request.prints, request.system_prints
         return prepared
 
-    async def _open(self, client: AsyncClient, conversation: Conversation, request: ModelRequest) -> None:
-        model = await self._windows.model_for(request, conversation.opened_as and conversation.opened_as[0])
+    async def _open(
+        self, client: AsyncClient, conversation: Conversation, request: ModelRequest, model: wire.Model
+    ) -> None:
         declared = (request.fields.get("tools", NULL), *request.leading)
         has_recall = self._config.recall or any(SEARCH_TOOL.encode() in bytes(each) for each in declared)
         if conversation.opened_as != (model, has_recall):
@@ -206,10 +242,16 @@ class Host:
 async def _refresh(conversation: Conversation, client: AsyncClient) -> None:
     """Brings the last prepared request up to date, so that it holds no redacted text if the daemon dies next."""
     stale = conversation.prepared
-    fresh = await _prepared(client, "context/preview", wire.SessionParams(conversation.session_id))
+    fresh = await _prepared("context/preview", wire.SessionParams(conversation.session_id), client)
     if conversation.prepared is stale:
         conversation.prepared = fresh
 
 
-async def _prepared(client: AsyncClient, method: str, params: wire.Wire) -> Prepared:
+def _array_of(request: ModelRequest, withheld: Withheld) -> wire.ArrayParams:
+    """The request as the daemon may see it, for no session yet."""
+    tools = withheld.hide(request.fields.get("tools", NULL))
+    return wire.ArrayParams("", list(map(withheld.hide, request.messages)), request.system, tools)
+
+
+async def _prepared(method: str, params: wire.Wire, client: AsyncClient) -> Prepared:
     return msgspec.json.decode(await client.request_raw(method, params), type=Prepared)

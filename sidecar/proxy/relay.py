@@ -30,7 +30,7 @@ async def relay_unchanged(http: httpx2.AsyncClient, method: str, address: Addres
 async def relay_managed(http: httpx2.AsyncClient, host: Host, request: ModelRequest, body: bytes, send: Send) -> None:
     """Sends what the daemon makes of the request, and again after an error that the daemon can mend."""
     for attempts_left in reversed(range(_MOST_ATTEMPTS)):
-        outgoing = await host.prepare(request)
+        outgoing = await host.prepare(request, as_step=attempts_left < _MOST_ATTEMPTS - 1)
         address = request.address.with_headers(content_encoding=None) if outgoing.body else request.address
         async with aclosing(await upstream.send(http, "POST", address, outgoing.body or body)) as response:
             reply = Reply(response.headers)

@@ -20,11 +20,13 @@ from sidecar.history.items import Item
 from sidecar.history.state import NULL
 from sidecar.proxy.errors import ProxyError
 from sidecar.proxy.upstream import Address
+from sidecar.unicode import well_formed
 from sidecar_protocol import DialectName
 
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 AGENT_WINDOW_HEADER = "x-sidecar-agent-window"
 """The window that the agent believes this request's model to have."""
+_ASKING_BYTES = 600  # A request for a title says so at once.
 OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
@@ -67,6 +69,10 @@ _SIDE_REQUEST = re.compile(
     rb'"type":\s*"compaction_trigger"|"(?:<system-reminder>(?:\\n)?This is a side question|\[SUGGESTION MODE'
     rb"|CRITICAL: Respond with TEXT ONLY|You are performing a CONTEXT CHECKPOINT COMPACTION)"
 )
+_ASKS_FOR_TITLE = re.compile(
+    r"\b(?:write|generate|create|suggest|give)s?\b[^.\n]{0,60}\btitles?\b|\btitle (?:for|this)\b", re.IGNORECASE
+)
+_READS_AS_SUMMARY = re.compile(r"\bsummary\b|\bso far\b|previous conversation|\bcompacted\b", re.IGNORECASE)
 
 
 class Name(NamedTuple):
@@ -78,7 +84,10 @@ class Name(NamedTuple):
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """`fields` is the body without its array. `prints` leaves out the system messages at the array's head."""
+    """`fields` is the body without its array. `prints` leaves out the system messages at the array's head.
+
+    `system_prints` has those, after that of the system field.
+    """
 
     endpoint: Endpoint
     address: Address
@@ -88,6 +97,7 @@ class ModelRequest:
     fields: dict[str, Raw]
     messages: list[Raw]
     prints: list[Print]
+    system_prints: list[Print]
 
     @property
     def dialect(self) -> DialectName:
@@ -121,7 +131,20 @@ class ModelRequest:
     @cached_property
     def is_side_request(self) -> bool:
         """Whether it says so itself. The daemon tells others by how they stand to the session."""
-        return self.endpoint.only_quotes or self.output_cap == 1 or bool(_SIDE_REQUEST.search(self.messages[-1]))
+        if self.endpoint.only_quotes or self.output_cap == 1 or _SIDE_REQUEST.search(self.messages[-1]):
+            return True
+        if self.has_tools:
+            return False
+        ends = (self.messages[-1], *(() if self.has_reply else (self.system, *self.leading, *self.messages[-2:-1])))
+        return any(_ASKS_FOR_TITLE.search(bytes(raw)[:_ASKING_BYTES].decode(errors="ignore")) for raw in ends)
+
+    @property
+    def ends_in_prompt(self) -> bool:
+        return any(item.kind == "user" for item in self._parsed(self.messages[-1]))
+
+    @property
+    def opens_with_summary(self) -> bool:
+        return bool(_READS_AS_SUMMARY.search(self.opening_text))
 
     @cached_property
     def opening_text(self) -> str:
@@ -130,9 +153,9 @@ class ModelRequest:
 
     @cached_property
     def first_prompt(self) -> str:
-        """The user's words before the first reply or, if there are none, whatever stands there."""
-        texts = (item.text for items in self._items(is_reply=False) for item in items if item.kind == "user")
-        return "\n".join(filter(None, (injected.separate(text)[0] for text in texts))) or self.opening_text
+        """The user's first words or, if there are none before the first reply, whatever stands there."""
+        texts = ("\n".join(item.text for item in items if item.kind == "user") for items in self._items(is_reply=False))
+        return next(filter(None, (injected.separate(text)[0] for text in texts)), self.opening_text)
 
     @cached_property
     def first_reply(self) -> str:
@@ -152,15 +175,20 @@ class ModelRequest:
 
     def _items(self, *, is_reply: bool) -> Iterator[tuple[Item, ...]]:
         """The parts of the first run of replies, or of the messages before it."""
-        dialect, has_begun = dialect_named(self.dialect), not is_reply
+        has_begun = not is_reply
         for raw, each in zip(self.messages[len(self.leading) :], self.prints, strict=True):
             if each.is_reply == is_reply:
                 has_begun = True
-                with suppress(BadMessage, *UNREADABLE):
-                    dialect.check(message := msgspec.json.decode(raw, type=dict))
-                    yield dialect.parse(message)
+                yield self._parsed(raw)
             elif has_begun:
                 return
+
+    def _parsed(self, raw: Raw) -> tuple[Item, ...]:
+        dialect = dialect_named(self.dialect)
+        with suppress(BadMessage, *UNREADABLE):
+            dialect.check(message := msgspec.json.decode(raw, type=dict))
+            return dialect.parse(message)
+        return ()
 
 
 def endpoint_of(path: str) -> Endpoint | None:
@@ -169,7 +197,7 @@ def endpoint_of(path: str) -> Endpoint | None:
 
 def fields_of(body: bytes) -> dict[str, Raw]:
     try:
-        return msgspec.json.decode(body, type=dict[str, Raw])
+        return msgspec.json.decode(well_formed(body), type=dict[str, Raw])
     except UNREADABLE as error:
         raise ProxyError(400, f"The request's body is not a JSON object: {error}.") from None
 
@@ -184,14 +212,18 @@ def parse(
     try:
         messages = msgspec.json.decode(array, type=list[Raw])
         prints = printer(messages)
+        system = printer([Raw(b'{"content":%b}' % bytes(fields.get(endpoint.system_field or "", NULL)))])
     except UNREADABLE as error:
         raise ProxyError(400, f"`{endpoint.array_field}` is not a list of messages: {error}.") from None
-    prints = prints[len(leading_of(prints)) :]
+    leading = leading_of(prints)
+    prints = prints[len(leading) :]
     # Copies, so that a request that is remembered does not keep the agent's whole array alive.
     rest = {name: NULL if name == endpoint.array_field else value.copy() for name, value in fields.items()}
     client, window = headers.get("user-agent", ""), headers.get(AGENT_WINDOW_HEADER, "")
     agent_window = int(window) if re.fullmatch(r"[1-9][0-9]{3,11}", window) else None
-    request = ModelRequest(endpoint, address, _name(headers), client, agent_window, rest, messages, prints)
+    request = ModelRequest(
+        endpoint, address, _name(headers), client, agent_window, rest, messages, prints, system + leading
+    )
     return request if prints else None
 
 

@@ -181,7 +181,8 @@ class Segments:
 
 
 def _hidden(session: Session, source_ids: IdRanges) -> IdRanges:
-    return ranges.common(source_ids, session.history.dropped)
+    """The dropped items in a segment's span. Its summary may also quote one that stayed in the request."""
+    return ranges.clipped(session.history.dropped, source_ids[0][0], source_ids[-1][1]) if source_ids else ()
 
 
 def _segment_stamps(folder: Path) -> dict[int, tuple[int, int, int]]:

@@ -31,6 +31,7 @@ METHODS: dict[str, Callable[[SessionService, Client, Any], Awaitable[Wire]]] = {
     "context/preview": SessionService.preview,
     "context/match": SessionService.match,
     "context/quote": SessionService.quote,
+    "context/scrub": SessionService.scrub,
     "transcript/read": SessionService.read_transcript,
     "transcript/search": SessionService.search,
     "segment/list": SessionService.list_segments,

@@ -24,7 +24,7 @@ from sidecar.history.apply import start
 from sidecar.history.state import Profile, Session
 from sidecar.sessions import notifications
 from sidecar.sessions.clients import Client, Clients
-from sidecar.sessions.loaded import LoadedSession, SegmentFailed
+from sidecar.sessions.loaded import LoadedSession, Params, SegmentFailed
 from sidecar.sessions.maintenance import Maintenance
 from sidecar.sessions.runtime import Actor, Runtime
 from sidecar.sessions.summary_jobs import Scheduler
@@ -128,6 +128,9 @@ class LiveSession:
             result = await self._decide_and_save(draft, decide, *arguments)
             self.clients.warn(f"{failure} The conversation was compacted without a segment, and nothing is lost.")
         return result
+
+    async def without_secrets(self, params: Params) -> Params:
+        return await self.runtime.in_thread(self.loaded.without_secrets, params) if self.session.secrets else params
 
     async def log(self, event: ev.Event) -> None:
         await self.commit(Draft.emit, event)

@@ -5,6 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, TypeVarTuple
 
+from msgspec import Raw
+from msgspec.structs import replace
+
 from sidecar.dialects.registry import parser
 from sidecar.draft import Draft
 from sidecar.engine import curating, opening
@@ -18,9 +21,12 @@ from sidecar.history.items import Entry
 from sidecar.history.state import Session
 from sidecar.recall.archive import Archive
 from sidecar.sessions.runtime import Runtime, uninterrupted
+from sidecar.storage.secrets import SecretFilter
 from sidecar.storage.store import Store
+from sidecar_protocol.common import Wire
 
 T = TypeVar("T")
+Params = TypeVar("Params", bound=Wire)
 Arguments = TypeVarTuple("Arguments")
 
 _MOST_READS = 4  # At one time. The threads are shared, and a flood of searches must leave some for other sessions.
@@ -70,6 +76,19 @@ class LoadedSession:
             self._open_archive(session)
         return session, count
 
+    def without_secrets(self, params: Params) -> Params:
+        """The params of a call, less every text that has been redacted from this session."""
+        changes: dict[str, object] = {}
+        for name in ("messages", "system", "tools", "settings", "reminder", "text"):
+            match getattr(params, name, None):
+                case list(messages):
+                    changes[name] = list(map(self._secrets.message, messages))
+                case Raw() as raw:
+                    changes[name] = self._secrets.message(raw)
+                case str(text):
+                    changes[name] = self._secrets.text(text)
+        return replace(params, **changes)
+
     def originals(self, item_ids: Sequence[int]) -> list[Entry]:
         curating.require_items(self.session, item_ids)
         parse = parser(self.session.dialect)
@@ -101,6 +120,7 @@ class LoadedSession:
 
     def _open_archive(self, session: Session) -> None:
         self.archive, self.transcript = Archive(self.store), Transcript()
+        self._secrets = SecretFilter(session.secrets)
         self._refresh_segments(session)
 
     def _refresh_segments(self, session: Session) -> None:

@@ -120,7 +120,7 @@ class SessionService:
             only_steers = bool(params.info) and all(info and info.steer for info in params.info or ())
             if not only_steers and params.idempotency_key not in live.session.receipts:
                 live.clients.require_lease(client)
-            result = await live.commit(appending.append, params)
+            result = await live.commit(appending.append, await live.without_secrets(params))
             live.consider_prefire()
             return result
 
@@ -128,7 +128,7 @@ class SessionService:
         with Waits(client, params.deadline_ms) as waits:
             while True:
                 async with self._turn(client, params) as live:
-                    outcome = await try_prepare(live, params, waits)
+                    outcome = await try_prepare(live, await live.without_secrets(params), waits)
                 if not isinstance(outcome, Job):
                     return outcome
                 await waits.wait_for(live, outcome)
@@ -173,6 +173,7 @@ class SessionService:
 
     async def pin(self, client: Client, params: wire.PinParams) -> wire.RevisionResult:
         async with self._turn(client, params) as live:
+            params = await live.without_secrets(params)
             target = params.text or (await self._runtime.in_thread(live.loaded.originals, [params.item_id or 0]))[0]
             await live.commit(curating.pin, target)
             return wire.RevisionResult(live.session.revision)
@@ -248,13 +249,20 @@ class SessionService:
 
     async def match(self, client: Client, params: wire.ArrayParams) -> wire.MatchResult:
         async with self._turn(client, params) as live:
-            transcript, past = live.loaded.transcript, live.loaded.past
-            return await self._runtime.in_thread(array_alignment.match, live.draft(), params, transcript, past)
+            array, transcript, past = await live.without_secrets(params), live.loaded.transcript, live.loaded.past
+            return await self._runtime.in_thread(array_alignment.match, live.draft(), array, transcript, past)
 
     async def quote(self, client: Client, params: wire.ArrayParams) -> wire.PrepareResult:
         async with self._turn(client, params) as live:
-            transcript, past = live.loaded.transcript, live.loaded.past
-            return await self._runtime.in_thread(array_passthrough.quote, live.draft(), params, transcript, past)
+            array, transcript, past = await live.without_secrets(params), live.loaded.transcript, live.loaded.past
+            profile = opening.reopened(live.session, wire.OpenParams(model=params.model), live.session.profile.options)
+            draft = live.draft(profile)
+            return await self._runtime.in_thread(array_passthrough.quote, draft, profile, array, transcript, past)
+
+    async def scrub(self, client: Client, params: wire.ArrayParams) -> wire.ScrubResult:
+        async with self._turn(client, params) as live:
+            array = await live.without_secrets(params)
+            return wire.ScrubResult(array.messages, array.system or None) if array != params else wire.ScrubResult()
 
     # Reading back
 

@@ -13,7 +13,7 @@ from sidecar.storage.snapshots import Checkpoints, Snapshot
 def first_change(origin: Session, then: Session, new_id: str, point: ev.Rewound | None, now: float) -> ev.Change:
     """Like a rewind, a fork goes back in the conversation and keeps the present settings."""
     events: tuple[ev.Event, ...] = (
-        ev.Forked(new_id, origin.id, origin.next_item, origin.next_summary, origin.next_segment),
+        ev.Forked(new_id, origin.id, origin.next_item, origin.next_summary, origin.next_segment, origin.secrets),
         ev.Configured(origin.profile),
         ev.Framed(origin.frame),
         ev.Limited(origin.limits),

@@ -30,12 +30,12 @@ class Needle:
         self._runs = {text[start : start + self._width] for start in range(len(text) - self._width + 1)}
 
     def is_in(self, string: str) -> bool:
-        return any(next(self._literal(level), None) for level in _levels(string))
+        return any(next(self._literal(level), None) for level in unescaped(string))
 
     def replace(self, string: str) -> tuple[str, int]:
         """The string with a mark for each occurrence, and their number."""
         spans: list[Span] = []
-        for level in reversed(list(_levels(string))):
+        for level in reversed(list(unescaped(string))):
             spans = _merged([*_before_unescaping(level, spans), *self._literal(level)])
         starts, ends = [*(start for start, _ in spans), len(string)], [0, *(end for _, end in spans)]
         return MARK.join(string[end:start] for end, start in zip(ends, starts, strict=True)), len(spans)
@@ -54,7 +54,7 @@ class Needle:
                 start = string.find(run, start + step)
 
 
-def _levels(string: str) -> Iterator[str]:
+def unescaped(string: str) -> Iterator[str]:
     """The string, then the string with its escapes resolved, and so on."""
     for _ in range(_NESTING):
         yield string

@@ -19,6 +19,7 @@ from sidecar.storage.occurrences import Needle
 from sidecar.storage.reader import LogReader
 from sidecar.storage.replay import Replayer, first_state, rewinds_in
 from sidecar.storage.scrubbing import Scrubber
+from sidecar.storage.secrets import secret_of
 from sidecar.storage.snapshots import Snapshot
 from sidecar.storage.writer import NewLog
 from sidecar_protocol.common import MessageInfo
@@ -121,7 +122,9 @@ def _rewrite(log: LogReader, new: NewLog, text: str, now: float) -> tuple[Snapsh
         change = scrubber.scrub(line.change()) if needle.is_in(_as_text(line.data)) else line.change()
         new.add(replayer.apply(change, line.position.head.next), session)
     count = scrubber.messages.count
-    last = ev.Change(session.revision + 1, now, (ev.Redacted(count), ev.Noted(None), ev.Rewritten("redact")))
+    last = ev.Change(
+        session.revision + 1, now, (ev.Redacted(count, secret_of(text)), ev.Noted(None), ev.Rewritten("redact"))
+    )
     return Snapshot(session, new.add(replayer.apply(last), session)), count
 
 

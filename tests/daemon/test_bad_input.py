@@ -11,6 +11,7 @@ USER = {"role": "user", "content": "Hello."}
 REQUIRED = {
     "session/append": {"messages": [USER]},
     "context/match": {"messages": [USER]},
+    "context/scrub": {"messages": [USER]},
     "context/quote": {"messages": [USER]},
     "session/pin": {"text": "x"},
     "session/unpin": {"text": "x"},

@@ -49,6 +49,7 @@ STEPS = [
     ("session/drop", {"itemIds": [16]}),
     ("session/fork", {"toTurn": 3}),
     ("session/redact", {"text": "INC-1"}),
+    ("context/scrub", {"messages": TALK}),
     ("session/rewind", {"toTurn": 2}),
     ("session/list", {}),
     ("session/close", {}),

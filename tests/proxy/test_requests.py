@@ -8,7 +8,7 @@ import pytest
 from tests.proxy import rig
 from tests.proxy.rig import KEY, SUMMARY, WINDOW
 from tests.support.checkers import DIALECTS, extends
-from tests.support.host import files_holding, until
+from tests.support.host import files_holding, prose, until
 
 each_dialect = pytest.mark.parametrize("dialect", DIALECTS)
 MARKER = {"cache_control": {"type": "ephemeral"}}
@@ -118,8 +118,27 @@ def test_redacted_text_stays_out_although_the_agent_keeps_sending_it(own_proxy, 
     own_proxy.restart()
     assert secret not in agent.work().text
     assert secret not in agent.send(agent.with_question("By the way?"), tools=None).text
+    assert secret not in agent.work(text=f"once more: {secret}").text
+    assert secret not in agent.send([agent.build.user(f"Write a title for: {secret}")], tools=None).text
     assert list(own_proxy.sessions()) == [session_id]
+    agent.messages = agent.messages[: 1 + (dialect == "openai-chat")]
+    assert secret not in agent.work(text=secret).text
     assert files_holding(own_proxy.home, secret) == []
+
+
+def test_an_overflow_is_mended_in_a_prompt_that_follows_an_interrupt(home):
+    with rig.provider(6000) as upstream, rig.Proxy(home, upstream, "--window", 100_000) as proxy:
+        agent = proxy.agent()
+        agent.work(800, rounds=6)
+        assert "Stop, and read this" in agent.send(agent.with_question(f"Stop, and read this: {prose(1500)}")).text
+
+
+def test_half_a_character_is_mended(proxy):
+    agent = proxy.agent()
+    agent.add_round(text="cut \ud83d")
+    response = proxy.http.post(proxy.url + "/v1/chat/completions", content=json.dumps(agent.body()))
+    assert response.status_code == 200
+    assert "cut \ufffd" in proxy.transcript(agent)[-1]["content"]
 
 
 def test_a_rewind_warns_and_the_agents_next_request_brings_the_messages_back(proxy):
@@ -152,7 +171,8 @@ def test_a_question_on_the_side_costs_no_thinking(proxy):
 
 def test_no_credential_enters_the_daemon(home):
     token, mcp = "mcp-token-5555", {"type": "mcp", "server_label": "docs", "server_url": "https://docs.example"}
-    tools = [mcp | {"authorization": token}, mcp | {"server_label": "other", "headers": {"X-Key": token + "b"}}]
+    other = {"server_label": "other", "headers": {"X-Key": f"{token}b"}, "server_url": f"https://x.example/?t={token}"}
+    tools = [mcp | {"authorization": token}, mcp | other]
     with rig.provider() as upstream, rig.Proxy(home, upstream, "--window", WINDOW, OPENAI_API_KEY=KEY) as proxy:
         agent = proxy.agent("openai-responses", tools=tools, metadata={"token": token})
         agent.messages.insert(0, {"type": "additional_tools", "role": "developer", "tools": tools})

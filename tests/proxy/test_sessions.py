@@ -223,3 +223,54 @@ def test_a_recall_call_reads_the_session_whose_model_made_it(proxy):
     for word in agents:
         call = {"name": "recall_search", "arguments": {"query": f"{word} is"}}
         assert str(len(word) * 111) in proxy.http.post(f"{proxy.url}/.sidecar/recall", json=call).json()["text"]
+
+
+def test_twins_that_differ_only_in_their_results_are_not_mixed(proxy):
+    one = proxy.agent()
+    other = one.twin(**{"user-agent": "other"})
+    for number in range(18):
+        for agent, word in ((one, "alpha"), (other, "omega")):
+            agent.messages += agent.build.reply("Reading.", [(f"call_{number}", "read", {})])
+            agent.messages.append(agent.build.result(f"call_{number}", f"{word}_{number} " * 250))
+            agent.send()
+    assert len(one.received()[-1].text) < len(str(one.messages)) / 2
+    assert not any("omega" in each.text for each in one.received())
+    assert not any("alpha" in each.text for each in other.received())
+
+
+def test_twins_at_the_same_time_get_a_session_each(proxy):
+    first = proxy.agent()
+    agents = [first.twin() for _ in range(4)]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda agent: (agent.send(), agent.work(rounds=5)), agents))
+    assert [row.items for row in proxy.sessions().values() if row.title == first.prompt] == [12] * 4
+
+
+def test_the_same_prompt_under_another_system_text_is_another_conversation(proxy):
+    one = proxy.agent("anthropic")
+    other = proxy.agent("anthropic", one.prompt, system="You review code.")
+    for agent in (one, other):
+        agent.send()
+    assert len([row for row in proxy.sessions().values() if row.title == one.prompt]) == 2
+
+
+def test_a_short_request_with_the_sessions_id_and_tools_does_not_restart_it(proxy):
+    agent = proxy.agent(headers=headers(True))
+    agent.work(rounds=3)
+    agent.send([agent.messages[0], agent.build.user("Is the user frustrated?")])
+    agent.work()
+    assert proxy.transcript(agent) == agent.messages
+
+
+def test_one_question_with_a_smaller_budget_compacts_nothing(proxy):
+    agent = proxy.agent()
+    agent.work(800, rounds=7)
+    agent.send([*agent.messages, *agent.build.reply("Done."), agent.build.user("Why?")], max_tokens=WINDOW // 2)
+    assert agent.work().messages == agent.messages
+    assert proxy.session_of(agent).model.max_output_tokens == agent.fields["max_tokens"]
+
+
+def test_a_title_request_without_an_id_starts_no_session(proxy):
+    agent, before = proxy.agent(tools=None), state(proxy)
+    agent.send([agent.build.system("You write titles for chats."), agent.build.user(agent.prompt)])
+    assert state(proxy) == before

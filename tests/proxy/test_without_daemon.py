@@ -69,3 +69,12 @@ def test_a_message_that_the_daemon_refuses_is_left_to_the_provider(own_proxy):
     agent.post()
     assert agent.received()[-1].body == agent.body()
     assert "messages[2].role" in own_proxy.stderr
+
+
+def test_another_system_text_is_never_replaced_by_a_remembered_one(own_proxy):
+    agent = own_proxy.agent()
+    agent.work()
+    with own_proxy.editor() as editor:
+        editor.session(own_proxy.session_of(agent).session_id).begin_turn()
+        agent.messages[0]["content"] = "You review code."
+        assert agent.work().messages == agent.messages

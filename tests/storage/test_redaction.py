@@ -130,7 +130,7 @@ def test_no_piece_of_the_text_is_left_in_any_file(home):
     assert script.message(1) == user(f"abandoned {MARK}")
     assert script.session.revision == script.session.transcript_revision == before.revision + 1
     assert next(script.store.changes(before.revision)).events == (
-        ev.Redacted(4),
+        ev.Redacted(4, script.session.secrets[0]),
         ev.Noted(None),
         ev.Rewritten("redact"),
     )

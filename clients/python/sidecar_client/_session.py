@@ -105,6 +105,13 @@ class SessionMethods:
         return await self._call("context/quote", params, wire.PrepareResult)
 
     @operation
+    async def scrub(self, messages: Iterable[object], *, system: object = None) -> wire.ScrubResult:
+        """Any array without the texts that were redacted from this session. Changes nothing."""
+        return await self._call(
+            "context/scrub", wire.ArrayParams(self.id, _each_raw(messages), raw(system)), wire.ScrubResult
+        )
+
+    @operation
     async def report(
         self,
         *,

@@ -22,6 +22,7 @@
 ---@field messages any[]
 ---@field system? any
 ---@field tools? any
+---@field model? sidecar.Model
 
 --- A follower reads the transcript again from `fromItem`. Kind `turn` carries `turnHeld`.
 ---@class sidecar.ChangedNotice
@@ -166,8 +167,10 @@
 
 --- How an array stands to a session. `shared` counts the messages that both start with, system messages aside.
 ---@class sidecar.MatchResult
----@field relation "branches"|"continues"|"quotes"|"restarts"|"unrelated"
+---@field relation "branches"|"continues"|"quotes"|"replaces"|"restarts"|"unrelated"
 ---@field shared integer
+---@field missing? integer
+---@field sameSystem? boolean
 ---@field keepsNewestReply? boolean
 
 --- What the host knows about a message that the message does not say. `meta` is only stored.
@@ -333,6 +336,11 @@
 ---@field lastItem integer
 ---@field size integer
 ---@field byKind table<string, integer>
+
+--- An array without the session's redacted texts. Both fields are left out if it held none.
+---@class sidecar.ScrubResult
+---@field messages? any[]
+---@field system? any
 
 --- `query` is plain text, with no operators.
 ---@class sidecar.SearchParams

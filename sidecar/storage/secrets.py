@@ -1,0 +1,71 @@
+"""Keeps a redacted text out when a host sends it again. Only a keyed hash of the text is stored."""
+
+import re
+from collections.abc import Iterator
+from hashlib import blake2b
+from secrets import token_hex
+from zlib import crc32
+
+from msgspec import Raw
+
+from sidecar.history.items import REDACTED
+from sidecar.history.state import Secret
+from sidecar.storage.occurrences import unescaped
+from sidecar.storage.scrubbing import Scrubber
+
+SHORTEST = 4
+"""A shorter text is part of too much else to be kept out for good."""
+_MOST_REMEMBERED = 50_000
+
+
+def secret_of(text: str) -> Secret | None:
+    if len(text) < SHORTEST or text in REDACTED:
+        return None
+    key, word = token_hex(16), max(re.finditer(r"\w+|^", text), key=lambda found: len(found[0]))
+    return Secret(key, _digest(key, text), len(text), word.start(), len(word[0]))
+
+
+class SecretFilter:
+    """Serves one loaded session. A secret that it has found once stays in memory, and is then searched for plainly."""
+
+    def __init__(self, secrets: tuple[Secret, ...]) -> None:
+        self._secrets = secrets
+        self._texts: dict[Secret, str] = {}
+        self._results: dict[tuple[int, int], Raw | None] = {}
+
+    def message(self, raw: Raw) -> Raw:
+        """Scrubs JSON in a provider's format as the redaction did. A whole array repeats it on every step."""
+        spelling = len(raw), crc32(raw)
+        if spelling not in self._results:
+            if len(self._results) > _MOST_REMEMBERED:
+                self._results.clear()
+            scrubbed = raw
+            for secret in self._secrets:
+                if text := self._text_of(secret, bytes(scrubbed).decode()):
+                    scrubbed = Scrubber(text).message(scrubbed)
+            self._results[spelling] = None if scrubbed == raw else scrubbed
+        return self._results[spelling] or raw
+
+    def text(self, string: str) -> str:
+        for secret in self._secrets:
+            if text := self._text_of(secret, string):
+                string = Scrubber(text).text(string)
+        return string
+
+    def _text_of(self, secret: Secret, string: str) -> str | None:
+        if secret not in self._texts:
+            candidates = (each for level in unescaped(string) for each in _candidates(secret, level))
+            if found := next((each for each in candidates if _digest(secret.key, each) == secret.digest), None):
+                self._texts[secret] = found
+        return self._texts.get(secret)
+
+
+def _candidates(secret: Secret, string: str) -> Iterator[str]:
+    """The stretches that have a word as long as the secret's longest, at the same place."""
+    for run in re.finditer(rf"\w{{{secret.word_length},}}" if secret.word_length else r"\W+", string):
+        first, last = run.start() - secret.word_start, run.end() - secret.word_length - secret.word_start
+        yield from (string[start : start + secret.length] for start in range(max(first, 0), last + 1))
+
+
+def _digest(key: str, text: str) -> str:
+    return blake2b(text.encode(errors="surrogatepass"), key=key.encode(), digest_size=16).hexdigest()
