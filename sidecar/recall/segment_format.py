@@ -11,7 +11,6 @@ import msgspec
 from sidecar.history import ranges
 from sidecar.history.events import Compacted, Segment
 from sidecar.history.items import Entry
-from sidecar.history.pointers import READ_TOOL, SEGMENT_TOOL
 from sidecar.recall import markdown
 from sidecar.recall.markdown import Widths
 from sidecar.recall.statistics import Statistics
@@ -23,9 +22,9 @@ _WIDTHS = {"verbose": markdown.IN_FULL, "balanced": Widths(600, 2000), "minimal"
 _SUMMARY_BYTES = 200_000
 _SEAL = re.compile(rb"<!-- (\{.*\}) ([0-9a-f]{8}) -->\n")
 _INDEX_ROW = re.compile(r"^\| ([0-9]{1,16}) \|.*\|\n", re.MULTILINE)
-_INDEX_HEAD = f"""# Compacted history
+_INDEX_HEAD = """# Compacted history
 
-Each segment holds messages that a summary replaced, oldest first. Open its file, or pass its number to {SEGMENT_TOOL}.
+Each segment holds messages that a summary replaced, oldest first. Its file is in this folder.
 
 | Number | File | Turns | Items | Bytes | Keywords |
 |---|---|---|---|---|---|
@@ -125,7 +124,7 @@ def _turns(seal: Seal) -> str:
 
 
 def _closing_note(segment: Segment, left_out: IdRanges) -> str:
-    how = f"{READ_TOOL} (or transcript/read) returns any item in full, by its number."
+    how = "Any item can be read in full by its number, which is its id in ../updates.jsonl."
     if left_out:
         return f"This file stops at 512 KB. Items left out: {markdown.listed(left_out)}. {how}"
     return f"End of segment {segment.number}. {how}"
