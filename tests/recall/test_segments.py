@@ -62,7 +62,7 @@ def test_a_file_stops_at_its_limit_and_says_what_it_left_out(rig):
     rig.append(user("go"), result("x" * 2_000_000), *[assistant("é" * 50_000)] * 8)
     text = rig.compact(summary="s" * 20_000)
     assert 400_000 < len(text.encode()) <= 512_000
-    assert "Items left out: 2, 7-10. recall_read" in text
+    assert "Items left out: 2, 7-10. Any item can be read in full" in text
     assert "## Item 6 " in text
     pages = [rig.archive.read_segment(rig.session, SegmentReadParams("Chat-1", 1))]
     while pages[-1].next_cursor:
