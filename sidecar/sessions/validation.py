@@ -25,7 +25,7 @@ def check(params: Wire) -> None:
     """Holds each field to its declared bounds, which building a struct does not. A session id becomes a path."""
     for field in _plain_fields(type(params)):
         try:
-            msgspec.convert(getattr(params, field.name), field.type)
+            msgspec.convert(msgspec.to_builtins(getattr(params, field.name)), field.type)
         except msgspec.ValidationError as error:
             raise Refusal("invalidParams", f"{field.encode_name}: {error}.", field=field.encode_name) from None
     names, needs_one = _ALTERNATIVES.get(type(params), ((), False))

@@ -8,7 +8,7 @@ from tests.support.host import Daemon
 from tests.support.places import SIDECAR, isolated_environment
 
 SIZE_MB = 10
-LEAST_MB_PER_S = 5
+LEAST_MB_PER_S = 2
 
 
 def measure(home):

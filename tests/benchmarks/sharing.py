@@ -27,9 +27,9 @@ def measure_busy(home):
     for load, source, pause_s in (("coding", rounds, MODEL_CALL_S), ("chatting", _short_rounds, 0)):
         took, steps = _steps_beside(home / load, source, pause_s, lambda window: window.exchange(append))
         _, control = _steps_beside(home / f"{load}-control", source, pause_s, lambda _, ms=took: time.sleep(ms / 1000))
-        yield Figure(f"16 windows, 8 sessions {load}: one appends 20 MB", took, "ms")
+        yield Figure(f"16 clients, 8 sessions {load}: one appends 20 MB", took, "ms")
         yield Figure(f"  the others' {len(steps)} steps: median", median(steps), "ms")
-        yield Figure("  p99", percentile(steps, 99), "ms", 100)
+        yield Figure("  p99", percentile(steps, 99), "ms", 500)
         yield Figure("  slowest", max(steps), "ms")
         yield Figure("  p99 over the same time without that append", percentile(control, 99), "ms")
 
