@@ -14,11 +14,9 @@ from sidecar.history import events as ev
 from sidecar.history import ranges
 from sidecar.history.apply import Sources, apply
 from sidecar.history.items import Entry, Form, Item
-from sidecar.history.ledger import Ledger
-from sidecar.history.state import History, Session
+from sidecar.history.state import History, Ledger, Session
 from sidecar.tokens.calibration import estimate_within, predicted
-from sidecar.tokens.cost import items_tokens
-from sidecar.tokens.counter import Counter
+from sidecar.tokens.counter import Counter, items_tokens
 from sidecar_protocol.compactions import Summary
 from sidecar_protocol.options import Options
 

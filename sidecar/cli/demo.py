@@ -14,7 +14,7 @@ from sidecar.cli import demo_agent as agent
 from sidecar.cli.demo_screen import Screen
 from sidecar.cli.terminal import SESSION, Command, Failure, examples
 from sidecar.config.places import home
-from sidecar.history.pointers import SEARCH_TOOL
+from sidecar.history.tools import SEARCH_TOOL
 from sidecar_client import Client, Model, Session, UnknownSession
 from sidecar_protocol import Compaction, PrepareResult
 

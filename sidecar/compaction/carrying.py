@@ -11,7 +11,7 @@ from sidecar.history import standing
 from sidecar.history.events import Carried
 from sidecar.history.items import Entry
 from sidecar.history.standing import Block, Rank
-from sidecar.tokens.cost import MESSAGE_FRAMING
+from sidecar.tokens.counter import MESSAGE_FRAMING
 
 # Of the budget: for all that came after the opening, and for the passing notes among that.
 _LATER_PERCENT, _NOTES_PERCENT = 20, 4

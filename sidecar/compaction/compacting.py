@@ -5,18 +5,16 @@ from msgspec.structs import replace
 
 from sidecar.compaction import carrying, extractive, tiers
 from sidecar.compaction.cut import Cut
-from sidecar.compaction.gathering import gather
 from sidecar.compaction.head import shown_pins, write_head
+from sidecar.compaction.ledger import gather, gather_names
 from sidecar.compaction.levels import levels_of, tail_allowance
-from sidecar.compaction.name_index import gather_names
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.history import ranges
 from sidecar.history.events import Compacted, Rewritten, Segment
-from sidecar.history.state import Note
+from sidecar.history.state import PendingSummary
 from sidecar.pruning import stable
-from sidecar.pruning.dropping import drop_stale
-from sidecar.pruning.rereads import point_to_lost_reads
+from sidecar.pruning.repeats import drop_stale, point_to_lost_reads
 from sidecar_protocol.common import IdRanges
 from sidecar_protocol.compactions import Compaction, CompactionStatus, Summary, Trigger
 
@@ -43,18 +41,18 @@ class Cause(Struct, frozen=True):
 
 
 def compact(
-    draft: Draft, cut: Cut, cause: Cause, note: Note | None = None, *, within: int | None = None
+    draft: Draft, cut: Cut, cause: Cause, pending: PendingSummary | None = None, *, within: int | None = None
 ) -> Compaction | None:
     """None, and no change, if the request would not shrink, or not to `within`."""
-    summary = _summary(draft, cut, note)
-    if note and summary.tokens >= cut.tokens + sum(child.tokens for child in tiers.children_of(draft, summary)):
+    summary = _summary(draft, cut, pending)
+    if pending and summary.tokens >= cut.tokens + sum(child.tokens for child in tiers.children_of(draft, summary)):
         return None
     segment = None
     if draft.options.compaction_mode == "segments":
         segment = Segment(draft.session.next_segment, draft.options.compaction_detail)
     record = replace(
-        (replace(cause, compaction_id=note.compaction_id) if note else cause).record(
-            draft, "completed", note.strategy if note else extractive.NAME, cut.source_ids
+        (replace(cause, compaction_id=pending.compaction_id) if pending else cause).record(
+            draft, "completed", pending.strategy if pending else extractive.NAME, cut.source_ids
         ),
         summary=summary,
         segment=segment.number if segment else None,
@@ -76,7 +74,7 @@ def compact(
             results = (part for part, item in enumerate(entry.items) if item.kind == "tool_result")
             trial.edit(entry, dict.fromkeys(results, Edit(remove=True)), "trimmed")
     carrying.take_out_blocks(trial, outdated)
-    if note and draft.options.pruning == "stable":
+    if pending and draft.options.pruning == "stable":
         ledger = gather_names(trial, stable.prune_beyond(trial, tail_allowance(trial, levels_of(trial))), ledger)
     drop_stale(trial)
     carrying.drop_superseded(trial)
@@ -98,12 +96,12 @@ def _room_for_head(draft: Draft) -> int:
     return max(levels.goal - rest, levels.room - tail_allowance(draft, levels), 1)
 
 
-def _summary(draft: Draft, cut: Cut, note: Note | None) -> Summary:
+def _summary(draft: Draft, cut: Cut, pending: PendingSummary | None) -> Summary:
     """What came after a note's end, but leaves with it, is added by extraction."""
-    if note is None:
+    if pending is None:
         return tiers.without_model(draft, cut)
-    summary, ids = note.summary, [entry.id for entry in cut.covered]
-    if later := tiers.extracted(draft, cut.covered[ids.index(note.last_entry) + 1 :]).text:
+    summary, ids = pending.summary, [entry.id for entry in cut.covered]
+    if later := tiers.extracted(draft, cut.covered[ids.index(pending.last_entry) + 1 :]).text:
         text = f"{summary.text}\n\nAfter that:\n{later}"
         summary = replace(summary, text=text, tokens=draft.rules.count(text))
     sources = ranges.union(cut.source_ids, *(child.source_ids for child in tiers.children_of(draft, summary)))

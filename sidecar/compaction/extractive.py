@@ -9,15 +9,14 @@ from collections.abc import Collection, Iterator, Sequence
 
 from msgspec import Struct
 
-from sidecar.compaction.brief import Written
-from sidecar.compaction.facts import bounded
 from sidecar.compaction.selection import Line, select_by, sentences
+from sidecar.compaction.summary import SummaryResult, bounded
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
 from sidecar.history.items import Call, Entry, Item
 from sidecar.history.names import TICKET, has_ticket
 from sidecar.history.rounds import Exchange
-from sidecar.history.rules import states_a_rule
+from sidecar.history.standing import states_a_rule
 from sidecar.pruning.excerpts import clip
 from sidecar.tokens.counter import Counter
 from sidecar_protocol.compactions import Fact, Summary
@@ -52,7 +51,7 @@ class _Moment(Struct, frozen=True):
         return self.opening + _gist(self.said, self.most) if self.said else self.opening
 
 
-def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> Written:
+def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> SummaryResult:
     # In a backlog, the newer steps alone would fill the allowance several times.
     passed_over = range(2 * _FIRST_STEPS, len(entries) - allowance // _TOKENS_PER_STEP)
     moments = list(_timeline(draft, entries, passed_over))
@@ -60,11 +59,11 @@ def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> Written
     return _with_provenance(select_by(ranks, lambda at: moments[at].text, allowance, draft.rules.count).lines)
 
 
-def merge(earlier: Sequence[Summary], new: Written, allowance: int, count: Counter) -> Written:
+def merge(earlier: Sequence[Summary], new: SummaryResult, allowance: int, count: Counter) -> SummaryResult:
     """`allowance` is for the earlier summaries. Facts keep the sources that they had."""
-    parts: list[Summary | Written] = [*earlier, new]
+    parts: list[Summary | SummaryResult] = [*earlier, new]
     before = thinned("\n".join(summary.text for summary in earlier), allowance, count)
-    return Written(
+    return SummaryResult(
         f"{before}\n{new.text}".strip(),
         NAME,
         VERSION,
@@ -89,10 +88,10 @@ def without_items(text: str, ids: Collection[int]) -> str:
     return "\n".join(line for line in text.splitlines() if not ((item := _ITEM.match(line)) and int(item[1]) in ids))
 
 
-def _with_provenance(lines: list[str]) -> Written:
+def _with_provenance(lines: list[str]) -> SummaryResult:
     quoted = [Fact(line[item.end() :], (int(item[1]),)) for line in lines if (item := _ITEM.match(line))]
     said = [fact for fact in quoted if fact.text.startswith("Agent")]
-    return Written(
+    return SummaryResult(
         "\n".join(lines),
         NAME,
         VERSION,

@@ -1,20 +1,113 @@
 """Strikes each sentence of a summary that has a name or a figure which no source has."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from sidecar.compaction.answer import Rejection
-from sidecar.compaction.brief import Brief
-from sidecar.compaction.claims import Finder, key_of
-from sidecar.compaction.counts import counts_in
-from sidecar.compaction.sentences import Line, Sentence, lines_of
+from sidecar.compaction.claims import Finder, claims_in, key_of
+from sidecar.compaction.summary import SummaryInput
 from sidecar.history import ranges
 from sidecar.history.items import Entry
+from sidecar_protocol.common import IdRanges
+
+COUNT = re.compile(
+    r"(?<![\w.,#=$-])(?P<number>\d{1,6}) (?:(?:earlier|more|other|source|tool|user|shell) )?(?P<noun>[a-z]{2,20}s)\b"
+)
+# What a reader of the conversation can count for itself.
+_UNITS = frozenset(
+    {"answers", "calls", "commands", "edits", "exchanges", "files", "items", "messages", "modules", "questions"}
+    | {"reads", "replies", "results", "rounds", "steps", "times", "turns"}
+)
+
+_MARKER = re.compile(r"[\s>]*+(?:(?:[-*+•]|#{1,6}+|\[[ xX]\])\s++|\**+\(?\d{1,3}+(?:[.)]\**+\s++|、))*")
+_FENCE = re.compile(r"\s*+(?:```|~~~)[\w+-]*+\s*+")
+_CODE = re.compile(r"`([^`]++)`")
+# A full stop after a lone letter ends an abbreviation.
+_CODE_OR_END = re.compile(r"`[^`]++`|(?P<end>(?:(?<!\.\w)\.|[!?])[*\"'”)]*+\s++|[。！？]\s*+)")
+_ID_LIST = r"\d{1,9}+(?>(?:(?:[-–]|,\ ?|,?\ (?:and|to)\ )\#?\d{1,9}+){0,20})(?![\w%]|\.\d)"
+_ITEM_REFERENCE = re.compile(
+    rf"\b(?:items?|messages?)\ (?:ids?\ )?\#?{_ID_LIST} | (?<!\w)\[\#?{_ID_LIST}\]", re.X | re.I
+)
 
 # With more than this gone, what is left may mislead by what it omits.
 _MOST_STRUCK = 1 / 3
 _NAMES_IN_ADVICE = 5
+
+
+class Counts(NamedTuple):
+    """Matches of `COUNT`. An `own` one needs no source, and a `copied` one does, however small it is."""
+
+    own: frozenset[str] = frozenset()
+    copied: frozenset[str] = frozenset()
+
+
+def counts_in(text: str, sources: Iterable[str], items: int) -> Counts:
+    """Where a source counts the same things, the number is taken to be that source's."""
+    found = list(COUNT.finditer(text))
+    if not found:
+        return Counts()
+    same_things = re.compile(r"\d ({})\b".format("|".join({each["noun"] for each in found})))
+    counted = {noun for source in sources for noun in same_things.findall(source)}
+    return Counts(
+        own=frozenset(each[0] for each in found if each["noun"] in _UNITS - counted and int(each["number"]) <= items),
+        copied=frozenset(each[0] for each in found if each["noun"] in counted - _UNITS),
+    )
+
+
+class Sentence(Struct, frozen=True):
+    """`text` keeps the space that follows it."""
+
+    text: str
+    claims: tuple[str, ...]
+
+
+class Line(Struct, frozen=True):
+    """`marker` is the indent and the bullet, list number or heading sign."""
+
+    marker: str
+    sentences: tuple[Sentence, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return (self.marker + "".join(each.text for each in self.sentences)).rstrip()
+
+
+def lines_of(text: str, item_ids: IdRanges, counts: Counts) -> list[Line]:
+    """A reference to one of `item_ids` is no claim."""
+    lines = []
+    for line in text.split("\n"):
+        marker = _FENCE.fullmatch(line) or _MARKER.match(line)
+        start = marker.end() if marker else 0
+        sentences = (Sentence(each, tuple(_claims(each, item_ids, counts))) for each in _split(line[start:]))
+        lines.append(Line(line[:start], tuple(sentences)))
+    return lines
+
+
+def _split(line: str) -> Iterator[str]:
+    start = 0
+    for found in _CODE_OR_END.finditer(line):
+        if found["end"]:
+            yield line[start : found.end()]
+            start = found.end()
+    if start < len(line):
+        yield line[start:]
+
+
+def _claims(sentence: str, item_ids: IdRanges, counts: Counts) -> Iterator[str]:
+    def unless_ours(reference: re.Match[str]) -> str:
+        ours = all(ranges.holds(item_ids, int(number)) for number in re.findall(r"\d+", reference[0]))
+        return " " if ours else reference[0]
+
+    for index, part in enumerate(_CODE.split(sentence)):
+        if index % 2:
+            yield from claims_in(part, code=True)
+        else:
+            yield from (count["number"] for count in COUNT.finditer(part) if count[0] in counts.copied)
+            asserted = COUNT.sub(lambda count: " " if count[0] in counts.own else count[0], part)
+            yield from claims_in(_ITEM_REFERENCE.sub(unless_ours, asserted), code=False)
 
 
 class Checked(Struct, frozen=True):
@@ -44,14 +137,18 @@ class Checked(Struct, frozen=True):
         )
 
 
-def check_facts(text: str, brief: Brief) -> Checked:
-    summaries = (*brief.context, *brief.covered)
-    item_ids = ranges.union(ranges.of(entry.id for entry in brief.entries), *(each.source_ids for each in summaries))
-    said = (each for entry in brief.entries for each in _texts(entry))
+def check_facts(text: str, summary_input: SummaryInput) -> Checked:
+    summaries = (*summary_input.context, *summary_input.covered)
+    item_ids = ranges.union(
+        ranges.of(entry.id for entry in summary_input.entries), *(each.source_ids for each in summaries)
+    )
+    said = (each for entry in summary_input.entries for each in _texts(entry))
     # One message can hold several calls, and the ids count what earlier summaries cover.
-    items = sum(len(entry.calls) for entry in brief.entries) + sum(last - first + 1 for first, last in item_ids)
+    items = sum(len(entry.calls) for entry in summary_input.entries) + sum(last - first + 1 for first, last in item_ids)
     lines = lines_of(text, item_ids, counts_in(text, said, items))
-    support = _support({key_of(claim) for line in lines for each in line.sentences for claim in each.claims}, brief)
+    support = _support(
+        {key_of(claim) for line in lines for each in line.sentences for claim in each.claims}, summary_input
+    )
     kept: list[Line] = []
     struck: list[Sentence] = []
     for line in lines:
@@ -63,16 +160,16 @@ def check_facts(text: str, brief: Brief) -> Checked:
     return Checked(tuple(kept), tuple(struck), support)
 
 
-def _support(keys: set[str], brief: Brief) -> dict[str, list[int]]:
+def _support(keys: set[str], summary_input: SummaryInput) -> dict[str, list[int]]:
     support: dict[str, list[int]] = {}
     if not keys:
         return support
     finder = Finder(keys)
-    for entry in brief.entries:
+    for entry in summary_input.entries:
         for key in finder.keys_in("\n".join(_texts(entry))):
             support.setdefault(key, []).extend([entry.id] if entry.id > 0 else [])
-    summaries = (each.text for each in (*brief.covered, *brief.context))
-    for text in (*summaries, brief.instructions or "", *brief.also_known):
+    summaries = (each.text for each in (*summary_input.covered, *summary_input.context))
+    for text in (*summaries, summary_input.instructions or "", *summary_input.also_known):
         if len(support) == len(keys):
             break
         for key in finder.keys_in(text):

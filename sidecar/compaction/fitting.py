@@ -13,8 +13,8 @@ from sidecar.errors import Refusal
 from sidecar.history import injected, ranges
 from sidecar.history.events import Reduced
 from sidecar.history.items import Entry
+from sidecar.pruning.excerpts import ALL_TEXT, RESULTS, shrink_together
 from sidecar.pruning.images import body_limit, body_size
-from sidecar.pruning.shrinking import ALL_TEXT, RESULTS, shrink_together
 
 _USEFUL_EXCERPT = 150  # Tokens.
 

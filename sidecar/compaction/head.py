@@ -10,10 +10,10 @@ from sidecar.history import ranges
 from sidecar.history.events import Headed, OwnMessage, Rewritten
 from sidecar.history.injected import LEDGER_TAG, SUMMARY_TAG
 from sidecar.history.items import Entry
-from sidecar.history.ledger import Ledger
-from sidecar.history.pointers import READ_TOOL, SEARCH_TOOL
-from sidecar.history.rules import states_a_rule
-from sidecar.pruning.shrinking import fair_cap
+from sidecar.history.standing import states_a_rule
+from sidecar.history.state import Ledger
+from sidecar.history.tools import READ_TOOL, SEARCH_TOOL
+from sidecar.pruning.excerpts import fair_cap
 from sidecar_protocol.compactions import Summary
 from sidecar_protocol.sessions import Pin
 

@@ -5,9 +5,9 @@ from itertools import islice
 
 from sidecar.compaction.selection import Line, quoted, select
 from sidecar.draft import Draft
-from sidecar.history.ledger import Command, Ledger, Quote
 from sidecar.history.names import distinct_names
-from sidecar.history.rules import states_a_rule
+from sidecar.history.standing import states_a_rule
+from sidecar.history.state import Command, Ledger, Quote
 from sidecar.history.tools import argument_text, paths_of
 from sidecar.tokens.counter import Counter
 

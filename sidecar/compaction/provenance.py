@@ -5,11 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from sidecar.compaction import prompt
-from sidecar.compaction.brief import Brief, Written
 from sidecar.compaction.claims import UNSPACED, key_of
-from sidecar.compaction.factcheck import Checked
-from sidecar.compaction.facts import MOST_ITEMS, merged
-from sidecar.compaction.sentences import Line, Sentence
+from sidecar.compaction.factcheck import Checked, Line, Sentence
+from sidecar.compaction.summary import MOST_ITEMS, SummaryInput, SummaryResult, merged
 from sidecar.history.names import TICKET
 from sidecar_protocol.compactions import Fact
 
@@ -31,21 +29,21 @@ _HEADING = re.compile(r"\W*+([^:*]{1,40}+)(?::|\*\*|$)[:*\s]*+")
 Index = Mapping[str, Sequence[int]]
 
 
-def written(checked: Checked, brief: Brief, summarizer: str) -> Written:
-    words = _word_index(brief)
+def with_provenance(checked: Checked, summary_input: SummaryInput, summarizer: str) -> SummaryResult:
+    words = _word_index(summary_input)
     facts: list[Fact] = []
     questions: list[Fact] = []
     for sentence, is_question in _statements(checked.lines):
         if item_ids := _items_for(sentence, checked.support, words, is_question):
             (questions if is_question else facts).append(Fact(sentence.text.strip()[:_LONGEST_FACT], item_ids))
-    children = brief.covered
-    return Written(
+    children = summary_input.covered
+    return SummaryResult(
         text=checked.text,
         summarizer=summarizer,
         prompt_version=prompt.VERSION,
         known_facts=merged(*(each.known_facts for each in children), facts),
         open_questions=merged(*(each.open_questions for each in children), questions),
-        evidence_ids=merged(*(each.evidence_ids for each in children), _evidence(checked, brief)),
+        evidence_ids=merged(*(each.evidence_ids for each in children), _evidence(checked, summary_input)),
     )
 
 
@@ -70,10 +68,10 @@ def _words(text: str) -> set[str]:
     return {spaced or pair for spaced, pair in _WORD.findall(text.lower())}
 
 
-def _word_index(brief: Brief) -> Index:
+def _word_index(summary_input: SummaryInput) -> Index:
     """What the user and the agent said. Tool output has nearly every word, so it supports names only."""
     index: dict[str, list[int]] = {}
-    for entry in brief.entries:
+    for entry in summary_input.entries:
         if entry.id > 0:
             for word in _words(f"{entry.text_of('user')} {entry.text_of('assistant')}"):
                 index.setdefault(word, []).append(entry.id)
@@ -92,9 +90,9 @@ def _items_for(sentence: Sentence, names: Index, words: Index, is_question: bool
     return tuple(sorted(item for item, number in votes.items() if number == best)[:MOST_ITEMS])
 
 
-def _evidence(checked: Checked, brief: Brief) -> Iterator[Fact]:
+def _evidence(checked: Checked, summary_input: SummaryInput) -> Iterator[Fact]:
     """The ids that the user gave, which a summary may omit, and those that the summary names."""
-    for entry in brief.entries:
+    for entry in summary_input.entries:
         if entry.id > 0 and not entry.synthetic:
             yield from (Fact(name, (entry.id,)) for name in _EVIDENCE.findall(entry.text_of("user")))
     for name in _EVIDENCE.findall(checked.text):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sidecar.history.pointers import pointer
-from sidecar.history.rules import states_a_rule
+from sidecar.history.standing import states_a_rule
+from sidecar.history.tools import pointer
 from sidecar.pruning.excerpts import clip
 from sidecar.tokens.counter import Counter
 

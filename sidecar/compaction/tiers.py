@@ -6,9 +6,9 @@ Merging within the new summary needs no call of its own, so the provider's cache
 from collections.abc import Sequence
 
 from sidecar.compaction import extractive
-from sidecar.compaction.brief import Written
 from sidecar.compaction.cut import Cut
 from sidecar.compaction.levels import FRAMING_TOKENS, levels_of, room_for_summaries, summary_allowance
+from sidecar.compaction.summary import SummaryResult
 from sidecar.draft import Draft
 from sidecar.history import ranges
 from sidecar.history.items import Entry
@@ -30,20 +30,20 @@ def due_to_merge(draft: Draft) -> tuple[Summary, ...]:
     return active if len(active) >= (2 if is_crowded else draft.options.max_summaries) else ()
 
 
-def summary_of(draft: Draft, written: Written, cut: Cut, children: Sequence[Summary]) -> Summary:
+def summary_of(draft: Draft, result: SummaryResult, cut: Cut, children: Sequence[Summary]) -> Summary:
     return Summary(
         id=draft.session.next_summary,
         level=1 + max((child.level for child in children), default=0),
-        summarizer=written.summarizer,
-        prompt_version=written.prompt_version,
+        summarizer=result.summarizer,
+        prompt_version=result.prompt_version,
         source_ids=ranges.union(cut.source_ids, *(child.source_ids for child in children)),
         time=draft.now,
-        text=written.text,
-        tokens=draft.rules.count(written.text),
+        text=result.text,
+        tokens=draft.rules.count(result.text),
         children=tuple(child.id for child in children),
-        known_facts=written.known_facts,
-        open_questions=written.open_questions,
-        evidence_ids=written.evidence_ids,
+        known_facts=result.known_facts,
+        open_questions=result.open_questions,
+        evidence_ids=result.evidence_ids,
     )
 
 
@@ -51,19 +51,19 @@ def children_of(draft: Draft, summary: Summary) -> list[Summary]:
     return [active for active in draft.history.summaries if active.id in summary.children]
 
 
-def extracted(draft: Draft, entries: Sequence[Entry]) -> Written:
+def extracted(draft: Draft, entries: Sequence[Entry]) -> SummaryResult:
     allowance = summary_allowance(draft, levels_of(draft))
     return extractive.summarize(draft, entries, _extract_allowance(allowance))
 
 
 def without_model(draft: Draft, cut: Cut) -> Summary:
-    written, children = extracted(draft, cut.covered), due_to_merge(draft)
+    result, children = extracted(draft, cut.covered), due_to_merge(draft)
     if children:
         allowance = summary_allowance(draft, levels_of(draft))
         is_prose = any(child.summarizer != extractive.NAME for child in children)
-        room = max(allowance - draft.rules.count(written.text) if is_prose else 0, _extract_allowance(allowance))
-        written = extractive.merge(children, written, room, draft.rules.count)
-    return summary_of(draft, written, cut, children)
+        room = max(allowance - draft.rules.count(result.text) if is_prose else 0, _extract_allowance(allowance))
+        result = extractive.merge(children, result, room, draft.rules.count)
+    return summary_of(draft, result, cut, children)
 
 
 def _extract_allowance(allowance: int) -> int:

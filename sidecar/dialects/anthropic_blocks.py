@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.dialects.attachments import media_of
 from sidecar.dialects.content import (
     as_object,
     as_parts,
@@ -19,6 +18,7 @@ from sidecar.dialects.content import (
 )
 from sidecar.dialects.interface import Edit, Json
 from sidecar.dialects.markers import KEYS
+from sidecar.dialects.media import media_of
 from sidecar.history.items import UNIQUE, Call, Item, Kind
 
 ROLE_OF_BLOCK = {

@@ -12,8 +12,7 @@ from sidecar.dialects.base import ASSISTANT_BRIDGE, USER_BRIDGE, raw_message, sy
 from sidecar.dialects.call_ids import renamed_parts
 from sidecar.dialects.content import as_parts
 from sidecar.dialects.interface import Json, Parts, Request
-from sidecar.history.cache_markers import may_be_marked
-from sidecar.history.items import REPLY_KINDS, Entry, Item
+from sidecar.history.items import REPLY_KINDS, Entry, Item, may_be_marked
 
 _DEFAULT_MARKER: Json = {"cache_control": {"type": "ephemeral"}}
 

@@ -8,8 +8,8 @@ from msgspec import DecodeError
 from msgspec.json import decode, encode
 
 from sidecar.dialects import markers
-from sidecar.dialects.attachments import media_of
 from sidecar.dialects.interface import Edit, Json
+from sidecar.dialects.media import media_of
 from sidecar.history.items import UNIQUE, Item, Kind, Media
 
 TEXT_TYPES = ("text", "input_text", "output_text")

@@ -8,8 +8,7 @@ from msgspec import Raw
 from msgspec.json import decode, encode
 
 from sidecar.dialects.interface import Json
-from sidecar.history.cache_markers import may_be_marked
-from sidecar.history.items import Entry
+from sidecar.history.items import Entry, may_be_marked
 from sidecar.history.state import Frame
 
 KEYS = ("cache_control", "prompt_cache_breakpoint")

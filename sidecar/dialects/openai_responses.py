@@ -9,7 +9,7 @@ from msgspec.json import Decoder, decode, encode
 from msgspec.structs import replace
 
 from sidecar.dialects import checks
-from sidecar.dialects import responses_tools as tools
+from sidecar.dialects import responses_items as tools
 from sidecar.dialects.base import BaseDialect
 from sidecar.dialects.call_ids import renamed_parts
 from sidecar.dialects.content import as_text, edit_content, read_content, read_verbatim, without, without_blank_text

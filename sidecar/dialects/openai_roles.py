@@ -6,10 +6,10 @@ from msgspec import Raw
 from msgspec.json import decode, encode
 
 from sidecar.dialects import markers
-from sidecar.dialects.attachments import media_of
 from sidecar.dialects.base import ASSISTANT_BRIDGE, USER_BRIDGE, raw_message, system_of
 from sidecar.dialects.content import TEXT_TYPES, as_parts, without
 from sidecar.dialects.interface import Json, Parts, Request
+from sidecar.dialects.media import media_of
 from sidecar.history.items import Entry, Item
 
 _OWN = 0

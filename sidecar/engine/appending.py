@@ -8,22 +8,20 @@ from msgspec import Raw
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import before_tail
 from sidecar.compaction.head import write_head
-from sidecar.compaction.name_index import gather_names
+from sidecar.compaction.ledger import gather_names
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
-from sidecar.engine.arrivals import Arrival, accepted
+from sidecar.engine.parse_messages import ParsedMessage, Role, continuation, parse_message, role_of
 from sidecar.engine.repair import drop_dangling_reasoning, remove_parts, repair, sendable
 from sidecar.engine.results import Pairing
-from sidecar.engine.turns import Role, continuation, role_of
 from sidecar.errors import Refusal
 from sidecar.history import injected, rounds
 from sidecar.history.events import Appended, Keyed, Rewritten
 from sidecar.history.items import Entry, Item
 from sidecar.history.state import Session
 from sidecar.pruning import classic, stable
-from sidecar.pruning.dropping import drop_if_repeated_instructions
-from sidecar.pruning.rereads import point_to_lost_reads, says_unchanged
+from sidecar.pruning.repeats import drop_if_repeated_instructions, point_to_lost_reads, says_unchanged
 from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.sessions import AppendParams, AppendResult
 
@@ -63,7 +61,9 @@ def append_all(
     reasoning.unbind(draft)
     for index, given in enumerate(messages):
         since = len(draft.events)
-        _append(draft, accepted(draft.dialect, given, first_index + index), infos[index] if infos else None, pairing)
+        _append(
+            draft, parse_message(draft.dialect, given, first_index + index), infos[index] if infos else None, pairing
+        )
         if draft.history.tokens > backlog:
             _compact_backlog(draft)
             pairing.forget()
@@ -79,8 +79,8 @@ def append_all(
         reasoning.unbind(draft)
 
 
-def _append(draft: Draft, arrival: Arrival, info: MessageInfo | None, pairing: Pairing) -> None:
-    raw, message, items = arrival
+def _append(draft: Draft, parsed: ParsedMessage, info: MessageInfo | None, pairing: Pairing) -> None:
+    raw, message, items = parsed
     draft.read(raw, message, items)
     sent = sendable(draft, message)
     sent_items = items if sent is message else draft.dialect.parse(sent) if sent else ()

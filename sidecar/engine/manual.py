@@ -5,34 +5,36 @@ from msgspec.structs import replace
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import before_tail, through
 from sidecar.compaction.levels import levels_of, tail_allowance
-from sidecar.compaction.notes import valid_note
-from sidecar.compaction.orders import compaction_order
+from sidecar.compaction.plans import compaction_plan, valid_pending
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
 from sidecar.engine.fallback import Fallback
-from sidecar.engine.preparing import MustWait, Wanted
+from sidecar.engine.preparing import MustWait, SummaryRequest
 from sidecar.engine.repair import repair
-from sidecar.history.events import Attempted, Noted
+from sidecar.history.events import Attempted, SummaryStored
 from sidecar_protocol.compactions import Compaction
 from sidecar_protocol.context import CompactParams
 
 
-def compact_now(draft: Draft, params: CompactParams, fallback: Fallback | None, note_is_ours: bool) -> Compaction:
-    """`note_is_ours` says that the session's note was written for this very call, with its instructions."""
+def compact_now(draft: Draft, params: CompactParams, fallback: Fallback | None, pending_is_ours: bool) -> Compaction:
+    """`pending_is_ours` says that the session's note was written for this very call, with its instructions."""
     cause = Cause("manual", "the host asked for it")
     # The tail is a share of what there is, so that a half-empty window is compacted too.
     tail = min(tail_allowance(draft, levels_of(draft)), int(draft.history.tokens * draft.options.tail_percent / 100))
     cut = before_tail(draft, tail, max(draft.options.keep_recent, 1))
-    noted = valid_note(draft)
+    found = valid_pending(draft)
     record = None
-    if noted and (note_is_ours or fallback):
-        note, note_cut = noted
-        cause = replace(cause, compaction_id=note.compaction_id)
+    if found and (pending_is_ours or fallback):
+        pending, pending_cut = found
+        cause = replace(cause, compaction_id=pending.compaction_id)
         record = compact(
-            draft, note_cut if note_is_ours or cut is None else max(cut, note_cut, key=lambda c: c.index), cause, note
+            draft,
+            pending_cut if pending_is_ours or cut is None else max(cut, pending_cut, key=lambda c: c.index),
+            cause,
+            pending,
         )
         if record is None:
-            draft.emit(Noted(None))
+            draft.emit(SummaryStored(None))
     elif cut and fallback:
         cause = fallback.explaining(cause)
         record = compact(draft, cut, cause)
@@ -48,5 +50,5 @@ def compact_now(draft: Draft, params: CompactParams, fallback: Fallback | None, 
 def _ask_a_model(trial: Draft, last_entry: int, cause: Cause, instructions: str | None) -> None:
     """The summary call repeats the request, so its rounds must be complete, though tools may still be running."""
     repair(trial)
-    if (cut := through(trial, last_entry)) and (order := compaction_order(trial, cut, instructions)):
-        raise MustWait(Wanted(order, cause))
+    if (cut := through(trial, last_entry)) and (plan := compaction_plan(trial, cut, instructions)):
+        raise MustWait(SummaryRequest(plan, cause))

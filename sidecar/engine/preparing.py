@@ -6,47 +6,44 @@ from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import Cut, before_tail
 from sidecar.compaction.fitting import fit, overflows, require_room, restore_head
 from sidecar.compaction.head import write_head
+from sidecar.compaction.ledger import gather_names
 from sidecar.compaction.levels import Levels, levels_of, tail_allowance
-from sidecar.compaction.name_index import gather_names
-from sidecar.compaction.notes import valid_note
-from sidecar.compaction.orders import Order, compaction_order, prefire_order
+from sidecar.compaction.plans import SummaryPlan, compaction_plan, prefire_plan, valid_pending
 from sidecar.draft import BRIDGE_TOKENS, Draft
 from sidecar.engine import reasoning
 from sidecar.engine.appending import require_revision
 from sidecar.engine.fallback import Fallback
-from sidecar.engine.framing import reframe
-from sidecar.engine.handed import Handed
 from sidecar.engine.repair import repair
-from sidecar.engine.status import usage_of
-from sidecar.history.events import Noted, Sent
+from sidecar.engine.request_stats import RequestStats, usage_of
+from sidecar.engine.system_and_tools import reframe
+from sidecar.history.events import Sent, SummaryStored
 from sidecar.pruning import classic, images, stable
-from sidecar.pruning.dropping import drop_stale
-from sidecar.pruning.rereads import point_to_lost_reads
+from sidecar.pruning.repeats import drop_stale, point_to_lost_reads
 from sidecar_protocol.context import PrepareParams, PrepareResult
 
 
-class Wanted(Struct, frozen=True):
+class SummaryRequest(Struct, frozen=True):
     """A summary that a model should write. `expected` is the tokens that the host has announced."""
 
-    order: Order
+    plan: SummaryPlan
     cause: Cause
     expected: int = 0
 
 
 class Prepared(Struct, frozen=True):
-    """`wanted` is a summary to start in the background."""
+    """`summary_request` is a summary to start in the background."""
 
     result: PrepareResult
-    handed: Handed
-    wanted: Wanted | None = None
+    stats: RequestStats
+    summary_request: SummaryRequest | None = None
     warning: str | None = None
 
 
 class MustWait(Exception):
     """The request cannot fit until a model has written a summary."""
 
-    def __init__(self, wanted: Wanted) -> None:
-        self.wanted = wanted
+    def __init__(self, summary_request: SummaryRequest) -> None:
+        self.summary_request = summary_request
 
 
 def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> Prepared:
@@ -57,7 +54,7 @@ def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> P
     if params.reminder and params.reminder.strip():
         draft.closing = params.reminder
         draft.closing_tokens = draft.own(draft.dialect.user_message(params.reminder)).tokens + BRIDGE_TOKENS
-    wanted = _make_room(draft, params.expect_tokens, fallback)
+    summary_request = _make_room(draft, params.expect_tokens, fallback)
     reasoning.unbind(draft)
     reasoning.keep_reminder(draft)
     rewrite = draft.session.rewrite if draft.session.sent else None
@@ -65,7 +62,7 @@ def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> P
         draft.emit(Sent())
     request = draft.render(draft.closing)
     result = PrepareResult(request.messages, usage_of(draft), draft.result().revision, request.system, rewrite)
-    return Prepared(result, Handed.of(draft, params.reminder), wanted, _crowding(draft))
+    return Prepared(result, RequestStats.of(draft, params.reminder), summary_request, _crowding(draft))
 
 
 def preview(draft: Draft) -> PrepareResult:
@@ -75,21 +72,21 @@ def preview(draft: Draft) -> PrepareResult:
     return PrepareResult(request.messages, usage_of(draft), draft.base.revision, request.system)
 
 
-def prefire(draft: Draft) -> Wanted | None:
+def prefire(draft: Draft) -> SummaryRequest | None:
     """Pass 1, if it is due. The order keeps the draft, which is never stored."""
     if (
         draft.options.two_pass == "off"
         or not levels_of(draft).prefire <= draft.used <= draft.capacity
-        or valid_note(draft)
+        or valid_pending(draft)
     ):
         return None
     repair(draft)
-    order = prefire_order(draft)
-    return Wanted(order, Cause("automatic", f"{_fullness(draft)}, near the trigger")) if order else None
+    plan = prefire_plan(draft)
+    return SummaryRequest(plan, Cause("automatic", f"{_fullness(draft)}, near the trigger")) if plan else None
 
 
-def _make_room(draft: Draft, expected: int, fallback: Fallback | None) -> Wanted | None:
-    wanted = None
+def _make_room(draft: Draft, expected: int, fallback: Fallback | None) -> SummaryRequest | None:
+    summary_request = None
     images.evict(draft)
     if draft.used > draft.capacity:
         require_room(draft)
@@ -100,12 +97,12 @@ def _make_room(draft: Draft, expected: int, fallback: Fallback | None) -> Wanted
         _prune(draft)
     if _needs_room(draft, expected):
         cause = _cause(draft, expected)
-        wanted = _compact_if_due(draft, cause, expected, fallback)
+        summary_request = _compact_if_due(draft, cause, expected, fallback)
         if overflows(draft):
-            if wanted:
-                raise MustWait(wanted)
+            if summary_request:
+                raise MustWait(summary_request)
             fit(draft, cause)
-    return wanted
+    return summary_request
 
 
 def _needs_room(draft: Draft, expected: int) -> bool:
@@ -131,38 +128,38 @@ def _prune(draft: Draft) -> None:
         write_head(draft, "soft_trim", gather_names(draft, pruned))
 
 
-def _compact_if_due(draft: Draft, cause: Cause, expected: int, fallback: Fallback | None) -> Wanted | None:
+def _compact_if_due(draft: Draft, cause: Cause, expected: int, fallback: Fallback | None) -> SummaryRequest | None:
     levels = levels_of(draft)
     if draft.used + expected < levels.trigger and not overflows(draft):
         return None
     cut = before_tail(draft, tail_allowance(draft, levels), max(draft.options.keep_recent, 1))
     if cut is None or cut.tokens < (1 if overflows(draft) else levels.least_gain):
         return None
-    if _compact_with_note(draft, cut, cause, _goal(levels, expected), has_model=fallback is None):
+    if _compact_with_pending(draft, cut, cause, _goal(levels, expected), has_model=fallback is None):
         return None
-    if fallback is None and cut.tokens >= levels.least_gain and (order := compaction_order(draft.trial(), cut)):
-        return Wanted(order, cause, expected)
+    if fallback is None and cut.tokens >= levels.least_gain and (plan := compaction_plan(draft.trial(), cut)):
+        return SummaryRequest(plan, cause, expected)
     if fallback:
         cause = fallback.explaining(cause)
     compact(draft, cut, cause)
     return None
 
 
-def _compact_with_note(draft: Draft, cut: Cut, cause: Cause, goal: int, *, has_model: bool) -> bool:
+def _compact_with_pending(draft: Draft, cut: Cut, cause: Cause, goal: int, *, has_model: bool) -> bool:
     """False if there is no note, or if it needs pass 2 first."""
-    noted = valid_note(draft)
-    if noted is None:
+    found = valid_pending(draft)
+    if found is None:
         return False
-    note, note_cut = noted
-    needs_pass_2 = note.strategy == "pass1" and has_model
+    pending, pending_cut = found
+    needs_pass_2 = pending.strategy == "pass1" and has_model
     if needs_pass_2 and draft.options.two_pass == "always":
         return False
-    if compact(draft, note_cut, cause, note, within=goal if cut.index > note_cut.index else None):
+    if compact(draft, pending_cut, cause, pending, within=goal if cut.index > pending_cut.index else None):
         return True
     if needs_pass_2:
         return False
-    if not compact(draft, max(cut, note_cut, key=lambda each: each.index), cause, note):
-        draft.emit(Noted(None))
+    if not compact(draft, max(cut, pending_cut, key=lambda each: each.index), cause, pending):
+        draft.emit(SummaryStored(None))
         compact(draft, cut, cause.because("the model's summary gained nothing"))
     return True
 

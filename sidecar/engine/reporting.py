@@ -9,8 +9,8 @@ from sidecar.dialects.provider_errors import Diagnosis, diagnose
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
 from sidecar.engine.fallback import Fallback
-from sidecar.engine.handed import Handed, HandedOut
 from sidecar.engine.preparing import prepare
+from sidecar.engine.request_stats import RecentRequests, RequestStats
 from sidecar.errors import Refusal
 from sidecar.history.events import Calibrated, Event, Limited, Rewritten
 from sidecar.history.state import Calibration, Limits
@@ -22,26 +22,24 @@ from sidecar_protocol.context import PrepareParams, ProviderError, ReportParams,
 _STEP_DOWN = 0.8
 
 
-def report(draft: Draft, params: ReportParams, handed_out: HandedOut, client: object) -> ReportResult:
-    handed = handed_out.find(client, params.revision, draft)
-    return (
-        report_error(draft, params.error, handed) if params.error else report_usage(draft, params.usage or {}, handed)
-    )
+def report(draft: Draft, params: ReportParams, recent_requests: RecentRequests, client: object) -> ReportResult:
+    stats = recent_requests.find(client, params.revision, draft)
+    return report_error(draft, params.error, stats) if params.error else report_usage(draft, params.usage or {}, stats)
 
 
-def report_usage(draft: Draft, usage: dict[str, Any], handed: Handed | None) -> ReportResult:
-    """`handed` is None if the request that this answers is not known; then it teaches nothing."""
+def report_usage(draft: Draft, usage: dict[str, Any], stats: RequestStats | None) -> ReportResult:
+    """`stats` is None if the request that this answers is not known; then it teaches nothing."""
     reported, calibration = draft.dialect.input_tokens(usage), draft.session.calibration
-    if not reported or handed is None or handed.model != draft.session.profile.model.name:
+    if not reported or stats is None or stats.model != draft.session.profile.model.name:
         return ReportResult(retry=False)
-    if looks_cut(calibration, handed.estimate, reported, draft.history.estimated):
+    if looks_cut(calibration, stats.estimate, reported, draft.history.estimated):
         warning = (
-            f"The provider counted {reported:,} input tokens where about {draft.as_predicted(handed.estimate):,} were "
+            f"The provider counted {reported:,} input tokens where about {draft.as_predicted(stats.estimate):,} were "
             "sent. It may have cut the prompt: check that the server's context size matches contextWindow."
         )
         return ReportResult(retry=False, warning=warning)
-    learnt = Calibrated(calibrated(calibration, handed.estimate, reported))
-    if reported > draft.session.budget and _next_request(draft, handed, learnt) is None:
+    learnt = Calibrated(calibrated(calibration, stats.estimate, reported))
+    if reported > draft.session.budget and _next_request(draft, stats, learnt) is None:
         # No request would follow, and so no report that could correct this one.
         warning = (
             f"The reported {reported:,} input tokens were ignored, since by that count nothing fits the budget of "
@@ -52,28 +50,28 @@ def report_usage(draft: Draft, usage: dict[str, Any], handed: Handed | None) -> 
     return ReportResult(retry=False)
 
 
-def report_error(draft: Draft, error: ProviderError, handed: Handed | None) -> ReportResult:
+def report_error(draft: Draft, error: ProviderError, stats: RequestStats | None) -> ReportResult:
     """Keeps what it learnt only if the next request will then be a different one that fits."""
-    diagnosis, handed = diagnose(error.status, error.body), handed or Handed.of(draft)
-    if handed.model != draft.session.profile.model.name:
+    diagnosis, stats = diagnose(error.status, error.body), stats or RequestStats.of(draft)
+    if stats.model != draft.session.profile.model.name:
         return ReportResult(retry=diagnosis.cause not in ("rate_limit", "other"), cause=diagnosis.cause)
     trial = draft.trial()
     match diagnosis.cause:
         case "overflow":
-            _learn_budget(trial, diagnosis, handed)
+            _learn_budget(trial, diagnosis, stats)
         case "bytes":
-            limit = diagnosis.limit if diagnosis.limit and diagnosis.limit < handed.size else handed.size * _STEP_DOWN
+            limit = diagnosis.limit if diagnosis.limit and diagnosis.limit < stats.size else stats.size * _STEP_DOWN
             trial.emit(Limited(replace(trial.session.limits, body_bytes=min(int(limit), body_limit(trial)))))
-        case "images" if handed.images:
-            most = diagnosis.limit if diagnosis.limit and diagnosis.limit < handed.images else handed.images // 2
+        case "images" if stats.images:
+            most = diagnosis.limit if diagnosis.limit and diagnosis.limit < stats.images else stats.images // 2
             trial.emit(Limited(replace(trial.session.limits, images=most)))
         case "reasoning" if any(item.kind == "reasoning" for entry in draft.history.entries for item in entry.items):
             trial.emit(Limited(replace(trial.session.limits, binds_reasoning=True)), Rewritten("reasoning"))
             reasoning.unbind(trial)
         case _:
             return ReportResult(retry=False, cause=diagnosis.cause)
-    after = _next_request(trial, handed)
-    if not (after and (after.estimate < handed.estimate or after.size < handed.size or after.images < handed.images)):
+    after = _next_request(trial, stats)
+    if not (after and (after.estimate < stats.estimate or after.size < stats.size or after.images < stats.images)):
         _forget_guesses(draft, diagnosis)
         return ReportResult(retry=False, cause=diagnosis.cause, warning="Nothing more can leave the request.")
     draft.adopt(trial)
@@ -95,23 +93,23 @@ def _stated_budget(draft: Draft, diagnosis: Diagnosis) -> int | None:
     return max(diagnosis.limit - output, diagnosis.limit // 2) if diagnosis.limit else None
 
 
-def _learn_budget(draft: Draft, diagnosis: Diagnosis, handed: Handed) -> None:
+def _learn_budget(draft: Draft, diagnosis: Diagnosis, stats: RequestStats) -> None:
     output, budget = draft.session.profile.model.max_output_tokens, draft.session.budget
     counted = (diagnosis.requested or 0) - output * diagnosis.includes_output
-    if counted > 0 and not looks_cut(Calibration(), handed.estimate, counted, draft.history.estimated):
-        draft.emit(Calibrated(calibrated(draft.session.calibration, handed.estimate, counted)))
+    if counted > 0 and not looks_cut(Calibration(), stats.estimate, counted, draft.history.estimated):
+        draft.emit(Calibrated(calibrated(draft.session.calibration, stats.estimate, counted)))
     budget = min(budget, _stated_budget(draft, diagnosis) or budget)
-    sent = draft.as_predicted(handed.estimate)
+    sent = draft.as_predicted(stats.estimate)
     if sent <= budget:  # The figures do not explain the refusal.
         budget = int(sent * _STEP_DOWN)
     draft.emit(Limited(replace(draft.session.limits, budget=max(budget, 1))))
 
 
-def _next_request(draft: Draft, handed: Handed, *events: Event) -> Handed | None:
+def _next_request(draft: Draft, stats: RequestStats, *events: Event) -> RequestStats | None:
     """Tried on a copy, after `events`. None if it would be refused."""
     trial = draft.trial()
     trial.emit(*events)
     with suppress(Refusal):
-        prepare(trial, PrepareParams(trial.session.id, reminder=handed.reminder), Fallback("a trial"))
-        return Handed.of(trial)
+        prepare(trial, PrepareParams(trial.session.id, reminder=stats.reminder), Fallback("a trial"))
+        return RequestStats.of(trial)
     return None

@@ -117,10 +117,10 @@ def _apply_to_history(history: History, event: ev.Event, parse: Parse) -> None:
         case ev.Compacted():
             _compact(history, event)
         case ev.Restarted():
-            history.array_start, history.open_reasoning, history.note = event.first_item, 0, None
+            history.array_start, history.open_reasoning, history.pending = event.first_item, 0, None
             history.has_replied, history.opening = False, ()
-        case ev.Noted():
-            history.note = event.note
+        case ev.SummaryStored():
+            history.pending = event.pending
         case ev.Headed():
             old, history.head = history.head, [_own_entry(own, "head", parse) for own in event.messages]
             _account(history, came=history.head, went=old)
@@ -241,7 +241,7 @@ def _compact(history: History, event: ev.Compacted) -> None:
     _account(history, went=[entry for entry in old if entry.id not in held and entry.id not in hoisted])
     if summary := event.record.summary:
         history.summaries = (*(each for each in history.summaries if each.id not in summary.children), summary)
-    history.note = None
+    history.pending = None
     history.compactions += 1
     if event.segment:
         history.segments = ranges.extended(history.segments, event.segment.number)

@@ -1,10 +1,9 @@
 """The log's vocabulary. These tags and fields are the stored format: add to them, and never change them."""
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from sidecar.history.items import Form
-from sidecar.history.ledger import Ledger
-from sidecar.history.state import Calibration, Frame, Limits, Note, Profile, Secret
+from sidecar.history.state import Calibration, Frame, Ledger, Limits, PendingSummary, Profile, Secret
 from sidecar_protocol.common import DialectName, IdRanges, MessageInfo, Natural
 from sidecar_protocol.compactions import Compaction, Summary
 from sidecar_protocol.options import CompactionDetail
@@ -152,8 +151,10 @@ class Attempted(_Event, frozen=True, tag="attempted"):
     record: Compaction
 
 
-class Noted(_Event, frozen=True, tag="noted"):
-    note: Note | None
+class SummaryStored(_Event, frozen=True, tag="noted"):
+    """Sets the pending summary, or discards it."""
+
+    pending: PendingSummary | None = field(name="note")
 
 
 class Headed(_Event, frozen=True, tag="headed"):
@@ -258,7 +259,7 @@ Event = (
     | Compacted
     | Carried
     | Attempted
-    | Noted
+    | SummaryStored
     | Headed
     | Pinned
     | Rewritten

@@ -5,7 +5,6 @@ from typing import Literal
 
 from msgspec import Raw, Struct
 
-from sidecar.history.cache_markers import may_be_marked
 from sidecar.history.memo import Memo
 from sidecar.history.names import distinct_names
 
@@ -23,6 +22,8 @@ UNIQUE = ""
 
 # Argument keys, and the escapes that would join a letter to the name after them.
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|.)|"\w{1,40}":')
+
+_MARKER = re.compile(rb'"(?:cache_control|prompt_cache_breakpoint)"\s*:\s*[^n\s]')
 
 
 class Call(Struct, frozen=True):
@@ -143,3 +144,9 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
 
     def text_of(self, kind: Kind) -> str:
         return "\n".join(item.text for item in self.items if item.kind == kind and item.text)
+
+
+def may_be_marked(raw: Raw | bytes) -> bool:
+    """Rules out nearly every message without decoding it."""
+    data = bytes(raw)
+    return (b'"cache_control"' in data or b'"prompt_cache_breakpoint"' in data) and bool(_MARKER.search(data))

@@ -2,22 +2,76 @@
 
 from bisect import bisect_left
 from operator import attrgetter, indexOf
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
 from sidecar.history import ranges
 from sidecar.history.items import Entry
-from sidecar.history.ledger import Ledger
+from sidecar.history.memo import Memo
 from sidecar_protocol.common import DialectName, IdRanges, Model
 from sidecar_protocol.compactions import Summary
 from sidecar_protocol.context import Rewrite
 from sidecar_protocol.sessions import Pin
 
+Outcome = Literal["ok", "failed", "unknown"]
+
 NULL = Raw(b"null")
 KEPT_KEYS = 1000
 _ID = attrgetter("id")
+
+
+class Quote(Struct, frozen=True, array_like=True):
+    """Text from one item. `about` is the file that it was written to, if any."""
+
+    item_id: int
+    text: str
+    about: str = ""
+
+
+class FileUse(Struct, frozen=True, array_like=True):
+    """`read_id` is the latest result that gave the file's text."""
+
+    item_id: int
+    path: str
+    changed: bool
+    read_id: int = 0
+
+
+class Command(Struct, frozen=True, array_like=True):
+    """`detail` is the line of the result that shows the failure. `call_id` is kept while the outcome is unknown."""
+
+    item_id: int
+    text: str
+    outcome: Outcome
+    result_id: int = 0
+    detail: str = ""
+    call_id: str = ""
+
+
+class Name(Struct, frozen=True, array_like=True):
+    """`weight` grows with each use and fades with age; `item_id` is the last use."""
+
+    item_id: int
+    text: str
+    weight: float
+
+
+class Ledger(Struct, frozen=True, omit_defaults=True, dict=True):
+    """What code remembers, word for word, of the items that left the request. Every list is bounded, oldest first."""
+
+    user_words: tuple[Quote, ...] = ()
+    plan: Quote | None = None
+    files: tuple[FileUse, ...] = ()
+    commands: tuple[Command, ...] = ()
+    edits: tuple[Quote, ...] = ()
+    names: tuple[Name, ...] = ()
+
+    @Memo
+    def worked_ahead(self) -> dict[frozenset[tuple[int, int]], "Ledger"]:
+        """A memo, never stored: what this ledger becomes once the entries with these ids and digests have left."""
+        return {}
 
 
 class Profile(Struct, frozen=True, omit_defaults=True):
@@ -57,7 +111,7 @@ class Limits(Struct, frozen=True, omit_defaults=True):
     binds_reasoning: bool = False
 
 
-class Note(Struct, frozen=True, omit_defaults=True):
+class PendingSummary(Struct, frozen=True, omit_defaults=True):
     """A summary written ahead of need, of the entries up to and including `last_entry`.
 
     It holds while `fingerprint` matches those entries.
@@ -79,7 +133,7 @@ class History(Struct, omit_defaults=True):
     summaries: tuple[Summary, ...] = ()
     ledger: Ledger = field(default_factory=Ledger)
     pins: tuple[Pin, ...] = ()
-    note: Note | None = None
+    pending: PendingSummary | None = field(default=None, name="note")
     branch: IdRanges = ()
     dropped: IdRanges = ()
     segments: IdRanges = ()

@@ -1,4 +1,4 @@
-"""What a tool call did, read from the names and arguments that the common agents use."""
+"""Reads what a tool call did, from the names and arguments that common agents use. Also names our recall tools."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -35,6 +35,10 @@ _FAILED_EXIT = re.compile(
 _FAILED_START = re.compile(r"\s{0,9}(?:<tool_use_error>|error\b|fatal:|Traceback \(most|\[[^\]\n]{1,80} failed;)", re.I)
 _ERROR_LINE = re.compile(r"error\b|\bfail(?:ed|ure)?\b|fatal|panic|exception|not found|denied", re.IGNORECASE)
 _EDGE = 400  # A harness reports the exit code at one end of the output; a match further in is quoted text.
+
+SEARCH_TOOL = "recall_search"
+READ_TOOL = "recall_read"
+SEGMENT_TOOL = "recall_segment"
 
 
 def kind_of(call: Call, overrides: Mapping[str, ToolKind]) -> ToolKind:
@@ -137,3 +141,8 @@ def _leaves(value: Any) -> Iterator[tuple[str, str]]:
             stack.extend(reversed(value.items()))
         elif isinstance(value, list):
             stack.extend((key, each) for each in reversed(value))
+
+
+def pointer(item_id: int, log: str = "") -> str:
+    """Says where to read an item: with the recall tool or, for an agent that lacks it, in the file `log`."""
+    return f'item {item_id} ("id":{item_id} in {log})' if log else f"{READ_TOOL} item {item_id}"

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from sidecar.engine.fingerprints import Printer
+from sidecar.dialects.fingerprints import Fingerprinter
 from sidecar.history.state import NULL
 from sidecar.proxy import encodings, requests
 from sidecar.proxy.access import admitted_path, without_secret
@@ -36,7 +36,7 @@ class _RecallCall(msgspec.Struct):
 class App:
     def __init__(self, config: ProxyConfig, secret: str, http: httpx2.AsyncClient, host: Host) -> None:
         self._config, self._secret, self._http, self._host = config, secret, http, host
-        self._printer = Printer()
+        self._fingerprinter = Fingerprinter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -86,8 +86,8 @@ class App:
         elif encoding != "identity":
             self._config.warn("Requests in another encoding than gzip, deflate or zstd pass through unmanaged.")
             return None
-        if len(self._printer) > _MOST_SPELLINGS:
-            self._printer.next_call()
+        if len(self._fingerprinter) > _MOST_SPELLINGS:
+            self._fingerprinter.next_call()
         fields = requests.fields_of(body)
         if any(fields.get(name, NULL) != NULL for name in ("previous_response_id", "conversation")):
             self._config.warn(
@@ -96,7 +96,7 @@ class App:
             )
             return None
         address = address.with_headers(accept_encoding=encodings.readable(request.headers.get("accept-encoding", "")))
-        return requests.parse(endpoint, address, request.headers, fields, self._printer)
+        return requests.parse(endpoint, address, request.headers, fields, self._fingerprinter)
 
     async def _recall(self, body: bytes) -> Response:
         try:

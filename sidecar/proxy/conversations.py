@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from sidecar.dialects import markers
-from sidecar.engine.fingerprints import Print, common_prefix, print_of
+from sidecar.dialects.fingerprints import Fingerprint, common_prefix, fingerprint_of
 from sidecar.history.state import NULL, Frame
 from sidecar.proxy.credentials import Withheld
 from sidecar.proxy.replies import Reply
@@ -31,7 +31,7 @@ class Prepared(Struct, frozen=True):
 
 @dataclass(eq=False)
 class Conversation:
-    """`last` is its newest step, without the array. `prepared` is what the daemon made of the array with `prints`.
+    """`last` is its newest step, without the array. The daemon made `prepared` of the array with `fingerprints`.
 
     `smaller_model` is one that a single request has asked for, and that the next must confirm.
     """
@@ -43,9 +43,9 @@ class Conversation:
     opened_as: tuple[Model, bool] | None = None
     last: ModelRequest | None = None
     withheld: Withheld = field(default_factory=Withheld)
-    prints: list[Print] = field(default_factory=list)
+    fingerprints: list[Fingerprint] = field(default_factory=list)
     prepared: Prepared | None = None
-    system_prints: list[Print] = field(default_factory=list)
+    system_fingerprints: list[Fingerprint] = field(default_factory=list)
     smaller_model: Model | None = None
     has_tools: bool = False
     replies: deque[Reply] = field(default_factory=lambda: deque(maxlen=2))
@@ -57,13 +57,15 @@ class Conversation:
 
     def is_plainly_continued_by(self, request: ModelRequest) -> bool:
         """Whether the request is the last one again, or that with the model's reply and more."""
-        known = len(self.prints)
+        known = len(self.fingerprints)
         return (
             known > 0
             and request.has_tools >= self.has_tools
-            and (request.name is not None or request.has_reply or request.system_prints == self.system_prints)
-            and request.prints[:known] == self.prints
-            and (len(request.prints) == known or request.prints[known].is_reply)
+            and (
+                request.name is not None or request.has_reply or request.system_fingerprints == self.system_fingerprints
+            )
+            and request.fingerprints[:known] == self.fingerprints
+            and (len(request.fingerprints) == known or request.fingerprints[known].is_reply)
         )
 
     def doubts_smaller_model(self, request: ModelRequest, model: Model) -> bool:
@@ -74,8 +76,8 @@ class Conversation:
         return doubts
 
     def may_be_restarted_by(self, request: ModelRequest) -> bool:
-        newest_reply = next((each for each in reversed(self.prints) if each.is_reply), None)
-        return newest_reply in request.prints or self.wrote_summary_in(request)
+        newest_reply = next((each for each in reversed(self.fingerprints) if each.is_reply), None)
+        return newest_reply in request.fingerprints or self.wrote_summary_in(request)
 
     def wrote_summary_in(self, request: ModelRequest) -> bool:
         """Whether the array opens with the answer to a side request, as it does after an agent's own compaction."""
@@ -89,18 +91,18 @@ class Conversation:
 
     def without_daemon(self, request: ModelRequest) -> bytes | None:
         """The body of the last prepared request plus what is new. None if the array has left that request behind."""
-        shared = common_prefix(self.prints, request.prints)
-        taken_back = self.prints[shared:]
+        shared = common_prefix(self.fingerprints, request.fingerprints)
+        taken_back = self.fingerprints[shared:]
         if self.prepared is None or not shared:
             return None
         kept = self.prepared.messages[: len(self.prepared.messages) - len(taken_back)]
-        if list(map(print_of, self.prepared.messages[len(kept) :])) != taken_back:
+        if list(map(fingerprint_of, self.prepared.messages[len(kept) :])) != taken_back:
             return None
         system = self.prepared.system
-        if request.system_prints != self.system_prints:
-            if not any(each.is_reply for each in self.prints[:shared]):
+        if request.system_fingerprints != self.system_fingerprints:
+            if not any(each.is_reply for each in self.fingerprints[:shared]):
                 return None
-            system, kept = request.system, [*request.leading, *kept[len(self.system_prints) - 1 :]]
+            system, kept = request.system, [*request.leading, *kept[len(self.system_fingerprints) - 1 :]]
         messages = [*kept, *request.messages[len(request.leading) + shared :]]
         frame = Frame(system, request.fields.get("tools", NULL), Raw(request.body([], NULL)))
         markers.keep_newest(messages, markers.CAP - len(markers.frame_markers(frame)))
@@ -132,8 +134,8 @@ class Conversations:
         """The one that shares the most with the request, and then lacks the least of it."""
 
         def closeness(each: Conversation) -> tuple[int, int, bool]:
-            shared = common_prefix(each.prints, request.prints)
-            return shared, -len(each.prints), each.system_prints == request.system_prints
+            shared = common_prefix(each.fingerprints, request.fingerprints)
+            return shared, -len(each.fingerprints), each.system_fingerprints == request.system_fingerprints
 
         alike = (each for each in self if (each.name, each.dialect) == (request.name, request.dialect))
         return max(alike, key=closeness, default=None)

@@ -19,8 +19,8 @@ from sidecar.config.configuration import Configuration
 from sidecar.config.places import home
 from sidecar.dialects.provider_errors import diagnose
 from sidecar.dialects.registry import dialect_named
-from sidecar.history.pointers import SEARCH_TOOL
 from sidecar.history.state import NULL
+from sidecar.history.tools import SEARCH_TOOL
 from sidecar.proxy.config import ProxyConfig
 from sidecar.proxy.conversations import Conversation, Conversations, Prepared
 from sidecar.proxy.credentials import Withheld, daemon_environment
@@ -133,7 +133,7 @@ class Host:
         withheld = Withheld()
         array = _array_of(request, withheld)
         # Conversations that open alike are told apart by what is stored, so one at a time is routed and stored.
-        async with self._routing.setdefault((request.name, request.prints[0]), asyncio.Lock()):
+        async with self._routing.setdefault((request.name, request.fingerprints[0]), asyncio.Lock()):
             route = await self._router.route(client, request, array)
             if route is None:
                 return Outgoing(await self._only_scrubbed(request, client))
@@ -183,7 +183,7 @@ class Host:
         assert array.model
         await self._open(client, conversation, request, array.model)
         last = conversation.last
-        if not (last and last.has_reply and last.prints[:2] == request.prints[:2]):
+        if not (last and last.has_reply and last.fingerprints[:2] == request.fingerprints[:2]):
             self._openings.add(request, conversation.session_id)
         conversation.begin(request, withheld)
         settings = {name: request.fields[name] for name in _SETTINGS if name in request.fields}
@@ -192,7 +192,7 @@ class Host:
         )
         prepared = await _prepared("context/prepare", replace(params, deadline_ms=SUMMARY_WAIT_S * 1000), client)
         conversation.prepared = prepared
-        conversation.prints, conversation.system_prints = request.prints, request.system_prints
+        conversation.fingerprints, conversation.system_fingerprints = request.fingerprints, request.system_fingerprints
         return prepared
 
     async def _open(

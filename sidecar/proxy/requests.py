@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
+from sidecar.dialects.fingerprints import Fingerprint, Fingerprinter, leading_of
 from sidecar.dialects.interface import BadMessage
 from sidecar.dialects.registry import dialect_named
-from sidecar.engine.array_matching import leading_of
-from sidecar.engine.fingerprints import Print, Printer
 from sidecar.history import injected
 from sidecar.history.items import Item
 from sidecar.history.state import NULL
@@ -84,9 +83,9 @@ class Name(NamedTuple):
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """`fields` is the body without its array. `prints` leaves out the system messages at the array's head.
+    """`fields` is the body without its array. `fingerprints` leaves out the system messages at the array's head.
 
-    `system_prints` has those, after that of the system field.
+    `system_fingerprints` has those, after that of the system field.
     """
 
     endpoint: Endpoint
@@ -96,8 +95,8 @@ class ModelRequest:
     agent_window: int | None
     fields: dict[str, Raw]
     messages: list[Raw]
-    prints: list[Print]
-    system_prints: list[Print]
+    fingerprints: list[Fingerprint]
+    system_fingerprints: list[Fingerprint]
 
     @property
     def dialect(self) -> DialectName:
@@ -113,7 +112,7 @@ class ModelRequest:
 
     @property
     def leading(self) -> list[Raw]:
-        return self.messages[: len(self.messages) - len(self.prints)]
+        return self.messages[: len(self.messages) - len(self.fingerprints)]
 
     @property
     def output_cap(self) -> int | None:
@@ -121,7 +120,7 @@ class ModelRequest:
 
     @property
     def has_reply(self) -> bool:
-        return any(each.is_reply for each in self.prints)
+        return any(each.is_reply for each in self.fingerprints)
 
     @cached_property
     def has_tools(self) -> bool:
@@ -176,7 +175,7 @@ class ModelRequest:
     def _items(self, *, is_reply: bool) -> Iterator[tuple[Item, ...]]:
         """The parts of the first run of replies, or of the messages before it."""
         has_begun = not is_reply
-        for raw, each in zip(self.messages[len(self.leading) :], self.prints, strict=True):
+        for raw, each in zip(self.messages[len(self.leading) :], self.fingerprints, strict=True):
             if each.is_reply == is_reply:
                 has_begun = True
                 yield self._parsed(raw)
@@ -203,7 +202,11 @@ def fields_of(body: bytes) -> dict[str, Raw]:
 
 
 def parse(
-    endpoint: Endpoint, address: Address, headers: Mapping[str, str], fields: dict[str, Raw], printer: Printer
+    endpoint: Endpoint,
+    address: Address,
+    headers: Mapping[str, str],
+    fields: dict[str, Raw],
+    fingerprinter: Fingerprinter,
 ) -> ModelRequest | None:
     """None if the fields hold no conversation."""
     array = fields.get(endpoint.array_field, NULL)
@@ -211,20 +214,20 @@ def parse(
         return None
     try:
         messages = msgspec.json.decode(array, type=list[Raw])
-        prints = printer(messages)
-        system = printer([Raw(b'{"content":%b}' % bytes(fields.get(endpoint.system_field or "", NULL)))])
+        fingerprints = fingerprinter(messages)
+        system = fingerprinter([Raw(b'{"content":%b}' % bytes(fields.get(endpoint.system_field or "", NULL)))])
     except UNREADABLE as error:
         raise ProxyError(400, f"`{endpoint.array_field}` is not a list of messages: {error}.") from None
-    leading = leading_of(prints)
-    prints = prints[len(leading) :]
+    leading = leading_of(fingerprints)
+    fingerprints = fingerprints[len(leading) :]
     # Copies, so that a request that is remembered does not keep the agent's whole array alive.
     rest = {name: NULL if name == endpoint.array_field else value.copy() for name, value in fields.items()}
     client, window = headers.get("user-agent", ""), headers.get(AGENT_WINDOW_HEADER, "")
     agent_window = int(window) if re.fullmatch(r"[1-9][0-9]{3,11}", window) else None
     request = ModelRequest(
-        endpoint, address, _name(headers), client, agent_window, rest, messages, prints, system + leading
+        endpoint, address, _name(headers), client, agent_window, rest, messages, fingerprints, system + leading
     )
-    return request if prints else None
+    return request if fingerprints else None
 
 
 def _name(headers: Mapping[str, str]) -> Name | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sidecar.engine.fingerprints import rounds_in
+from sidecar.dialects.fingerprints import rounds_in
 from sidecar.proxy.config import ProxyConfig
 from sidecar.proxy.conversations import Conversation, Conversations
 from sidecar.proxy.openings import Openings
@@ -56,7 +56,7 @@ class Router:
         if match.relation in ("restarts", "replaces") and request.is_side_request:
             return None
         if match.relation == "restarts":
-            is_sure = request.opens_with_summary or rounds_in(request.prints) > 1
+            is_sure = request.opens_with_summary or rounds_in(request.fingerprints) > 1
             return Route(conversation, is_sure or match.keeps_newest_reply or conversation.wrote_summary_in(request))
         return Route(conversation, match.relation != "quotes")
 

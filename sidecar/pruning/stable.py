@@ -7,11 +7,9 @@ from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.history import rounds
 from sidecar.history.items import Entry
-from sidecar.history.pointers import pointer
-from sidecar.history.tools import failure_of
-from sidecar.pruning.excerpts import clip, excerpt
+from sidecar.history.tools import failure_of, pointer
+from sidecar.pruning.excerpts import RESULTS, clip, excerpt, shrink
 from sidecar.pruning.images import media_note
-from sidecar.pruning.shrinking import RESULTS, shrink
 
 _STUB_TOKENS = 30
 _WORTH_CLEARING = 100  # Tokens. A shorter result says more than its stub, for little more.

@@ -11,8 +11,8 @@ from typing import TypeVar
 from sidecar.errors import Refusal
 from sidecar.history import ranges
 from sidecar.history.items import Entry
-from sidecar.history.pointers import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL
 from sidecar.history.state import Session
+from sidecar.history.tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL
 from sidecar.recall import database, transcript
 from sidecar.recall.database import Damaged, Database, Passage, Progress
 from sidecar.recall.passages import call_text, passages

@@ -9,7 +9,7 @@ import msgspec
 from sidecar.errors import Refusal
 from sidecar.history import ranges
 from sidecar.history.items import Entry
-from sidecar.history.pointers import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL
+from sidecar.history.tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL
 from sidecar.recall.markdown import item_block, listed
 from sidecar.recall.tool_definitions import TOOLS
 from sidecar.recall.transcript import position

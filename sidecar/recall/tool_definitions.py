@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from sidecar.history.pointers import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL
+from sidecar.history.tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL
 
 
 class Tool(NamedTuple):

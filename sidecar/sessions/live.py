@@ -12,12 +12,12 @@ from sidecar.config.settings import Settings, SummarizerName
 from sidecar.dialects.models import facts_for
 from sidecar.dialects.registry import dialect_named
 from sidecar.draft import Draft, Rules
-from sidecar.engine import opening, preparing
-from sidecar.engine.arrays import Seen
+from sidecar.engine import preparing, restoring
+from sidecar.engine.arrays.sync import ClientView
 from sidecar.engine.fallback import SummaryStatus
-from sidecar.engine.framing import recount
-from sidecar.engine.handed import HandedOut
 from sidecar.engine.repair import repair_after_damage
+from sidecar.engine.request_stats import RecentRequests
+from sidecar.engine.system_and_tools import recount
 from sidecar.errors import Refusal
 from sidecar.history import events as ev
 from sidecar.history.apply import start
@@ -53,8 +53,8 @@ class LiveSession:
 
     def start_afresh(self) -> None:
         """Forgets the clients and the past, which a new session of the same name must not have."""
-        self.clients, self.handed_out, self.scheduler = Clients(), HandedOut(), Scheduler(self)
-        self.views: WeakKeyDictionary[Client, Seen] = WeakKeyDictionary()
+        self.clients, self.recent_requests, self.scheduler = Clients(), RecentRequests(), Scheduler(self)
+        self.views: WeakKeyDictionary[Client, ClientView] = WeakKeyDictionary()
         self.damage: tuple[str, ...] = ()
         self._is_crowded, self._last_revision = False, 0
 
@@ -101,8 +101,8 @@ class LiveSession:
             self.clients.warn(warning)
         if opened.warnings:
             await self.commit(repair_after_damage)
-        if opening.may_be_unsettled(opened.session):
-            await self.commit(opening.settle_after_crash)
+        if restoring.may_be_unsettled(opened.session):
+            await self.commit(restoring.settle_after_crash)
 
     async def unload(self) -> None:
         if self._loaded:
@@ -166,8 +166,8 @@ class LiveSession:
         return self.scheduler.status(has_model=bool(offers) if chosen == "auto" else chosen != "extractive")
 
     def consider_prefire(self) -> None:
-        if self.summary_status().may_prefire and (wanted := preparing.prefire(self.draft())):
-            self.scheduler.prefire(wanted)
+        if self.summary_status().may_prefire and (summary_request := preparing.prefire(self.draft())):
+            self.scheduler.prefire(summary_request)
 
     def leave(self, client: Client) -> None:
         if self.clients.leave(client):

@@ -10,9 +10,8 @@ from msgspec.structs import replace
 
 from sidecar.dialects.registry import parser
 from sidecar.draft import Draft
-from sidecar.engine import curating, opening
-from sidecar.engine.array_edits import Past
-from sidecar.engine.array_matching import Transcript
+from sidecar.engine import pins_and_drops, restoring
+from sidecar.engine.arrays.edits import Past, Transcript
 from sidecar.errors import Refusal
 from sidecar.history import events as ev
 from sidecar.history import ranges
@@ -90,7 +89,7 @@ class LoadedSession:
         return replace(params, **changes)
 
     def originals(self, item_ids: Sequence[int]) -> list[Entry]:
-        curating.require_items(self.session, item_ids)
+        pins_and_drops.require_items(self.session, item_ids)
         parse = parser(self.session.dialect)
         return [entry_of(original.event, parse) for original in self.store.originals(ranges.of(item_ids))]
 
@@ -133,6 +132,6 @@ def past_of(store: Store) -> Past:
 
     def rewind(draft: Draft, item_id: int) -> None:
         point = store.locate(draft.base, before_item=item_id)
-        opening.rewind(draft, point, store.state_at(point.revision, point.before_item))
+        restoring.rewind(draft, point, store.state_at(point.revision, point.before_item))
 
     return Past(lambda ids: (original.event for original in store.originals(ids)), rewind)

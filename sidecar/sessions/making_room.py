@@ -13,8 +13,8 @@ import anyio
 from msgspec.structs import replace
 
 from sidecar.engine import fallback, manual, preparing
-from sidecar.engine.array_passthrough import prepare_passthrough
-from sidecar.engine.arrays import Seen, prepare_array
+from sidecar.engine.arrays.passthrough import prepare_passthrough
+from sidecar.engine.arrays.sync import ClientView, prepare_array
 from sidecar.engine.fallback import Fallback
 from sidecar.engine.preparing import MustWait, Prepared
 from sidecar.sessions.clients import Client
@@ -71,17 +71,17 @@ async def try_prepare(live: LiveSession, params: PrepareParams, waits: Waits) ->
     except MustWait as need:
         instead = fallback.instead_of_waiting(options, status, len(waits.jobs), is_late=waits.is_late)
         if instead is None:
-            return scheduler.demand(need.wanted)
+            return scheduler.demand(need.summary_request)
         if options.on_failure != "degrade":
-            scheduler.demand(need.wanted).is_overdue = True
+            scheduler.demand(need.summary_request).is_overdue = True
             raise fallback.refusal(options.on_failure, instead) from None
         prepared = await _commit_prepare(live, client, params, instead)
-    if prepared.wanted and status.may_ask:
-        scheduler.demand(prepared.wanted)
-    elif status.owed and not prepared.wanted:
+    if prepared.summary_request and status.may_ask:
+        scheduler.demand(prepared.summary_request)
+    elif status.owed and not prepared.summary_request:
         scheduler.void("no compaction is due any more")
     live.consider_prefire()
-    live.handed_out.add(client, prepared.result.revision, prepared.handed)
+    live.recent_requests.add(client, prepared.result.revision, prepared.stats)
     live.announce_crowding(prepared.warning)
     return prepared.result
 
@@ -92,7 +92,7 @@ async def _commit_prepare(live: LiveSession, client: Client, params: PreparePara
     transcript, past = live.loaded.transcript, live.loaded.past
     if live.options.passthrough:
         return await live.commit(prepare_passthrough, params, why, transcript, past)
-    view = live.views.get(client, Seen())
+    view = live.views.get(client, ClientView())
     prepared, live.views[client] = await live.commit(
         prepare_array, params, why, transcript, view, past, client.client_id
     )
@@ -105,11 +105,11 @@ async def try_compact(live: LiveSession, params: CompactParams, waits: Waits) ->
         return outcome
     own_failure = outcome if own else None
     why = fallback.for_compact(live.options, live.summary_status(), params.on_failure, own_failure, len(waits.jobs))
-    note_is_ours = bool(own and own.note and own.note == live.session.history.note)
+    pending_is_ours = bool(own and own.pending and own.pending == live.session.history.pending)
     try:
-        return await live.commit(manual.compact_now, params, why, note_is_ours)
+        return await live.commit(manual.compact_now, params, why, pending_is_ours)
     except MustWait as need:
         joins = live.scheduler.running is not None
-        job = live.scheduler.demand(need.wanted)
+        job = live.scheduler.demand(need.summary_request)
         waits.own_job = None if joins else job
         return job

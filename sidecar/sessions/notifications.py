@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sidecar.compaction.compacting import Cause
 from sidecar.draft import Draft
-from sidecar.engine.status import usage_of
+from sidecar.engine.request_stats import usage_of
 from sidecar.history import events as ev
 from sidecar.sessions.summary_jobs import Job
 from sidecar_protocol.compactions import Compaction, CompactionStatus

@@ -16,10 +16,11 @@ import sidecar_protocol as wire
 from sidecar.config.configuration import Configuration
 from sidecar.config.layers import merged_options
 from sidecar.draft import Draft
-from sidecar.engine import appending, array_alignment, array_passthrough, curating, opening, preparing, reporting
-from sidecar.engine.arrays import Seen
+from sidecar.engine import appending, opening, pins_and_drops, preparing, reporting, restoring
+from sidecar.engine.arrays import alignment, passthrough
+from sidecar.engine.arrays.sync import ClientView
 from sidecar.engine.repair import end_turn
-from sidecar.engine.status import tokens_by_kind, tokens_by_tool, usage_of
+from sidecar.engine.request_stats import tokens_by_kind, tokens_by_tool, usage_of
 from sidecar.errors import Refusal
 from sidecar.history.events import Rewound
 from sidecar.history.state import Session
@@ -136,7 +137,7 @@ class SessionService:
     async def report(self, client: Client, params: wire.ReportParams) -> wire.ReportResult:
         async with self._turn(client, params) as live:
             live.clients.require_lease(client)
-            result = await live.commit(reporting.report, params, live.handed_out, client)
+            result = await live.commit(reporting.report, params, live.recent_requests, client)
             if result.warning:
                 live.announce_usage(warning=result.warning)
             return result
@@ -175,18 +176,20 @@ class SessionService:
         async with self._turn(client, params) as live:
             params = await live.without_secrets(params)
             target = params.text or (await self._runtime.in_thread(live.loaded.originals, [params.item_id or 0]))[0]
-            await live.commit(curating.pin, target)
+            await live.commit(pins_and_drops.pin, target)
             return wire.RevisionResult(live.session.revision)
 
     async def unpin(self, client: Client, params: wire.PinParams) -> wire.RevisionResult:
         async with self._turn(client, params) as live:
-            await live.commit(curating.unpin, params)
+            await live.commit(pins_and_drops.unpin, params)
             return wire.RevisionResult(live.session.revision)
 
     async def drop(self, client: Client, params: wire.DropParams) -> wire.RevisionResult:
         async with self._turn(client, params) as live:
             live.clients.require_lease(client)
-            await live.commit(curating.drop, await self._runtime.in_thread(live.loaded.originals, params.item_ids))
+            await live.commit(
+                pins_and_drops.drop, await self._runtime.in_thread(live.loaded.originals, params.item_ids)
+            )
             return wire.RevisionResult(live.session.revision)
 
     async def rewind(self, client: Client, params: wire.RewindParams) -> wire.RevisionResult:
@@ -202,13 +205,13 @@ class SessionService:
         with client.progress("Forking the session"):
             async with self._turn(client, params) as live:
                 copying = live.loaded.start_read(_copy, live.loaded.store, live.session, new_id, params)
-                knows_all = live.views.get(client, Seen()).revision == live.session.transcript_revision
-                view = live.views.get(client, Seen()) if knows_all else None
+                knows_all = live.views.get(client, ClientView()).revision == live.session.transcript_revision
+                view = live.views.get(client, ClientView()) if knows_all else None
             fork = self._registry[new_id]
             async with fork.actor:  # So that nothing uses the fork half made.
                 await uninterrupted(copying)
                 await fork.load(client)
-                await fork.commit(opening.settle_fork)
+                await fork.commit(restoring.settle_fork)
                 if view:
                     fork.views[client] = replace(view, revision=fork.session.transcript_revision)
                 await fork.unload()
@@ -223,7 +226,7 @@ class SessionService:
                 live.loaded.session, count = await self._runtime.in_thread(live.loaded.redact, params.text)
                 if live.session is not before:
                     live.announce("redact", from_item=1)
-                    await live.commit(opening.settle_redaction)
+                    await live.commit(restoring.settle_redaction)
                 forks = await self._runtime.in_thread(listing.forks_of, self._runtime.home, live.id)
                 return wire.RedactResult(live.session.revision, count, tuple(forks))
 
@@ -250,14 +253,14 @@ class SessionService:
     async def match(self, client: Client, params: wire.ArrayParams) -> wire.MatchResult:
         async with self._turn(client, params) as live:
             array, transcript, past = await live.without_secrets(params), live.loaded.transcript, live.loaded.past
-            return await self._runtime.in_thread(array_alignment.match, live.draft(), array, transcript, past)
+            return await self._runtime.in_thread(alignment.match, live.draft(), array, transcript, past)
 
     async def quote(self, client: Client, params: wire.ArrayParams) -> wire.PrepareResult:
         async with self._turn(client, params) as live:
             array, transcript, past = await live.without_secrets(params), live.loaded.transcript, live.loaded.past
             profile = opening.reopened(live.session, wire.OpenParams(model=params.model), live.session.profile.options)
             draft = live.draft(profile)
-            return await self._runtime.in_thread(array_passthrough.quote, draft, profile, array, transcript, past)
+            return await self._runtime.in_thread(passthrough.quote, draft, profile, array, transcript, past)
 
     async def scrub(self, client: Client, params: wire.ArrayParams) -> wire.ScrubResult:
         async with self._turn(client, params) as live:
@@ -319,7 +322,7 @@ class SessionService:
             await live.load(client)
             before = live.session.transcript_revision
             yield live
-            view, after = live.views.get(client, Seen()), live.session.transcript_revision
+            view, after = live.views.get(client, ClientView()), live.session.transcript_revision
             if view.revision == before != after:  # A client's own change does not put it behind.
                 live.views[client] = replace(view, revision=after)
 
@@ -375,7 +378,7 @@ def _rewind(draft: Draft, params: wire.RewindParams, store: Store) -> None:
         point = Rewound(params.to_revision)
     else:
         point = store.locate(draft.base, to_turn=params.to_turn, before_item=params.before_item)
-    opening.rewind(draft, point, store.state_at(point.revision, point.before_item))
+    restoring.rewind(draft, point, store.state_at(point.revision, point.before_item))
 
 
 def _copy(store: Store, session: Session, new_id: str, params: wire.ForkParams) -> None:

@@ -10,17 +10,16 @@ import anyio
 from msgspec.structs import replace
 
 from sidecar.compaction import job as life
-from sidecar.compaction.brief import Brief, Written
 from sidecar.compaction.cut import through
 from sidecar.compaction.job import Signal, State
-from sidecar.compaction.notes import fingerprint, is_lasting
-from sidecar.compaction.orders import Order, compaction_order
+from sidecar.compaction.plans import SummaryPlan, compaction_plan, fingerprint, is_lasting
+from sidecar.compaction.summary import SummaryInput, SummaryResult
 from sidecar.draft import Draft
 from sidecar.engine.fallback import SummaryStatus
-from sidecar.engine.preparing import Wanted
+from sidecar.engine.preparing import SummaryRequest
 from sidecar.errors import Refusal
 from sidecar.history import events as ev
-from sidecar.history.state import Note, Session
+from sidecar.history.state import PendingSummary, Session
 from sidecar.sessions.clients import Clients
 from sidecar.sessions.runtime import Actor, Runtime
 from sidecar.summarizers.interface import Summarizer, SummaryFailed
@@ -32,20 +31,24 @@ _log = logging.getLogger(__name__)
 
 
 Report = Callable[[str], None]
-Write = Callable[[Brief], Awaitable[Written]]
+Write = Callable[[SummaryInput], Awaitable[SummaryResult]]
 
 
 class Job:
     """One summary being fetched. `outcome` is the record of its failure, cancellation or commit.
 
-    A job that left a `note` has none yet. `waiters` report progress for the requests that wait for it.
+    A job that left a `pending` has none yet. `waiters` report progress for the requests that wait for it.
     """
 
-    def __init__(self, job_id: str, wanted: Wanted) -> None:
-        self.id, self.order, self.cause = job_id, wanted.order, replace(wanted.cause, compaction_id=job_id)
+    def __init__(self, job_id: str, summary_request: SummaryRequest) -> None:
+        self.id, self.plan, self.cause = (
+            job_id,
+            summary_request.plan,
+            replace(summary_request.cause, compaction_id=job_id),
+        )
         self.status: Literal["prefire", "in_progress"] = "prefire" if self.is_prefire else "in_progress"
         self.scope, self.ended = anyio.CancelScope(), anyio.Event()
-        self.note: Note | None = None
+        self.pending: PendingSummary | None = None
         self.outcome: Compaction | None = None
         self.waiters: list[Report] = []
         self.is_overdue = False
@@ -53,22 +56,22 @@ class Job:
 
     @property
     def is_prefire(self) -> bool:
-        return self.order.brief.kind == "pass1"
+        return self.plan.summary_input.kind == "pass1"
 
     def record(self, now: Session, status: CompactionStatus | None = None, reason: str | None = None) -> Compaction:
         """Describes the job. It has changed nothing, so `before` and `after` are both the request's size `now`."""
-        order = self.order
-        record = self.cause.record(order.draft, status or self.status, order.brief.kind, order.source_ids)
-        is_ahead = order.draft.session.next_item > now.next_item  # A whole array is stored only once it fits.
+        plan = self.plan
+        record = self.cause.record(plan.draft, status or self.status, plan.summary_input.kind, plan.source_ids)
+        is_ahead = plan.draft.session.next_item > now.next_item  # A whole array is stored only once it fits.
         size = record.before if is_ahead else predicted(now.calibration, now.tokens)
         return replace(record, reason=reason or record.reason, before=size, after=size)
 
     def still_describes(self, draft: Draft) -> bool:
         """Whether its note would be valid."""
-        covered = self.order.cut.covered
+        covered = self.plan.cut.covered
         cut = through(draft, next(filter(is_lasting, reversed(covered))).id)
-        ordered = fingerprint(self.order.draft.history, covered)
-        return cut is not None and fingerprint(draft.history, cut.covered) == ordered
+        planned = fingerprint(self.plan.draft.history, covered)
+        return cut is not None and fingerprint(draft.history, cut.covered) == planned
 
     async def wait(self, report: Report, deadline: float) -> None:
         report(self.cause.reason)
@@ -79,26 +82,26 @@ class Job:
         finally:
             self.waiters.remove(report)
 
-    async def fetch(self, write: Write, on_step: Report) -> Note:
+    async def fetch(self, write: Write, on_step: Report) -> PendingSummary:
         """Has the summary written, and returns it as a note. Raises `SummaryFailed`."""
-        written = await self._summary(write, on_step)
-        return await anyio.to_thread.run_sync(self.order.note, self.id, written, abandon_on_cancel=True)
+        result = await self._summary(write, on_step)
+        return await anyio.to_thread.run_sync(self.plan.pending_summary, self.id, result, abandon_on_cancel=True)
 
-    async def _summary(self, write: Write, on_step: Report) -> Written:
+    async def _summary(self, write: Write, on_step: Report) -> SummaryResult:
         try:
-            return await write(self.order.brief)
+            return await write(self.plan.summary_input)
         except SummaryFailed as failure:
-            if self.order.brief.kind != "pass2" or not (single := _single_pass_for(self.order)):
+            if self.plan.summary_input.kind != "pass2" or not (single := _single_pass_for(self.plan)):
                 raise
-            self.order = single
+            self.plan = single
             on_step(f"pass 2 failed: {failure}")
-        return await write(single.brief)
+        return await write(single.summary_input)
 
 
-def _single_pass_for(pass_2: Order) -> Order | None:
-    without_note = pass_2.draft.trial()
-    without_note.emit(ev.Noted(None))
-    return compaction_order(without_note, pass_2.cut, pass_2.brief.instructions)
+def _single_pass_for(pass_2: SummaryPlan) -> SummaryPlan | None:
+    without_pending = pass_2.draft.trial()
+    without_pending.emit(ev.SummaryStored(None))
+    return compaction_plan(without_pending, pass_2.cut, pass_2.summary_input.instructions)
 
 
 class Owner(Protocol):
@@ -146,19 +149,19 @@ class Scheduler:
     def still_expected(self) -> int:
         """Announced tokens that have not come, once the summary for them is written. The host need not say it twice."""
         job = self._job
-        return max(job.expected_size - self._owner.session.tokens, 0) if job and job.note and not job.outcome else 0
+        return max(job.expected_size - self._owner.session.tokens, 0) if job and job.pending and not job.outcome else 0
 
-    def prefire(self, wanted: Wanted) -> None:
-        self._start(Signal.PREFIRE, wanted)
+    def prefire(self, summary_request: SummaryRequest) -> None:
+        self._start(Signal.PREFIRE, summary_request)
 
-    def demand(self, wanted: Wanted) -> Job:
+    def demand(self, summary_request: SummaryRequest) -> Job:
         """Starts the job, or joins the one that is running."""
         if job := self.running:
             self._advance(Signal.DEMAND)
         else:
-            job = self._start(Signal.DEMAND, wanted)
-        if wanted.expected:
-            job.expected_size = wanted.order.draft.session.tokens + wanted.expected
+            job = self._start(Signal.DEMAND, summary_request)
+        if summary_request.expected:
+            job.expected_size = summary_request.plan.draft.session.tokens + summary_request.expected
         if job.status == "prefire":
             job.status = "in_progress"
             self._announce(job)
@@ -187,7 +190,7 @@ class Scheduler:
             self._owner.announce_usage()
 
     def close(self) -> None:
-        if self._job and self._job.note and self._job.status == "prefire":
+        if self._job and self._job.pending and self._job.status == "prefire":
             self._job = None  # Nothing is cancelled: its note is stored, and nobody is expecting a commit yet.
         self.void("the session was closed")
 
@@ -207,12 +210,16 @@ class Scheduler:
                 job.outcome = job.record(self._owner.session, "cancelled", reason)
                 self._owner.clients.notify("session/compaction", job.outcome)
 
-    def _start(self, signal: Signal, wanted: Wanted) -> Job:
+    def _start(self, signal: Signal, summary_request: SummaryRequest) -> Job:
         """Starts a job. Pass 2 carries on the compaction of its note, under the same id."""
         self._advance(signal)
         self._started += 1
-        note = wanted.order.draft.history.note if wanted.order.brief.kind == "pass2" else None
-        job = Job(note.compaction_id if note else f"r{self._owner.session.revision}.job{self._started}", wanted)
+        pending = (
+            summary_request.plan.draft.history.pending if summary_request.plan.summary_input.kind == "pass2" else None
+        )
+        job = Job(
+            pending.compaction_id if pending else f"r{self._owner.session.revision}.job{self._started}", summary_request
+        )
         if self._job and self._job.id != job.id:
             self._let_go("the messages that it covers have changed")
         self._job = job
@@ -227,12 +234,12 @@ class Scheduler:
     async def _work(self, job: Job, summarizer: Summarizer) -> None:
         on_step = partial(self._log_step, job)
 
-        async def write(brief: Brief) -> Written:
-            count, slots = job.order.draft.rules.count, self._owner.runtime.summary_calls
-            return await write_summary(brief, summarizer, count, on_step, slots, retries=not job.is_prefire)
+        async def write(summary_input: SummaryInput) -> SummaryResult:
+            count, slots = job.plan.draft.rules.count, self._owner.runtime.summary_calls
+            return await write_summary(summary_input, summarizer, count, on_step, slots, retries=not job.is_prefire)
 
         with job.scope:
-            result: Note | str
+            result: PendingSummary | str
             try:
                 result = await job.fetch(write, on_step)
             except SummaryFailed as failure:
@@ -243,7 +250,7 @@ class Scheduler:
             self._owner.actor.later(self._finish, job, result)
 
     def _log_step(self, job: Job, reason: str) -> None:
-        strategy = job.order.brief.kind
+        strategy = job.plan.summary_input.kind
 
         async def log() -> None:
             if job is self.running:
@@ -254,7 +261,7 @@ class Scheduler:
             report(reason)
         self._owner.actor.later(log)
 
-    async def _finish(self, job: Job, result: Note | str) -> None:
+    async def _finish(self, job: Job, result: PendingSummary | str) -> None:
         """Stores a job's outcome within one turn, so that no request sees the job ended and its note not yet stored."""
         if job is not self.running:
             return
@@ -263,12 +270,12 @@ class Scheduler:
             await self._fail(job, result)
             return
         try:
-            await self._owner.log(ev.Noted(result))
+            await self._owner.log(ev.SummaryStored(result))
         except Refusal as refusal:
             await self._fail(job, str(refusal))
         else:
             self._advance(Signal.SUCCESS)
-            job.note, self._failures, self._rests_until = result, 0, 0.0
+            job.pending, self._failures, self._rests_until = result, 0, 0.0
             self._owner.announce_usage()
 
     async def _fail(self, job: Job, reason: str) -> None:

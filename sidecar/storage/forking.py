@@ -20,7 +20,7 @@ def first_change(origin: Session, then: Session, new_id: str, point: ev.Rewound 
         ev.Calibrated(origin.calibration),
         *([point] if point and point.before_item is not None else []),
         *([ev.Rewritten("fork")] if then.binding != origin.binding else []),
-        ev.Noted(None),
+        ev.SummaryStored(None),
     )
     return ev.Change(origin.revision + 1, now, events)
 

@@ -115,7 +115,7 @@ class Salvage:
             session.next_item + changes, session.next_summary + compactions, session.next_segment + compactions
         )
         # A drop of nothing is how the log says that the transcript is no longer what a host last saw.
-        events: tuple[ev.Event, ...] = (ev.Removed((), by_host=True), ev.Noted(None), ev.Rewritten("recovery"))
+        events: tuple[ev.Event, ...] = (ev.Removed((), by_host=True), ev.SummaryStored(None), ev.Rewritten("recovery"))
         if session.id != self._session_id:
             forked = ev.Forked(self._session_id, session.id, counters.item, counters.summary, counters.segment)
             events = (forked, *events)

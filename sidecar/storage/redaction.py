@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from sidecar.errors import Refusal
 from sidecar.history import events as ev
-from sidecar.history.ledger import Command, FileUse, Name, Quote
-from sidecar.history.state import Frame, Profile
+from sidecar.history.state import Command, FileUse, Frame, Name, Profile, Quote
 from sidecar.storage import files
 from sidecar.storage.folder import SessionFolder
 from sidecar.storage.lines import UNREADABLE
@@ -123,7 +122,7 @@ def _rewrite(log: LogReader, new: NewLog, text: str, now: float) -> tuple[Snapsh
         new.add(replayer.apply(change, line.position.head.next), session)
     count = scrubber.messages.count
     last = ev.Change(
-        session.revision + 1, now, (ev.Redacted(count, secret_of(text)), ev.Noted(None), ev.Rewritten("redact"))
+        session.revision + 1, now, (ev.Redacted(count, secret_of(text)), ev.SummaryStored(None), ev.Rewritten("redact"))
     )
     return Snapshot(session, new.add(replayer.apply(last), session)), count
 

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from sidecar.compaction import pieces, prompt
-from sidecar.compaction.brief import Brief, OwnRequest
-from sidecar.compaction.pieces import Block, Piece
+from sidecar.compaction import prompt
+from sidecar.compaction.prompt import Block, Piece
+from sidecar.compaction.summary import OwnRequest, SummaryInput
 from sidecar.dialects.registry import dialect_named
 from sidecar.summarizers.interface import Summarizer, SummaryFailed
 from sidecar.tokens.counter import Counter
@@ -54,38 +54,43 @@ class Target(Struct, frozen=True):
     output_limit: int
 
 
-def target_of(summarizer: Summarizer, brief: Brief) -> Target:
-    dialect, model = summarizer.model_for(brief)
+def target_of(summarizer: Summarizer, summary_input: SummaryInput) -> Target:
+    dialect, model = summarizer.model_for(summary_input)
     settings = summarizer.settings
-    is_own = (dialect, model) == (brief.dialect, brief.model.name)
-    window = settings.context_window or brief.model.context_window
+    is_own = (dialect, model) == (summary_input.dialect, summary_input.model.name)
+    window = settings.context_window or summary_input.model.context_window
     if summarizer.name == "client":
-        window = min(window, brief.model.context_window)
-    known_limit = max(_USUAL_OUTPUT_LIMIT, brief.model.max_output_tokens if is_own else 0)
+        window = min(window, summary_input.model.context_window)
+    known_limit = max(_USUAL_OUTPUT_LIMIT, summary_input.model.max_output_tokens if is_own else 0)
     return Target(dialect, model, is_own, window, settings.max_output_tokens or known_limit)
 
 
-def repeat_of_own(brief: Brief, target: Target, count: Counter) -> Ask | None:
+def repeat_of_own(summary_input: SummaryInput, target: Target, count: Counter) -> Ask | None:
     """None if the provider's cache cannot serve this summary, or the request has no room for the answer."""
-    own = brief.own_request
-    if own is None or not target.is_own or brief.kind == "pass2":
+    own = summary_input.own_request
+    if own is None or not target.is_own or summary_input.kind == "pass2":
         return None
     try:
         settings = fit_settings(msgspec.json.decode(own.frame.settings))
     except msgspec.ValidationError:  # A number that no float holds. Settings are stored unread.
         return None
-    wanted = min(brief.max_tokens, target.output_limit)
+    wanted = min(summary_input.max_tokens, target.output_limit)
     closing = prompt.instruction(
-        rendered=False, words=prompt.words_for(wanted), after_summaries=bool(brief.context), merging=bool(brief.covered)
+        rendered=False,
+        words=prompt.words_for(wanted),
+        after_summaries=bool(summary_input.context),
+        merging=bool(summary_input.covered),
     )
-    closing = prompt.focused(closing, brief.instructions)
+    closing = prompt.focused(closing, summary_input.instructions)
     room = min(target.output_limit, target.window - own.tokens - count(closing) - _SLACK_TOKENS)
     thinking_budget = _thinking_budget(settings)
     if room < wanted + thinking_budget and room < max(target.output_limit, thinking_budget + 1):
         return None
-    reasons = _reasons(settings) or any(item.kind == "reasoning" for entry in brief.entries for item in entry.items)
+    reasons = _reasons(settings) or any(
+        item.kind == "reasoning" for entry in summary_input.entries for item in entry.items
+    )
     first = own.with_instruction(closing)
-    if _bytes_of(own, first.messages) + _SLACK_BYTES > brief.max_body_bytes:
+    if _bytes_of(own, first.messages) + _SLACK_BYTES > summary_input.max_body_bytes:
         return None
     tools = _given(own.frame.tools)
 
@@ -93,7 +98,7 @@ def repeat_of_own(brief: Brief, target: Target, count: Counter) -> Ask | None:
         request = own.with_instruction(prompt.corrected(closing, retry.advice)) if retry.advice else first
         reasoning = thinking_budget or _REASONING_TOKENS * (reasons + retry.reasons_unseen)
         return CompleteParams(
-            session_id=brief.session_id,
+            session_id=summary_input.session_id,
             dialect=target.dialect,
             model=target.model,
             messages=request.messages,
@@ -109,34 +114,36 @@ def repeat_of_own(brief: Brief, target: Target, count: Counter) -> Ask | None:
 class Rendering:
     """Shares out a window: the instruction, the earlier summaries, the summary so far, a piece and the answer."""
 
-    def __init__(self, brief: Brief, target: Target, count: Counter) -> None:
-        self._brief, self._target = brief, target
+    def __init__(self, summary_input: SummaryInput, target: Target, count: Counter) -> None:
+        self._input, self._target = summary_input, target
         usable = int(target.window * _USABLE_WINDOW)
-        self._measure = pieces.measure_for(count, usable, max(1, brief.max_body_bytes - _SLACK_BYTES))
-        self._cap = max(1, min(brief.max_tokens, target.output_limit, usable // 5))
-        context = () if brief.kind == "pass2" else brief.context  # Pass 2 is quick because it sends so little.
+        self._measure = prompt.measure_for(count, usable, max(1, summary_input.max_body_bytes - _SLACK_BYTES))
+        self._cap = max(1, min(summary_input.max_tokens, target.output_limit, usable // 5))
+        context = (
+            () if summary_input.kind == "pass2" else summary_input.context
+        )  # Pass 2 is quick because it sends so little.
         earlier = "\n\n".join(each.text for each in context)
         words = prompt.words_for(self._cap)
         self._closing = prompt.instruction(rendered=True, words=words, after_summaries=bool(context))
         bare = self._measure(prompt.rendered_prompt("", (), self._closing))
         spare = max(0, usable - bare - _SLACK_TOKENS - self._cap)
         self._earlier = self._fitted(Block("earlier", earlier), spare // 4).render() if earlier else ""
-        if brief.instructions:
+        if summary_input.instructions:
             self._closing = prompt.focused(
-                self._closing, self._fitted(Block("focus", brief.instructions), spare // 4).text
+                self._closing, self._fitted(Block("focus", summary_input.instructions), spare // 4).text
             )
         self._room = spare + bare - self._measure(prompt.rendered_prompt(self._earlier, (), self._closing))
-        self._carried = max(pieces.SMALLEST_BLOCK, min(self._cap + 16, self._room // 2))
+        self._carried = max(prompt.SMALLEST_BLOCK, min(self._cap + 16, self._room // 2))
 
     def split(self, blocks: Sequence[Block], carrying: bool) -> list[Piece]:
         """`carrying`: the first piece already comes with a summary so far."""
-        if not carrying and self._room >= pieces.SMALLEST_BLOCK:
-            whole = pieces.split(blocks, self._room, self._measure)
+        if not carrying and self._room >= prompt.SMALLEST_BLOCK:
+            whole = prompt.split(blocks, self._room, self._measure)
             if len(whole) == 1:
                 return whole
-        if self._room - self._carried < pieces.SMALLEST_BLOCK:
+        if self._room - self._carried < prompt.SMALLEST_BLOCK:
             raise SummaryFailed(f"the summarizer's window of {self._target.window} tokens is too small")
-        return pieces.split(blocks, self._room - self._carried, self._measure)
+        return prompt.split(blocks, self._room - self._carried, self._measure)
 
     def ask_for(self, piece: Piece, so_far: str | None) -> Ask:
         carried = [self._fitted(Block("summary", so_far), self._carried).render()] if so_far else []
@@ -147,7 +154,7 @@ class Rendering:
         def ask(retry: Retry) -> CompleteParams:
             reasoning = min(unused, 2 * _REASONING_TOKENS) if retry.reasons_unseen else 0
             return CompleteParams(
-                session_id=self._brief.session_id,
+                session_id=self._input.session_id,
                 dialect=self._target.dialect,
                 model=self._target.model,
                 messages=[user_message(prompt.corrected(text, retry.advice))],

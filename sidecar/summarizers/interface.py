@@ -1,14 +1,26 @@
-"""What the writer needs of a model, and how a call to one can fail."""
+"""What the writer needs of a model, and how a call to one can fail.
 
+A provider's words are never passed on: they may quote the request or the key.
+"""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Literal, Protocol
 
-from sidecar.compaction.brief import Brief
+from sidecar.compaction.summary import SummaryInput
 from sidecar.config.settings import SummarizerName, SummarizerSettings
+from sidecar.dialects.provider_errors import diagnose
 from sidecar_protocol.common import DialectName
 from sidecar_protocol.context import CompleteParams, CompleteResult
 
 Remedy = Literal["wait", "shrink", "lighten", "simplify"]
 """Time; fewer tokens; fewer bytes; plain text in place of the session's own request."""
+
+_OUT_OF_CREDIT = re.compile(r"insufficient_quota|credit balance|spend(?:ing)?[ _-](?:limit|cap)", re.IGNORECASE)
+_HINTS = {401: "check the key", 403: "check the key", 404: "check base_url and model"}
 
 
 class SummaryFailed(Exception):
@@ -36,8 +48,42 @@ class Summarizer(Protocol):
     @property
     def settings(self) -> SummarizerSettings: ...
 
-    def model_for(self, brief: Brief) -> tuple[DialectName, str]:
+    def model_for(self, summary_input: SummaryInput) -> tuple[DialectName, str]:
         """The dialect and the name of the model that will be asked. Raises `SummaryFailed`."""
 
     async def complete(self, call: CompleteParams) -> CompleteResult:
         """One attempt. Raises `CallFailed`, or `SummaryFailed` where no other attempt can help."""
+
+
+def failure_of(what: str, status: int | None, body: str, headers: Mapping[str, str]) -> CallFailed | SummaryFailed:
+    """`what` says who failed, and how. Without a `status`, an error that is not understood is taken to be passing."""
+    if status is not None and 300 <= status < 400:
+        return SummaryFailed(f"{what}: redirects are not followed")
+    if status in _HINTS:
+        return SummaryFailed(f"{what}: {_HINTS[status]}")
+    if _OUT_OF_CREDIT.search(body):
+        return SummaryFailed(f"{what}: the account's quota is spent")
+    found = diagnose(status, body)
+    match found.cause:
+        case "overflow":
+            return CallFailed(f"{what}: the request overflowed the window", "shrink", window=found.limit)
+        case "bytes":
+            return CallFailed(f"{what}: the request had too many bytes", "lighten")
+        case "rate_limit" if found.limit and (found.requested or 0) > found.limit:
+            return CallFailed(f"{what}: the request alone exceeds the rate limit", "shrink", window=found.limit)
+        case "rate_limit":
+            return CallFailed(f"{what}: rate limit", "wait", wait_s=_retry_after(headers))
+        case "other" if status is None or status in (408, 409) or status >= 500:
+            return CallFailed(what, "wait", wait_s=_retry_after(headers))
+    return CallFailed(what, "simplify")
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    value = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0, float(headers.get("retry-after-ms", "")) / 1000)
+    with suppress(ValueError):
+        return max(0, float(value))
+    with suppress(ValueError, OverflowError):
+        return max(0, round(parsedate_to_datetime(value).timestamp() - time.time()))
+    return 0

@@ -1,24 +1,27 @@
-"""What the two summarizers on an official SDK share: their settings, and one guarded HTTP call."""
+"""The summarizers on an official SDK: `openai` for any Chat Completions server, `anthropic` for Messages."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Annotated, Any
 
 import anyio
 import msgspec
+from msgspec import Meta, Struct
 
-from sidecar.compaction.brief import Brief
+from sidecar.compaction.summary import SummaryInput
 from sidecar.config import extras
 from sidecar.config.settings import SummarizerName, SummarizerSettings
 from sidecar.dialects.interface import Json
-from sidecar.summarizers.failures import failure_of
-from sidecar.summarizers.interface import CallFailed, SummaryFailed
+from sidecar.summarizers.interface import CallFailed, SummaryFailed, failure_of
 from sidecar_protocol.common import DialectName
 from sidecar_protocol.context import CompleteParams, CompleteResult
 
 _CONNECT_TIMEOUT_S = 10
+
+# The API version that the SDK asks for has no such fields. They play no part in the cache.
+_SAMPLING = ("temperature", "top_p", "top_k")
 
 
 class SdkSummarizer(ABC):
@@ -43,7 +46,7 @@ class SdkSummarizer(ABC):
     def read(self, reply: bytes) -> CompleteResult:
         """Raises `msgspec.DecodeError`."""
 
-    def model_for(self, brief: Brief) -> tuple[DialectName, str]:
+    def model_for(self, summary_input: SummaryInput) -> tuple[DialectName, str]:
         return self.dialect, self._required("model", self.settings.model)
 
     async def complete(self, call: CompleteParams) -> CompleteResult:
@@ -111,3 +114,103 @@ class SdkSummarizer(ABC):
             problem = "does not hold a valid key" if key else "is not set"
             raise SummaryFailed(f"the variable that api_key_env names in [summarizers.{self.name}] {problem}")
         return key
+
+
+class _Part(Struct):
+    type: str
+    text: str = ""
+
+
+class _ChatMessage(Struct):
+    content: str | list[_Part] | None = None
+    refusal: Any = None
+    tool_calls: Any = None
+    function_call: Any = None
+
+
+class _Choice(Struct):
+    message: _ChatMessage
+    finish_reason: str | None = None
+
+
+class _Completion(Struct):
+    choices: Annotated[list[_Choice], Meta(min_length=1)]
+
+
+class _CapRefused(Exception):
+    """The server wants the output cap under its newer name."""
+
+
+class OpenAISummarizer(SdkSummarizer):
+    name = "openai"
+    dialect = "openai-chat"
+    path = "/chat/completions"
+    # The older name goes first: a server that wants the newer one says so, one that lacks it may just ignore the cap.
+    _cap_field = "max_tokens"
+
+    def new_client(self, sdk: ModuleType, **options: Any) -> Any:
+        client = sdk.AsyncOpenAI(**options)
+        client.organization = client.project = client.admin_api_key = None
+        return client
+
+    def fields(self, call: CompleteParams) -> Json:
+        system = [] if call.system is None else [{"role": "system", "content": call.system}]
+        return {"messages": system + call.messages, self._cap_field: call.max_output_tokens}
+
+    def read(self, reply: bytes) -> CompleteResult:
+        choice = msgspec.json.decode(reply, type=_Completion).choices[0]
+        message = choice.message
+        content = message.content or ""
+        text = content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text")
+        if choice.finish_reason == "length":
+            return CompleteResult(text=text, stop_reason="length")
+        # Some servers say "stop" beside a tool call.
+        is_prose = choice.finish_reason == "stop" and not (
+            message.tool_calls or message.function_call or message.refusal
+        )
+        return CompleteResult(text=text, stop_reason="stop" if is_prose else "other")
+
+    async def complete(self, call: CompleteParams) -> CompleteResult:
+        try:
+            return await super().complete(call)
+        except _CapRefused:
+            self._cap_field = "max_completion_tokens"
+            return await super().complete(call)
+
+    def failure(self, status: int | None, body: str, headers: Mapping[str, str]) -> Exception:
+        asks_for_newer = status == 400 and "max_completion_tokens" in body and "unsupported" in body.lower()
+        if asks_for_newer and self._cap_field == "max_tokens":
+            return _CapRefused()
+        return super().failure(status, body, headers)
+
+
+class _AnthropicMessage(Struct):
+    content: list[_Part]
+    stop_reason: str | None = None
+
+
+class AnthropicSummarizer(SdkSummarizer):
+    name = "anthropic"
+    dialect = "anthropic"
+    path = "/v1/messages"
+
+    def new_client(self, sdk: ModuleType, **options: Any) -> Any:
+        return sdk.AsyncAnthropic(open_telemetry=False, **options)
+
+    async def complete(self, call: CompleteParams) -> CompleteResult:
+        if isinstance(call.settings, dict):
+            settings = {name: value for name, value in call.settings.items() if name not in _SAMPLING}
+            call = msgspec.structs.replace(call, settings=settings)
+        return await super().complete(call)
+
+    def fields(self, call: CompleteParams) -> Json:
+        system = {} if call.system is None else {"system": call.system}
+        return system | {"messages": call.messages, "max_tokens": call.max_output_tokens}
+
+    def read(self, reply: bytes) -> CompleteResult:
+        message = msgspec.json.decode(reply, type=_AnthropicMessage)
+        text = "".join(block.text for block in message.content if block.type == "text")
+        if message.stop_reason in ("max_tokens", "model_context_window_exceeded"):
+            return CompleteResult(text=text, stop_reason="length")
+        is_prose = message.stop_reason == "end_turn" and all(block.type != "tool_use" for block in message.content)
+        return CompleteResult(text=text, stop_reason="stop" if is_prose else "other")

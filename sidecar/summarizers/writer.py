@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from sidecar.compaction import answer, provenance
 from sidecar.compaction.answer import Rejection
-from sidecar.compaction.brief import Brief, Written
 from sidecar.compaction.factcheck import Checked, check_facts
-from sidecar.compaction.pieces import blocks_of
+from sidecar.compaction.prompt import blocks_of
+from sidecar.compaction.summary import SummaryInput, SummaryResult
 from sidecar.summarizers.calls import Ask, Rendering, Retry, Target, repeat_of_own, target_of
 from sidecar.summarizers.interface import CallFailed, Summarizer, SummaryFailed
 from sidecar.tokens.counter import Counter
@@ -26,19 +26,19 @@ FIRST_WAIT_S = 0.5
 
 
 async def write_summary(
-    brief: Brief,
+    summary_input: SummaryInput,
     summarizer: Summarizer,
     count: Counter,
     on_step: Callable[[str], None],
     slots: Slots,
     *,
     retries: bool = True,
-) -> Written:
+) -> SummaryResult:
     """Raises `SummaryFailed`. `retries` is about a provider's errors; a rejected answer is always asked for again."""
     timeout_s = summarizer.settings.timeout_s
     with anyio.move_on_after(timeout_s):
-        checked = await _Job(brief, summarizer, count, on_step, slots, retries).write()
-        return await _in_thread(provenance.written, checked, brief, summarizer.name)
+        checked = await _Job(summary_input, summarizer, count, on_step, slots, retries).write()
+        return await _in_thread(provenance.with_provenance, checked, summary_input, summarizer.name)
     raise SummaryFailed(f"timed out: the {summarizer.name} summarizer gave no summary within {timeout_s:g} s")
 
 
@@ -50,14 +50,14 @@ async def _in_thread(work: Callable[..., T], *arguments: object) -> T:
 class _Job:
     def __init__(
         self,
-        brief: Brief,
+        summary_input: SummaryInput,
         summarizer: Summarizer,
         count: Counter,
         on_step: Callable[[str], None],
         slots: Slots,
         retries: bool,
     ) -> None:
-        self._brief = brief
+        self._input = summary_input
         self._summarizer = summarizer
         self._count = count
         self._on_step = on_step
@@ -67,9 +67,9 @@ class _Job:
         self._reasons_unseen = False
 
     async def write(self) -> Checked:
-        target = target_of(self._summarizer, self._brief)
-        own = self._brief.own_request
-        if own and (ask := await _in_thread(repeat_of_own, self._brief, target, self._count)):
+        target = target_of(self._summarizer, self._input)
+        own = self._input.own_request
+        if own and (ask := await _in_thread(repeat_of_own, self._input, target, self._count)):
             try:
                 return await self._accepted(ask)
             except CallFailed as failure:
@@ -80,11 +80,11 @@ class _Job:
 
     async def _fold(self, target: Target) -> Checked:
         """Each piece is sent with the summary of those before it. After an overflow the rest is cut anew."""
-        blocks = await _in_thread(blocks_of, self._brief)
+        blocks = await _in_thread(blocks_of, self._input)
         so_far: Checked | None = None
         shrinks = 0
         while True:
-            rendering = await _in_thread(Rendering, self._brief, target, self._count)
+            rendering = await _in_thread(Rendering, self._input, target, self._count)
             for piece in await _in_thread(rendering.split, blocks, so_far is not None):
                 try:
                     so_far = await self._accepted(await _in_thread(rendering.ask_for, piece, so_far and so_far.text))
@@ -122,10 +122,10 @@ class _Job:
             retry = Retry(verdict.advice, retry.forbid_tools or called, self._reasons_unseen)
 
     def _judge(self, result: CompleteResult) -> Checked | Rejection:
-        prose = answer.prose_of(result, self._brief.max_tokens, self._count)
+        prose = answer.prose_of(result, self._input.max_tokens, self._count)
         if isinstance(prose, Rejection):
             return prose
-        checked = check_facts(prose, self._brief)
+        checked = check_facts(prose, self._input)
         return checked.rejection or checked
 
     async def _answered(self, call: CompleteParams) -> CompleteResult:

@@ -27,10 +27,10 @@ def test_a_summary_longer_than_what_it_covers_is_discarded():
     before = host.prepare().messages
     with pytest.raises(MustWait) as wait:
         host.compact(None)
-    host.answer(wait.value.wanted.order, prose(1800))
-    record = host.compact(None, note_is_ours=True)
+    host.answer(wait.value.summary_request.plan, prose(1800))
+    record = host.compact(None, pending_is_ours=True)
     assert (record.status, record.strategy) == ("cancelled", "none") and "nothing to gain" in record.reason
-    assert host.prepare().messages == before and host.history.note is None
+    assert host.prepare().messages == before and host.history.pending is None
 
 
 def test_the_fourth_summary_merges_the_three():
@@ -53,10 +53,10 @@ def test_only_the_segments_mode_writes_a_segment(mode, segment):
 
 def test_messages_that_arrive_while_a_summary_is_written_are_kept_in_order():
     host = worked(22)
-    order = host.prepare(None).wanted.order
+    plan = host.prepare(None).summary_request.plan
     host.user("First meanwhile.")
     host.user("Second meanwhile.")
-    host.answer(order)
+    host.answer(plan)
     assert [message["content"] for message in host.prepare(None).messages[-2:]] == [
         "First meanwhile.",
         "Second meanwhile.",
@@ -76,8 +76,8 @@ def test_a_short_conversation_is_never_shrunk_at_the_cost_of_the_task_a_rule_or_
         if summary:
             with pytest.raises(MustWait) as wait:
                 host.compact(None)
-            host.answer(wait.value.wanted.order, summary)
-        record = host.compact(note_is_ours=True)
+            host.answer(wait.value.summary_request.plan, summary)
+        record = host.compact(pending_is_ours=True)
         request = host.prepare()
         assert task in request.text and ban in request.text
         if summary and record.status == "completed":
@@ -92,8 +92,8 @@ def test_compactions_start_at_the_trigger_and_end_at_the_target_though_every_sum
     host.append(host.say.system(prose(fixed)))
     for turn in range(130):
         host.user(prose(120, f"Never do thing{turn}"))
-        if wanted := host.prepare(None).wanted:
-            host.answer(wanted.order, prose(wanted.order.brief.max_tokens - 8))
+        if summary_request := host.prepare(None).summary_request:
+            host.answer(summary_request.plan, prose(summary_request.plan.summary_input.max_tokens - 8))
             host.prepare(None)
         host.reply(prose(160))
     records = [event.record for event in host.logged(ev.Compacted)]

@@ -2,9 +2,9 @@
 
 import pytest
 
-from sidecar.compaction.gathering import gather, gather_ahead
+from sidecar.compaction.ledger import gather, gather_ahead
 from sidecar.history.injected import LEDGER_TAG, SUMMARY_TAG
-from sidecar.history.rules import states_a_rule
+from sidecar.history.standing import states_a_rule
 from tests.support.core import Host, prose
 
 LINE = "return the_first_argument + the_second_argument  # in cents"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.compaction.pieces import SMALLEST_BLOCK, Block, blocks_of, split
+from sidecar.compaction.prompt import SMALLEST_BLOCK, Block, blocks_of, split
 from sidecar.history.items import Call, Item
 from tests.summarizers.briefs import brief, count, summary
 

@@ -1,6 +1,6 @@
 from sidecar.compaction.factcheck import check_facts
-from sidecar.compaction.facts import MOST_FACTS, MOST_ITEMS
-from sidecar.compaction.provenance import written
+from sidecar.compaction.provenance import with_provenance
+from sidecar.compaction.summary import MOST_FACTS, MOST_ITEMS
 from sidecar.history.items import Item
 from sidecar_protocol.compactions import Fact
 from tests.summarizers.briefs import brief, summary
@@ -14,7 +14,7 @@ TALK = (
 
 def check(text, *items, **fields):
     asked = brief(*items, **fields)
-    return written(check_facts(text, asked), asked, "client")
+    return with_provenance(check_facts(text, asked), asked, "client")
 
 
 def test_facts_are_tied_to_the_items_that_support_them():

@@ -4,8 +4,7 @@ import io
 import pytest
 from PIL import Image
 
-from sidecar.dialects.attachments import media_of
-from sidecar.dialects.media import image_limit, media_tokens
+from sidecar.dialects.media import image_limit, media_of, media_tokens
 from sidecar.dialects.models import facts_for
 from sidecar.errors import Refusal
 from sidecar.history.items import Media

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sidecar.engine.opening import settle_redaction
+from sidecar.engine.restoring import settle_redaction
 from sidecar.history import events as ev
 from tests.support.checkers import BindingModel, extends
 from tests.support.core import Host, prose

@@ -1,6 +1,6 @@
 import pytest
 
-from sidecar.engine.status import usage_of
+from sidecar.engine.request_stats import usage_of
 from sidecar.history import events as ev
 from tests.support.checkers.builders import png
 from tests.support.core import Host, prose

@@ -6,7 +6,7 @@ import pytest
 from msgspec import Raw
 
 from sidecar.dialects.registry import dialect_named
-from sidecar.engine.arrivals import accepted
+from sidecar.engine.parse_messages import parse_message
 from tests.fuzz import frames
 from tests.storage.script import refused
 from tests.support.core import Host
@@ -172,4 +172,4 @@ def test_a_number_that_no_float_holds_passes_the_frame_and_is_refused_with_its_m
     message = b'{"role":"user","content":"%b","n":1e999}' % (b"a" * 900)
     frames.run(b'\3{"jsonrpc":"2.0","id":1,"method":"session/append","params":{"messages":[%b]}}' % message)
     with refused("invalidParams", "Message 0 cannot be read: Number out of range"):
-        accepted(dialect_named("openai-chat"), Raw(message), 0)
+        parse_message(dialect_named("openai-chat"), Raw(message), 0)

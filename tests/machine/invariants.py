@@ -92,9 +92,9 @@ def check_holds_what_matters(conversation, request):
 
 
 def check_fits(draft, request, tools):
-    assert request_tokens(request.messages, request.system, tools) <= request.handed.estimate <= draft.capacity
+    assert request_tokens(request.messages, request.system, tools) <= request.stats.estimate <= draft.capacity
     assert request.usage.used <= draft.session.budget
-    assert request.handed.size <= body_limit(draft)
+    assert request.stats.size <= body_limit(draft)
 
 
 def check_extends(dialect, before, after, *, keeps_reminders):
@@ -104,7 +104,7 @@ def check_extends(dialect, before, after, *, keeps_reminders):
             checkers.blocks.listed(after.system)
         )
     earlier, later = flattened(dialect, before.messages), flattened(dialect, after.messages)
-    if before.handed.reminder and not keeps_reminders:
+    if before.stats.reminder and not keeps_reminders:
         earlier.pop()
         earlier = earlier[:-1] if earlier and "Noted." in str(earlier[-1]) else earlier
     same = next((at for at, pair in enumerate(earlier) if later[at : at + 1] != [pair]), len(earlier))

@@ -9,7 +9,8 @@ import msgspec
 import pytest
 
 from sidecar.engine import preparing
-from sidecar.engine.arrays import Seen, Transcript, prepare_array
+from sidecar.engine.arrays.edits import Transcript
+from sidecar.engine.arrays.sync import ClientView, prepare_array
 from sidecar.engine.preparing import MustWait
 from sidecar.sessions.loaded import past_of
 from sidecar_protocol.context import PrepareParams
@@ -36,7 +37,7 @@ class Keeper:
         pruning = rng.choice(["stable", "classic", "off"])
         self.host = Host(dialect, rng.choice([2500, 5000]), 0, model, home=home, pruning=pruning, prune_gain_percent=5)
         self.say, self.model = self.host.say, checkers.BindingModel() if model == BOUND else None
-        self.transcript, self.seen, self.expected, self.request = Transcript(), Seen(), None, None
+        self.transcript, self.client_view, self.expected, self.request = Transcript(), ClientView(), None, None
         self.reminder = rng.choice([None, REMINDER])
         self.leading, self.said, self.array, self.turns, self.dropped = [], [], [], set(), set()
         if rng.random() < 0.3:
@@ -121,7 +122,7 @@ class Keeper:
 
     def restart(self):
         self.host.restart()
-        self.transcript, self.seen, self.expected = Transcript(), Seen(), self.host.session.revision
+        self.transcript, self.client_view, self.expected = Transcript(), ClientView(), self.host.session.revision
         self.work()
 
     # The call
@@ -132,12 +133,12 @@ class Keeper:
     def send(self, fallback):
         host, messages = self.host, list(map(raw, [*self.leading, *self.array]))
         params = PrepareParams("s", messages, reminder=self.reminder, expected_revision=self.expected)
-        prepared, self.seen = host.change(
-            lambda draft: prepare_array(draft, params, fallback, self.transcript, self.seen, past_of(host.store))
+        prepared, self.client_view = host.change(
+            lambda draft: prepare_array(draft, params, fallback, self.transcript, self.client_view, past_of(host.store))
         )
         host.last, self.expected = Request(prepared), None
-        if wanted := prepared.wanted or preparing.prefire(host.draft()):
-            host.answer(wanted.order)
+        if summary_request := prepared.summary_request or preparing.prefire(host.draft()):
+            host.answer(summary_request.plan)
         return host.last
 
     def prepare(self):

@@ -232,14 +232,14 @@ class Machine(RuleBasedStateMachine):
         try:
             request = self.checked_request(rng.choice([NO_MODEL, None]), **params)
         except MustWait as wait:
-            self.orders.append(wait.wanted.order)
+            self.orders.append(wait.summary_request.plan)
             if rng.random() < 0.7:
                 self.summary_arrives(rng)
             request = self.checked_request(**params)
         if request:
             self.sent, self.sent_bound = request, self.host.draft().rules.facts.reasoning == "bound"
-            if wanted := request.wanted or preparing.prefire(self.host.draft()):
-                self.orders.append(wanted.order)
+            if summary_request := request.summary_request or preparing.prefire(self.host.draft()):
+                self.orders.append(summary_request.plan)
                 if rng.random() < 0.4:
                     self.summary_arrives(rng)
         return request
@@ -276,11 +276,11 @@ class Machine(RuleBasedStateMachine):
         if not (request := self.prepare(rng)):
             return
         if rng.random() < 0.6:
-            self.host.report_usage({"prompt_tokens": int(request.handed.estimate * rng.uniform(0.9, 1.4))})
+            self.host.report_usage({"prompt_tokens": int(request.stats.estimate * rng.uniform(0.9, 1.4))})
             return
         body = rng.choice(["context_length_exceeded", "request_too_large", "too many images", "rate limit"])
         if self.host.report_error(body).retry:
-            again = self.checked_request(reminder=request.handed.reminder)
+            again = self.checked_request(reminder=request.stats.reminder)
             assert again.text != request.text
             self.sent = again
 
@@ -291,14 +291,14 @@ class Machine(RuleBasedStateMachine):
         try:
             self.host.compact(rng.choice([NO_MODEL, NO_MODEL, None]))
         except MustWait as wait:
-            self.orders.append(wait.wanted.order)
+            self.orders.append(wait.summary_request.plan)
 
     @rule(rng=chance)
     def summary_arrives(self, rng):
         """However much has happened since it was ordered."""
         if self.orders:
-            order = self.orders.pop(rng.choice([0, -1, -1]))
-            self.host.answer(order, f"The model saw{max(entry.id for entry in order.cut.covered)}.")
+            plan = self.orders.pop(rng.choice([0, -1, -1]))
+            self.host.answer(plan, f"The model saw{max(entry.id for entry in plan.cut.covered)}.")
 
     @rule(rng=chance)
     def pin(self, rng):

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidecar.history.items import Call
-from sidecar.pruning.excerpts import excerpt, short_arguments
-from sidecar.pruning.shrinking import fair_cap
+from sidecar.pruning.excerpts import excerpt, fair_cap, short_arguments
 
 
 @pytest.mark.parametrize("keep", range(4))

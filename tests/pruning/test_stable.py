@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from sidecar.compaction.orders import prefire_order
+from sidecar.compaction.plans import prefire_plan
 from sidecar.history.events import Reduced
 from tests.support.checkers import DIALECTS, extends
 from tests.support.core import Host, prose
@@ -62,7 +62,7 @@ def test_a_pinned_result_is_never_pruned():
 def test_a_compaction_prunes_what_lies_between_an_early_note_and_the_tail():
     host = Host(window=64_000, prune_gain_percent=100, tail_percent=12, trigger_percent=70)
     loop(host, 8, 2000)
-    host.answer(prefire_order(host.draft()))
+    host.answer(prefire_plan(host.draft()))
     texts = [prose(2000, f"later_name_{number}") for number in range(15)]
     for text in texts:
         host.round(text)

@@ -11,8 +11,7 @@ from sidecar.errors import Refusal
 from sidecar.history import events as ev
 from sidecar.history import ranges
 from sidecar.history.apply import Sources, apply_change, start
-from sidecar.history.ledger import Ledger
-from sidecar.history.state import Profile
+from sidecar.history.state import Ledger, Profile
 from sidecar.storage.store import Store
 from sidecar_protocol.common import Model
 from sidecar_protocol.compactions import Compaction, Summary

@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.history import events as ev
-from sidecar.history.ledger import Command, FileUse, Ledger, Name, Quote
-from sidecar.history.state import Frame, Profile
+from sidecar.history.state import Command, FileUse, Frame, Ledger, Name, Profile, Quote
 from sidecar.storage import files
 from sidecar.storage.occurrences import MARK, Needle
 from sidecar.storage.scrubbing import Scrubber
@@ -131,7 +130,7 @@ def test_no_piece_of_the_text_is_left_in_any_file(home):
     assert script.session.revision == script.session.transcript_revision == before.revision + 1
     assert next(script.store.changes(before.revision)).events == (
         ev.Redacted(4, script.session.secrets[0]),
-        ev.Noted(None),
+        ev.SummaryStored(None),
         ev.Rewritten("redact"),
     )
     script.rewind(before_item=4)

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Raw
 
-from sidecar.compaction.brief import Brief, OwnRequest
+from sidecar.compaction.summary import OwnRequest, SummaryInput
 from sidecar.dialects.interface import Request
 from sidecar.history.items import Entry, Item
 from sidecar.history.state import Frame
@@ -45,7 +45,7 @@ def summary(text, first=1, last=1, **provenance):
 def brief(*items, window=32_000, reserve=0, **fields):
     defaults = {"kind": "single", "dialect": "openai-chat", "max_tokens": 500, "max_body_bytes": 50_000_000}
     model = Model(name="own-model", context_window=window, max_output_tokens=reserve)
-    return Brief(session_id="s", model=model, entries=entries(*items), **(defaults | fields))
+    return SummaryInput(session_id="s", model=model, entries=entries(*items), **(defaults | fields))
 
 
 def with_own_request(brief, system=None, tools=None, settings=None):

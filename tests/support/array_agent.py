@@ -2,9 +2,9 @@
 
 from itertools import count
 
-from sidecar.engine.array_matching import Transcript
-from sidecar.engine.array_passthrough import prepare_passthrough
-from sidecar.engine.arrays import Seen, prepare_array
+from sidecar.engine.arrays.edits import Transcript
+from sidecar.engine.arrays.passthrough import prepare_passthrough
+from sidecar.engine.arrays.sync import ClientView, prepare_array
 from sidecar.engine.preparing import prepare
 from sidecar.sessions.loaded import past_of
 from sidecar_protocol.context import PrepareParams
@@ -22,7 +22,7 @@ class ArrayAgent:
         self.host = Host(dialect, window, home=home, passthrough="passthrough" in mode, **options)
         self.say, self.array, self.frame = self.host.say, [], {}
         self._appends, self._sent, self._calls = "append" in mode, 0, count()
-        self._transcript, self._seen = Transcript(), Seen()
+        self._transcript, self._client_view = Transcript(), ClientView()
 
     def close(self):
         self.host.store.close(self.host.session)
@@ -51,7 +51,7 @@ class ArrayAgent:
             return prepare(draft, params, NO_MODEL)
         if draft.options.passthrough:
             return prepare_passthrough(draft, params, NO_MODEL, self._transcript, past)
-        prepared, self._seen = prepare_array(draft, params, NO_MODEL, self._transcript, self._seen, past)
+        prepared, self._client_view = prepare_array(draft, params, NO_MODEL, self._transcript, self._client_view, past)
         return prepared
 
     def round(self, result, name="bash", **arguments):

@@ -6,11 +6,11 @@ from functools import cache
 import msgspec
 import tiktoken
 
-from sidecar.compaction.brief import Written
+from sidecar.compaction.summary import SummaryResult
 from sidecar.dialects.models import facts_for
 from sidecar.dialects.registry import dialect_named, parser
 from sidecar.draft import Draft, Rules
-from sidecar.engine import appending, curating, manual, opening, preparing, reporting
+from sidecar.engine import appending, manual, opening, pins_and_drops, preparing, reporting, restoring
 from sidecar.engine.fallback import Fallback
 from sidecar.history import events as ev
 from sidecar.history.apply import entry_of, start
@@ -51,7 +51,7 @@ class Request:
         result = prepared.result
         self.messages, self.system = json.loads(msgspec.json.encode([result.messages, result.system]))
         self.usage, self.rewrite, self.revision = result.usage, result.rewrite, result.revision
-        self.handed, self.wanted, self.warning = prepared.handed, prepared.wanted, prepared.warning
+        self.stats, self.summary_request, self.warning = prepared.stats, prepared.summary_request, prepared.warning
         self.text = json.dumps([self.system, self.messages], ensure_ascii=False)
 
 
@@ -130,35 +130,35 @@ class Host:
         assert request.usage.used <= request.usage.size
         return request
 
-    def compact(self, fallback=NO_MODEL, note_is_ours=False):
+    def compact(self, fallback=NO_MODEL, pending_is_ours=False):
         params = CompactParams(self.session.id)
-        return self.change(lambda draft: manual.compact_now(draft, params, fallback, note_is_ours=note_is_ours))
+        return self.change(lambda draft: manual.compact_now(draft, params, fallback, pending_is_ours=pending_is_ours))
 
-    def answer(self, order, text="The work went on.", known_facts=()):
+    def answer(self, plan, text="The work went on.", known_facts=()):
         """Stores a model's summary for an order, as the scheduler does."""
-        written = Written(text, "scripted", "1", known_facts)
-        note = order.note("job", written)
-        self.change(lambda draft: draft.emit(ev.Noted(note)))
+        written = SummaryResult(text, "scripted", "1", known_facts)
+        note = plan.pending_summary("job", written)
+        self.change(lambda draft: draft.emit(ev.SummaryStored(note)))
 
     def original(self, item_id):
         return entry_of(next(e for e in self.logged(ev.Appended) if e.id == item_id), parser(self.dialect))
 
     def pin(self, target):
         target = target if isinstance(target, str) else self.original(target)
-        self.change(lambda draft: curating.pin(draft, target))
+        self.change(lambda draft: pins_and_drops.pin(draft, target))
 
     def unpin(self, target):
         params = PinParams(self.session.id, **{"text" if isinstance(target, str) else "item_id": target})
-        self.change(lambda draft: curating.unpin(draft, params))
+        self.change(lambda draft: pins_and_drops.unpin(draft, params))
 
     def drop(self, *item_ids):
-        self.change(lambda draft: curating.drop(draft, list(map(self.original, item_ids))))
+        self.change(lambda draft: pins_and_drops.drop(draft, list(map(self.original, item_ids))))
 
     def report_usage(self, usage):
-        return self.change(lambda draft: reporting.report_usage(draft, usage, self.last.handed))
+        return self.change(lambda draft: reporting.report_usage(draft, usage, self.last.stats))
 
     def report_error(self, body, status=400):
-        return self.change(lambda draft: reporting.report_error(draft, ProviderError(body, status), self.last.handed))
+        return self.change(lambda draft: reporting.report_error(draft, ProviderError(body, status), self.last.stats))
 
     def switch(self, model, window, output=0):
         profile = Profile(Model(model, window, output))
@@ -166,7 +166,9 @@ class Host:
 
     def rewind(self, to_revision=None, **where):
         point = ev.Rewound(to_revision) if to_revision else self.store.locate(self.session, **where)
-        self.change(lambda draft: opening.rewind(draft, point, self.store.state_at(point.revision, point.before_item)))
+        self.change(
+            lambda draft: restoring.rewind(draft, point, self.store.state_at(point.revision, point.before_item))
+        )
 
     def restart(self, session_id=None):
         self.store.close(self.session)
@@ -177,4 +179,4 @@ class Host:
         """Goes on in the fork."""
         self.store.fork(self.session, new_id, self.store.locate(self.session, **where) if where else None, 0.0)
         self.restart(new_id)
-        self.change(opening.settle_fork)
+        self.change(restoring.settle_fork)

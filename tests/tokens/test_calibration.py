@@ -9,8 +9,7 @@ from sidecar.dialects.models import ModelFacts
 from sidecar.dialects.registry import dialect_named
 from sidecar.history.state import Calibration
 from sidecar.tokens.calibration import MAX_SLOPE, MIN_SLOPE, calibrated, estimate_within, looks_cut, predicted
-from sidecar.tokens.cost import items_tokens
-from sidecar.tokens.counter import Counter
+from sidecar.tokens.counter import Counter, items_tokens
 from tests.support.places import shared, shared_json
 
 COUNTS = st.integers(0, 2_000_000)

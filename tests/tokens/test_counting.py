@@ -10,8 +10,7 @@ from tiktoken import get_encoding
 
 from sidecar.dialects.registry import dialect_named
 from sidecar.history.items import Call, Item, Media
-from sidecar.tokens.cost import items_tokens
-from sidecar.tokens.counter import COUNTED_IN_FULL, ESTIMATE, PIECE, Counter
+from sidecar.tokens.counter import COUNTED_IN_FULL, ESTIMATE, PIECE, Counter, items_tokens
 from tests.support.places import shared, shared_json
 
 WINDOW = 32_000

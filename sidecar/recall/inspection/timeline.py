@@ -2,7 +2,7 @@
 
 from sidecar.dialects.registry import parser
 from sidecar.draft import Draft, Rules
-from sidecar.engine.status import tokens_by_kind
+from sidecar.engine.request_stats import tokens_by_kind
 from sidecar.history import events as ev
 from sidecar.history import ranges
 from sidecar.history.apply import Sources, apply

@@ -1,4 +1,4 @@
-"""What the host says must stay, and what must go: pins and drops."""
+"""Pins what the host says must stay, and drops what it says must go."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,8 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from sidecar.compaction import extractive
-from sidecar.compaction.gathering import forget
 from sidecar.compaction.head import shown_pins, write_head
+from sidecar.compaction.ledger import forget
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.engine import reasoning

@@ -1,11 +1,51 @@
-"""What fills the window."""
+"""Measures a request: what fills the window now, and the size of those that `context/prepare` gave out."""
 
 from collections import Counter
+
+from msgspec import Struct
 
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds
 from sidecar.history.items import Entry
+from sidecar.pruning.images import body_size
 from sidecar_protocol.common import Usage
+
+_KEPT = 32
+
+
+class RequestStats(Struct, frozen=True):
+    """The measures of a request that `context/prepare` handed out."""
+
+    estimate: int
+    size: int
+    images: int
+    model: str
+    reminder: str | None
+
+    @classmethod
+    def of(cls, draft: Draft, reminder: str | None = None) -> "RequestStats":
+        return cls(draft.used, body_size(draft), draft.history.images, draft.session.profile.model.name, reminder)
+
+
+class RecentRequests:
+    """The newest few, by revision and by connection."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[object, RequestStats] = {}
+
+    def add(self, connection: object, revision: int, stats: RequestStats) -> None:
+        for key in (connection, revision):
+            self._by_key.pop(key, None)
+            self._by_key[key] = stats
+        for key in list(self._by_key)[:-_KEPT]:
+            del self._by_key[key]
+
+    def find(self, connection: object, revision: int | None, now: Draft) -> RequestStats | None:
+        """With no record, as after a restart, the request as it stands is the best guess unless it has moved on."""
+        if stats := self._by_key.get(connection if revision is None else revision):
+            return stats
+        is_current = revision is None or revision >= now.base.transcript_revision
+        return RequestStats.of(now) if is_current and not now.base.rewrite else None
 
 
 def usage_of(draft: Draft) -> Usage:

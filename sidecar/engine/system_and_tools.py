@@ -1,4 +1,4 @@
-"""The system text, tools and settings that `context/prepare` brings, and keeping all counts current."""
+"""Stores and counts the system text, tools and settings that `context/prepare` brings."""
 
 from typing import Any
 

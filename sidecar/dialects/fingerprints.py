@@ -1,6 +1,7 @@
-"""When two messages are the same message, however a host spells them."""
+"""Tells when two messages are the same message, however a host spells them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any
 from zlib import crc32
 
@@ -21,7 +22,7 @@ _SAYS_NOTHING: dict[str, Any] = {
 }
 
 
-class Print(Struct, frozen=True, gc=False):
+class Fingerprint(Struct, frozen=True, gc=False):
     """Equal for two messages that say the same, however they are spelled and wherever their cache markers are."""
 
     digest: int
@@ -29,12 +30,12 @@ class Print(Struct, frozen=True, gc=False):
     is_reply: bool = False
 
 
-class Printer:
+class Fingerprinter:
     """Remembers the spellings of the last call, so that a step decodes only what is new."""
 
     def __init__(self) -> None:
-        self._earlier: dict[int, Print] = {}
-        self._current: dict[int, Print] = {}
+        self._earlier: dict[int, Fingerprint] = {}
+        self._current: dict[int, Fingerprint] = {}
 
     def __len__(self) -> int:
         return len(self._current)
@@ -42,27 +43,27 @@ class Printer:
     def next_call(self) -> None:
         self._earlier, self._current = self._current, {}
 
-    def __call__(self, messages: Iterable[Raw]) -> list[Print]:
-        prints = []
+    def __call__(self, messages: Iterable[Raw]) -> list[Fingerprint]:
+        fingerprints = []
         for raw in messages:
             spelling = len(raw) << 32 | crc32(raw)
             found = self._current[spelling] = (
-                self._earlier.get(spelling) or self._current.get(spelling) or print_of(raw)
+                self._earlier.get(spelling) or self._current.get(spelling) or fingerprint_of(raw)
             )
-            prints.append(found)
-        return prints
+            fingerprints.append(found)
+        return fingerprints
 
 
-def print_of(raw: Raw) -> Print:
+def fingerprint_of(raw: Raw) -> Fingerprint:
     try:
         message = _plain(msgspec.json.decode(raw))
     except (msgspec.DecodeError, UnicodeError):
         message = None
     if not isinstance(message, dict):
-        return Print(hash(bytes(raw)))  # Matches nothing that is stored, and is refused as a new message.
+        return Fingerprint(hash(bytes(raw)))  # Matches nothing that is stored, and is refused as a new message.
     role, kind = message.get("role"), str(message.get("type"))
     is_reply = role == "assistant" or kind == "reasoning" or kind.endswith("_call")
-    return Print(hash(_SORTED.encode(message)), role in ("system", "developer"), is_reply)
+    return Fingerprint(hash(_SORTED.encode(message)), role in ("system", "developer"), is_reply)
 
 
 def canonical(raw: Raw) -> bytes:
@@ -70,7 +71,7 @@ def canonical(raw: Raw) -> bytes:
     return _SORTED.encode(_plain_content(msgspec.json.decode(raw)))
 
 
-def common_prefix(one: list[Print], other: list[Print]) -> int:
+def common_prefix(one: list[Fingerprint], other: list[Fingerprint]) -> int:
     """How many messages the two start with."""
     shortest = min(len(one), len(other))
     if one[:shortest] == other[:shortest]:
@@ -78,9 +79,9 @@ def common_prefix(one: list[Print], other: list[Print]) -> int:
     return next(index for index in range(shortest) if one[index] != other[index])
 
 
-def rounds_in(prints: list[Print]) -> int:
+def rounds_in(fingerprints: list[Fingerprint]) -> int:
     """How many replies there are, where one may span several messages."""
-    return sum(each.is_reply and not (at and prints[at - 1].is_reply) for at, each in enumerate(prints))
+    return sum(each.is_reply and not (at and fingerprints[at - 1].is_reply) for at, each in enumerate(fingerprints))
 
 
 def _plain(value: Any) -> Any:
@@ -106,3 +107,7 @@ def _plain_content(content: Any) -> Any:
         case [{"type": kind, "text": str(text), **rest}] if kind in TEXT_TYPES and not rest:
             return text
     return content
+
+
+def leading_of(fingerprints: Sequence[Fingerprint]) -> list[Fingerprint]:
+    return list(takewhile(lambda each: each.is_system, fingerprints))

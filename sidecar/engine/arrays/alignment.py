@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
+from sidecar.dialects.fingerprints import Fingerprint, common_prefix, leading_of, rounds_in
 from sidecar.dialects.interface import BadMessage, Dialect
 from sidecar.draft import Draft
-from sidecar.engine.array_edits import Past, leading_entries
-from sidecar.engine.array_matching import Transcript, View, leading_of
-from sidecar.engine.arrivals import accepted
-from sidecar.engine.fingerprints import Print, common_prefix, rounds_in
+from sidecar.engine.arrays.edits import ArrayView, Past, Transcript, leading_entries
+from sidecar.engine.parse_messages import parse_message
 from sidecar.history import injected, ranges, tools
 from sidecar.history.items import Item
 from sidecar.history.state import NULL
@@ -27,19 +26,19 @@ class Alignment(Struct, frozen=True):
     """The array's first `shared` messages, after the `leading` system messages, are the transcript's first."""
 
     messages: list[Raw]
-    leading: list[Print]
-    body: list[Print]
-    stored: View
+    leading: list[Fingerprint]
+    body: list[Fingerprint]
+    stored: ArrayView
     shared: int
 
     @property
-    def new(self) -> list[Print]:
+    def new(self) -> list[Fingerprint]:
         return self.body[self.shared :]
 
     @property
-    def missing(self) -> list[Print]:
+    def missing(self) -> list[Fingerprint]:
         """The stored messages that the array lacks."""
-        return self.stored.prints[self.shared :]
+        return self.stored.fingerprints[self.shared :]
 
     @property
     def shares_a_reply(self) -> bool:
@@ -48,8 +47,8 @@ class Alignment(Struct, frozen=True):
     @property
     def keeps_newest_reply(self) -> bool:
         """Whether the newest stored reply has moved up, as when an agent removes older messages."""
-        at = max((at for at, each in enumerate(self.stored.prints) if each.is_reply), default=0)
-        return at > self.shared and self.stored.prints[at] in self.body[self.shared : at]
+        at = max((at for at, each in enumerate(self.stored.fingerprints) if each.is_reply), default=0)
+        return at > self.shared and self.stored.fingerprints[at] in self.body[self.shared : at]
 
     @property
     def restarts(self) -> bool:
@@ -69,14 +68,14 @@ class _Setup(NamedTuple):
 
 def align(draft: Draft, messages: list[Raw], transcript: Transcript, past: Past) -> Alignment:
     """A message that the agent has revised in place is still that message, if a shared reply comes with or after it."""
-    transcript.printer.next_call()
-    prints, stored = transcript.printer(messages), transcript.view(draft.history, past)
-    leading = leading_of(prints)
-    body = prints[len(leading) :]
-    shared = common_prefix(body, stored.prints)
+    transcript.fingerprinter.next_call()
+    fingerprints, stored = transcript.fingerprinter(messages), transcript.view(draft.history, past)
+    leading = leading_of(fingerprints)
+    body = fingerprints[len(leading) :]
+    shared = common_prefix(body, stored.fingerprints)
     for at in range(shared, min(len(body), len(stored.ids))):
         item_id, raw = stored.ids[at], messages[len(leading) + at]
-        is_same = body[at] == stored.prints[at]
+        is_same = body[at] == stored.fingerprints[at]
         if not is_same and transcript.variants.get(item_id) != body[at]:
             (original,) = past.originals(ranges.of([item_id]))
             if not _is_revision(draft.dialect, original.message, raw, len(leading) + at):
@@ -89,48 +88,48 @@ def align(draft: Draft, messages: list[Raw], transcript: Transcript, past: Past)
 
 def match(draft: Draft, params: ArrayParams, transcript: Transcript, past: Past) -> MatchResult:
     """How an array stands to the session, for a host that must choose the session or spot a side request."""
-    lined_up = align(draft, params.messages, transcript, past)
-    frame, leading = draft.session.frame, lined_up.messages[: len(lined_up.leading)]
-    opening = [entry.raw for entry in leading_entries(draft, lined_up.stored.ids)]
+    aligned = align(draft, params.messages, transcript, past)
+    frame, leading = draft.session.frame, aligned.messages[: len(aligned.leading)]
+    opening = [entry.raw for entry in leading_entries(draft, aligned.stored.ids)]
     stored = _setup(draft.dialect, frame.system, frame.tools, opening)
     given = _setup(draft.dialect, params.system, params.tools, leading)
-    relation = _relation(draft, lined_up, past, stored, given) if lined_up.stored.ids else "continues"
-    missing, same_system = len(lined_up.missing), stored.system == given.system
-    return MatchResult(relation, lined_up.shared, missing, same_system, lined_up.keeps_newest_reply)
+    relation = _relation(draft, aligned, past, stored, given) if aligned.stored.ids else "continues"
+    missing, same_system = len(aligned.missing), stored.system == given.system
+    return MatchResult(relation, aligned.shared, missing, same_system, aligned.keeps_newest_reply)
 
 
-def _relation(draft: Draft, lined_up: Alignment, past: Past, stored: _Setup, given: _Setup) -> Relation:
-    new, missing = lined_up.new, lined_up.missing
-    goes_on = lined_up.shared > 0 and not _has_reply(missing) and _has_reply(new[:1])
-    if lined_up.restarts or (missing and not (lined_up.shares_a_reply or goes_on)):
-        if not _has_reply(lined_up.stored.prints) and (_has_reply(new) or (given.tools and not stored.tools)):
+def _relation(draft: Draft, aligned: Alignment, past: Past, stored: _Setup, given: _Setup) -> Relation:
+    new, missing = aligned.new, aligned.missing
+    goes_on = aligned.shared > 0 and not _has_reply(missing) and _has_reply(new[:1])
+    if aligned.restarts or (missing and not (aligned.shares_a_reply or goes_on)):
+        if not _has_reply(aligned.stored.fingerprints) and (_has_reply(new) or (given.tools and not stored.tools)):
             return "replaces"
         is_same_agent = all(map(_are_alike, given, stored))
-        return "restarts" if is_same_agent and (given.tools or _has_reply(new) or lined_up.shared) else "unrelated"
+        return "restarts" if is_same_agent and (given.tools or _has_reply(new) or aligned.shared) else "unrelated"
     if stored.tools and not given.tools and rounds_in(new) < 2:
         return "quotes"  # After a second round, the conversation has plainly gone on without its tools.
     if _has_reply(missing):
         return "branches" if new else "quotes"
     return (
         "quotes"
-        if 0 < len(new) <= _MOST_ASIDE and not _has_reply(new) and _only_adds(draft, lined_up, past)
+        if 0 < len(new) <= _MOST_ASIDE and not _has_reply(new) and _only_adds(draft, aligned, past)
         else "continues"
     )
 
 
-def _only_adds(draft: Draft, lined_up: Alignment, past: Past) -> bool:
+def _only_adds(draft: Draft, aligned: Alignment, past: Past) -> bool:
     """Whether the array is the last request with more after it, in new messages or in the last one."""
-    if len(lined_up.missing) != 1:
-        return not lined_up.missing
-    (original,) = past.originals(ranges.of(lined_up.stored.ids[-1:]))
-    index = len(lined_up.leading) + lined_up.shared
-    old, new = (accepted(draft.dialect, raw, index).items for raw in (original.message, lined_up.messages[index]))
+    if len(aligned.missing) != 1:
+        return not aligned.missing
+    (original,) = past.originals(ranges.of(aligned.stored.ids[-1:]))
+    index = len(aligned.leading) + aligned.shared
+    old, new = (parse_message(draft.dialect, raw, index).items for raw in (original.message, aligned.messages[index]))
     return new[: len(old)] == old
 
 
 def _is_revision(dialect: Dialect, stored: Raw, given: Raw, index: int) -> bool:
     """Whether `given` is `stored` with results cleared, or other reasoning or notes. The talk must be the same."""
-    old, new = (accepted(dialect, raw, index).items for raw in (stored, given))
+    old, new = (parse_message(dialect, raw, index).items for raw in (stored, given))
     results = (
         [injected.separate(item.text)[0] for item in items if item.kind == "tool_result"] for items in (old, new)
     )
@@ -180,5 +179,5 @@ def _are_alike(one: set[str], other: set[str]) -> bool:
     return one == other or 2 * len(one & other) >= max(min(len(one), len(other)), 1)
 
 
-def _has_reply(prints: Sequence[Print]) -> bool:
-    return any(each.is_reply for each in prints)
+def _has_reply(fingerprints: Sequence[Fingerprint]) -> bool:
+    return any(each.is_reply for each in fingerprints)

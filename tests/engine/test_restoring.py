@@ -2,7 +2,7 @@
 
 import pytest
 
-from sidecar.engine.opening import settle_redaction
+from sidecar.engine.restoring import settle_redaction
 from tests.support.core import Host
 
 

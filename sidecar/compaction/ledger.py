@@ -1,25 +1,27 @@
-"""Adding what leaves the request to the ledger."""
+"""Adds what leaves the request to the ledger, and keeps each of its lists bounded."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.compaction.name_index import ranked_names
 from sidecar.compaction.selection import quoted
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
 from sidecar.history.items import Entry
-from sidecar.history.ledger import Command, FileUse, Ledger, Quote
 from sidecar.history.rounds import Exchange
-from sidecar.history.rules import states_a_rule
+from sidecar.history.standing import states_a_rule
+from sidecar.history.state import Command, FileUse, Ledger, Name, Quote
 from sidecar.pruning.excerpts import clip, excerpt
-from sidecar.pruning.rereads import says_unchanged
+from sidecar.pruning.repeats import says_unchanged
 from sidecar_protocol.options import ToolKind
 
 _MOST_WORDS, _MOST_FILES, _MOST_COMMANDS, _MOST_EDITS, _MOST_PLAN_LINES = 120, 200, 80, 60, 40
 # Characters. A shorter line of code is a bracket or boilerplate, and a longer one is data.
 _TELLING_LINE, _LONGEST_LINE = 30, 400
+
+_NAME_HALF_LIFE = 200  # Items: a window or two of work.
+_SEEN_WEIGHT = 0.2  # A name that only a tool printed, against 1 for a name that the user or the agent wrote.
 
 
 def gather(draft: Draft, leaving: Sequence[Entry]) -> Ledger:
@@ -169,3 +171,44 @@ def _newest_within(quotes: list[Quote], chars: int) -> tuple[Quote, ...]:
         kept.append(quote)
         chars -= len(quote.text)
     return tuple(reversed(kept))
+
+
+def gather_names(draft: Draft, pruned: Sequence[Entry], ledger: Ledger | None = None) -> Ledger:
+    """For a prune, which leaves the calls where they are."""
+    ledger = draft.history.ledger if ledger is None else ledger
+    return replace(ledger, names=ranked_names(draft, ledger, pruned)) if pruned else ledger
+
+
+def ranked_names(draft: Draft, ledger: Ledger, leaving: Iterable[Entry]) -> tuple[Name, ...]:
+    uses = {name.text: (name.item_id, name.weight) for name in ledger.names}
+    entries = sorted((entry for entry in leaving if entry.id > 0), key=lambda entry: entry.id)
+    capacity = draft.capacity
+    # In a backlog, what stays is long enough to count as newer.
+    newer = draft.history.tokens if draft.used > 2 * capacity else sum(entry.tokens for entry in entries)
+    for entry in entries:
+        newer -= entry.tokens
+        is_written = entry.is_reply or entry.starts_turn or entry.steer
+        if newer > capacity * (2 if is_written else 0.7):
+            continue  # In a backlog, names from this long ago would not make the index.
+        use = entry.id, 1.0 if is_written else _SEEN_WEIGHT
+        for text in entry.names:
+            if old := uses.get(text):
+                uses[text] = max(entry.id, old[0]), use[1] + _faded(old[1], entry.id - old[0])
+            else:
+                uses[text] = use
+    return _worth_most(uses, min(max(capacity // 100, min(capacity // 60, 640), 50), 2000), draft.session.next_item)
+
+
+def _worth_most(uses: dict[str, tuple[int, float]], most: int, newest: int) -> tuple[Name, ...]:
+    """Per token of the index, roughly. The long names are mostly those of tests, which an agent seldom needs again."""
+    fading = {last: _faded(1.0, newest - last) for last in {last for last, _ in uses.values()}}
+    worth = {
+        text: weight * fading[last] / (8 if len(text) <= 16 or "." in text else len(text) - 8)
+        for text, (last, weight) in uses.items()
+    }
+    kept = sorted(worth, key=worth.__getitem__, reverse=True)[:most]
+    return tuple([Name(uses[text][0], text, round(uses[text][1], 2)) for text in kept])
+
+
+def _faded(weight: float, age: int) -> float:
+    return float(weight * 0.5 ** (max(age, 0) / _NAME_HALF_LIFE))

@@ -1,4 +1,4 @@
-from sidecar.pruning.dropping import drop_stale
+from sidecar.pruning.repeats import drop_stale
 from tests.support.core import Host, prose
 
 

@@ -1,6 +1,6 @@
-"""What a summarizer is asked to do, and what it hands back."""
+"""What a summarizer is given and what it returns, with the bounds on a summary's facts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +11,9 @@ from sidecar.history.state import Frame
 from sidecar_protocol.common import DialectName, Model
 from sidecar_protocol.compactions import Fact, Summary
 
+MOST_FACTS = 24
+MOST_ITEMS = 5
+
 
 class OwnRequest(Struct, frozen=True):
     """The session's request up to the cut. Repeating it lets the provider's cache serve the summary call."""
@@ -20,7 +23,7 @@ class OwnRequest(Struct, frozen=True):
     tokens: int
 
 
-class Brief(Struct, frozen=True):
+class SummaryInput(Struct, frozen=True):
     """One summary to write.
 
     It covers `entries` and `covered`, which is the note in pass 2, and otherwise any summaries that are to merge.
@@ -43,7 +46,7 @@ class Brief(Struct, frozen=True):
     own_request: OwnRequest | None = None
 
 
-class Written(Struct, frozen=True):
+class SummaryResult(Struct, frozen=True):
     """A summary that has passed every check."""
 
     text: str
@@ -52,3 +55,19 @@ class Written(Struct, frozen=True):
     known_facts: tuple[Fact, ...] = ()
     open_questions: tuple[Fact, ...] = ()
     evidence_ids: tuple[Fact, ...] = ()
+
+
+def bounded(facts: Iterable[Fact]) -> tuple[Fact, ...]:
+    """Without repeats. Over the limit, the oldest and the newest stay: the task's terms, and where it stands."""
+    kept = list(dict.fromkeys(facts))
+    if len(kept) > MOST_FACTS:
+        del kept[MOST_FACTS // 2 : -MOST_FACTS // 2]
+    return tuple(kept)
+
+
+def merged(*groups: Iterable[Fact]) -> tuple[Fact, ...]:
+    """Bounded, with one fact for each text."""
+    items: dict[str, tuple[int, ...]] = {}
+    for fact in (fact for group in groups for fact in group):
+        items[fact.text] = tuple(sorted({*items.get(fact.text, ()), *fact.item_ids})[:MOST_ITEMS])
+    return bounded(Fact(text, item_ids) for text, item_ids in items.items())

@@ -5,20 +5,18 @@ from msgspec.structs import replace
 from sidecar.compaction.head import write_head
 from sidecar.dialects.registry import parser
 from sidecar.draft import Draft
-from sidecar.engine import array_edits, opening, reasoning
+from sidecar.engine import opening, reasoning
 from sidecar.engine.appending import append_all, require_revision
-from sidecar.engine.array_alignment import Alignment, align
-from sidecar.engine.array_edits import Past
-from sidecar.engine.array_matching import Transcript
-from sidecar.engine.arrays import with_newest_copies
-from sidecar.engine.arrivals import accepted
+from sidecar.engine.arrays import edits
+from sidecar.engine.arrays.alignment import Alignment, align
+from sidecar.engine.arrays.edits import Past, Transcript, with_newest_copies
 from sidecar.engine.fallback import Fallback
+from sidecar.engine.parse_messages import parse_message
 from sidecar.engine.preparing import Prepared, prepare
 from sidecar.history import events as ev
 from sidecar.history import injected, ranges
 from sidecar.history.apply import entry_of
-from sidecar.history.ledger import Ledger
-from sidecar.history.state import NULL, Profile
+from sidecar.history.state import NULL, Ledger, Profile
 from sidecar.pruning.excerpts import clip
 from sidecar_protocol.context import ArrayParams, PrepareParams, PrepareResult
 
@@ -29,24 +27,24 @@ def prepare_passthrough(
     draft: Draft, params: PrepareParams, fallback: Fallback | None, transcript: Transcript, past: Past
 ) -> Prepared:
     require_revision(draft.base, params.expected_revision)
-    lined_up = align(draft, params.messages or [], transcript, past)
-    messages, body_start, stored_ids = lined_up.messages, len(lined_up.leading), lined_up.stored.ids
-    shared = 0 if lined_up.restarts else lined_up.shared
-    if lined_up.restarts:
+    aligned = align(draft, params.messages or [], transcript, past)
+    messages, body_start, stored_ids = aligned.messages, len(aligned.leading), aligned.stored.ids
+    shared = 0 if aligned.restarts else aligned.shared
+    if aligned.restarts:
         _restart(draft)
-    elif lined_up.missing and not shared:  # Only a first request is stored, and its system text goes with it.
-        leading_ids = [entry.id for entry in array_edits.leading_entries(draft, stored_ids)]
-        array_edits.retract(draft, sorted([*leading_ids, *stored_ids]), 0, past)
-    elif lined_up.missing:
-        array_edits.retract(draft, stored_ids, shared, past, needs_task=any(e.is_reply for e in lined_up.new[:1]))
+    elif aligned.missing and not shared:  # Only a first request is stored, and its system text goes with it.
+        leading_ids = [entry.id for entry in edits.leading_entries(draft, stored_ids)]
+        edits.retract(draft, sorted([*leading_ids, *stored_ids]), 0, past)
+    elif aligned.missing:
+        edits.retract(draft, stored_ids, shared, past, needs_task=any(e.is_reply for e in aligned.new[:1]))
     copies = dict(zip(stored_ids[:shared], messages[body_start:], strict=False))
-    _adopt_revisions(draft, lined_up, shared, transcript)
+    _adopt_revisions(draft, aligned, shared, transcript)
     leading = messages[:body_start]
-    array_edits.replace_leading(draft, leading, lined_up.leading, stored_ids, keep_hoisted=False)
-    copies |= zip((entry.id for entry in array_edits.leading_entries(draft, stored_ids)), leading, strict=False)
+    edits.replace_leading(draft, leading, aligned.leading, stored_ids, keep_hoisted=False)
+    copies |= zip((entry.id for entry in edits.leading_entries(draft, stored_ids)), leading, strict=False)
     append_all(draft, messages[body_start + shared :], (), body_start + shared)
     _give_title(draft)
-    return with_newest_copies(draft, prepare(draft, params, fallback), copies, transcript.printer)
+    return with_newest_copies(draft, prepare(draft, params, fallback), copies, transcript.fingerprinter)
 
 
 def quote(draft: Draft, profile: Profile, array: ArrayParams, transcript: Transcript, past: Past) -> PrepareResult:
@@ -74,16 +72,16 @@ def _restart(draft: Draft) -> None:
     draft.emit(ev.Reduced("restart", "the agent began its array anew", before, draft.predicted, left))
 
 
-def _adopt_revisions(draft: Draft, lined_up: Alignment, shared: int, transcript: Transcript) -> None:
+def _adopt_revisions(draft: Draft, aligned: Alignment, shared: int, transcript: Transcript) -> None:
     """Shows the agent's latest version of each message that we have not changed ourselves."""
-    places = {item_id: at for at, item_id in enumerate(lined_up.stored.ids[:shared]) if item_id in transcript.variants}
+    places = {item_id: at for at, item_id in enumerate(aligned.stored.ids[:shared]) if item_id in transcript.variants}
     for entry in (*draft.history.preamble, *draft.history.entries):
         at = places.get(entry.id)
         if at is None or entry.form not in ("original", "revised"):
             continue
-        if transcript.printer([entry.raw]) != [lined_up.body[at]]:
+        if transcript.fingerprinter([entry.raw]) != [aligned.body[at]]:
             draft.emit(ev.Rewritten("edit", entry.id if entry.turn else 0))
-            draft.replace(entry.id, accepted(draft.dialect, lined_up.message(at), at).message, "revised")
+            draft.replace(entry.id, parse_message(draft.dialect, aligned.message(at), at).message, "revised")
     reasoning.unbind(draft)
 
 

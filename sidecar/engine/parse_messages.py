@@ -1,12 +1,36 @@
-"""What an arriving message is to its turn."""
+"""Reads a message as it arrives from a host: its parts, and what it is to its turn."""
 
-from msgspec import Struct
+from typing import NamedTuple
 
+import msgspec
+from msgspec import Raw, Struct
+
+from sidecar.dialects.interface import Dialect, Json
+from sidecar.dialects.registry import checked
 from sidecar.draft import Draft
+from sidecar.errors import Refusal
 from sidecar.history import injected, rounds
 from sidecar.history.items import REPLY_KINDS, Item
 from sidecar.history.state import History
 from sidecar_protocol.common import MessageInfo
+
+
+class ParsedMessage(NamedTuple):
+    """A message as it is stored, decoded, and in parts."""
+
+    raw: Raw
+    message: Json
+    items: tuple[Item, ...]
+
+
+def parse_message(dialect: Dialect, given: Raw, index: int) -> ParsedMessage:
+    """Refuses a message that is not of this dialect."""
+    try:
+        raw = Raw(msgspec.json.format(given, indent=-1))
+        message = checked(dialect, msgspec.json.decode(raw), index)
+    except msgspec.DecodeError as error:
+        raise Refusal("invalidParams", f"Message {index} cannot be read: {error}.", index=index) from None
+    return ParsedMessage(raw, message, dialect.parse(message))
 
 
 class Role(Struct, frozen=True):

@@ -72,8 +72,8 @@ def test_a_models_statement_leaves_with_the_only_item_that_supports_it():
     with pytest.raises(MustWait) as wait:
         host.compact(None)
     facts = Fact("The key leaked.", (results[0],)), Fact("Tests pass.", tuple(results[:2]))
-    host.answer(wait.value.wanted.order, "The key leaked. Tests pass.", facts)
-    host.compact(None, note_is_ours=True)
+    host.answer(wait.value.summary_request.plan, "The key leaked. Tests pass.", facts)
+    host.compact(None, pending_is_ours=True)
     host.drop(results[0])
     text = host.prepare().text
     assert "Tests pass." in text and "leaked" not in text

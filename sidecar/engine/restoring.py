@@ -1,0 +1,85 @@
+"""Makes a state that comes from the log fit to send: after a rewind, a fork or a redaction."""
+
+from msgspec.structs import replace
+
+from sidecar.compaction.head import write_head
+from sidecar.draft import Draft
+from sidecar.engine import reasoning
+from sidecar.engine.repair import clean_again, mend
+from sidecar.engine.system_and_tools import changed_in_prompt, recount
+from sidecar.history.events import Rewound, Rewritten, SummaryStored
+from sidecar.history.state import Session
+
+
+def rewind(draft: Draft, point: Rewound, then: Session) -> None:
+    """`then` is the state that it restores."""
+    before = draft.history
+    draft.emit(point)
+    after = draft.history
+    is_shorter = [e.raw for e in after.messages] == [e.raw for e in before.messages[: len(after.messages)]]
+    draft.emit(Rewritten("rewind", (before.first_difference(after) or draft.session.next_item) if is_shorter else 0))
+    if before.pending and before.pending != after.pending:
+        draft.emit(SummaryStored(before.pending))  # Its fingerprint decides whether it still holds.
+    if then.profile.model.name != draft.session.profile.model.name:
+        recount(draft)
+    if reasoning.is_bound(draft) and not draft.options.passthrough and _is_rebound(draft, then):
+        draft.emit(Rewritten("rewind"))
+        reasoning.strip(draft, list(after.entries), "the model, the system text or the tools have changed since")
+    _make_sendable(draft)
+    if draft.session.forked_from:
+        _point_at_own_files(draft)
+
+
+def _is_rebound(draft: Draft, then: Session) -> bool:
+    """Whether anything outside the history that thinking is bound to has changed since `then`."""
+    with_same_frame = replace(then, frame=draft.session.frame)
+    return with_same_frame.binding != draft.session.binding or bool(changed_in_prompt(draft, then.frame))
+
+
+def settle_fork(draft: Draft) -> None:
+    """A fork from before a change of the model, the system text or the tools starts with a rewrite of everything."""
+    if (rewrite := draft.session.rewrite) and rewrite.from_item == 0:
+        recount(draft)
+        draft.emit(Rewritten(rewrite.reason))
+        reasoning.unbind(draft)
+    _make_sendable(draft)
+    _point_at_own_files(draft)
+
+
+def _point_at_own_files(draft: Draft) -> None:
+    """The head may name the origin's files, which the fork outlives."""
+    paths = {"summary": "", "transcript": draft.rules.log_path, "segments": draft.rules.index_path}
+    head, own_path = draft.history.head, draft.log_to_quote or paths[draft.options.compaction_mode]
+    if draft.history.summaries and head and own_path not in head[-1].text_of("user"):
+        write_head(draft, "fork")
+        reasoning.unbind(draft)
+
+
+def settle_redaction(draft: Draft) -> None:
+    recount(draft)
+    draft.emit(Rewritten("redact"))
+    _make_sendable(draft)
+    reasoning.unbind(draft)
+
+
+def may_be_unsettled(session: Session) -> bool:
+    """A fork or a redaction is stored before the change that settles it, and a crash can come between the two."""
+    is_new_fork = session.forked_from is not None and session.created_at == session.updated_at
+    is_rewritten = session.rewrite is not None and session.rewrite.from_item == 0
+    return is_new_fork or (is_rewritten and session.transcript_revision == session.revision)
+
+
+def settle_after_crash(draft: Draft) -> None:
+    """Changes nothing in a session that is settled."""
+    _make_sendable(draft)
+    if draft.session.forked_from:
+        _point_at_own_files(draft)
+
+
+def _make_sendable(draft: Draft) -> None:
+    """A redaction voids signatures in every state of the past, so any state that comes back may hold such thinking."""
+    before = len(draft.events)
+    clean_again(draft)
+    if len(draft.events) > before:
+        mend(draft)
+        reasoning.unbind(draft)
