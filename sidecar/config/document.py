@@ -1,17 +1,18 @@
 """Turns the bytes of one configuration file into layers, or into a list of what is wrong with it."""
 
 import io
+import json
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 from msgspec import Struct, field
 
-from sidecar.config.encodings import open_text
 from sidecar.config.layers import TARGET, TRIGGER, Layer, contradiction
 from sidecar.config.settings import MODEL_SUMMARIZERS, DaemonSettings, Setting, SummarizerSettings
-from sidecar.config.toml_lines import KeyPath, key_lines, syntax_error
 from sidecar.config.values import Mistake, checked, dotted, fields_of, unknown
 from sidecar.dialects.models import ModelFacts
 from sidecar_protocol.options import Options
@@ -19,6 +20,7 @@ from sidecar_protocol.options import Options
 _MOST_PROBLEMS = 20
 _UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 
+KeyPath = tuple[str, ...]
 Schema = Mapping[str, Any]
 """Each key leads to a field or to another table."""
 
@@ -44,7 +46,7 @@ class Document(Struct, frozen=True):
     models: dict[str, Layer] = field(default_factory=dict)
 
     def layers_for(self, model: str) -> list[Layer]:
-        """Most specific first: the exact name, then patterns by how much they spell out, then the top level."""
+        """The layers that apply to a model: its exact name, patterns by how much they spell out, the top level."""
         name = model.casefold()
         patterns = [p for p in self.models if p.casefold() == name or fnmatchcase(name, p.casefold())]
         patterns.sort(key=lambda p: (p.casefold() != name, p.count("*") + p.count("?") - len(p), p.count("*"), p))
@@ -53,21 +55,33 @@ class Document(Struct, frozen=True):
 
 def parse(content: bytes, file_name: str) -> Document:
     # An accent from a legacy code page is harmless in a comment. In a value it is refused below.
-    with open_text(io.BytesIO(content), errors="replace") as stream:
-        text = stream.read()
+    text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
+    reader = _Reader(file_name)
     try:
-        reader = _Reader(file_name)
-        document = reader.document(tomllib.loads(text))
-        if not reader.mistakes:
-            return document
-        lines = key_lines(text)
+        top = tomllib.loads(text)
+        document = reader.document(dict(top))
     except tomllib.TOMLDecodeError as error:
-        line, sentence = syntax_error(text, error)
-        raise BadFile(f"{file_name}, line {line}: {sentence}") from None
+        raise BadFile(f"{file_name}, {_syntax_error(text, error)}") from None
     except (RecursionError, ValueError):
         raise BadFile(f"{file_name}: a value is nested too deeply or a number is too long") from None
-    located = sorted((lines.get(path, 0), f"{dotted(path)} {mistake}") for path, mistake in reader.mistakes)
-    raise BadFile(*(f"{file_name}{f', line {line}' if line else ''}: {sentence}" for line, sentence in located))
+    if mistakes := sorted(reader.mistakes, key=lambda each: list(top).index(each[0][0])):
+        raise BadFile(*(f"{file_name}: {dotted(path)} {mistake}" for path, mistake in mistakes))
+    return document
+
+
+def _syntax_error(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Words tomllib's error with the line and its key, but never the value."""
+    lines = text.split("\n")
+    cause, _, place = str(error).rpartition(" (at ")
+    number, column = [int(digits) for digits in re.findall(r"\d+", place)] or (len(lines), 1)
+    line = lines[number - 1]
+    key = re.match(r"\s*([\w.-]{1,80})\s*[=:]", line)
+    sentence = f"{key[1] if key else 'this'} is not valid TOML ({cause})"
+    if not (culprit := line[column - 1 : column]).isascii():  # Pasted from a web page, and hard to see.
+        sentence += f"; column {column} holds a {unicodedata.name(culprit, 'control character').lower()}"
+    elif cause == "Invalid value":
+        sentence += "; text goes in quotes"
+    return f"line {number}: {sentence}"
 
 
 class _Reader:

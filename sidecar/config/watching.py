@@ -1,11 +1,9 @@
 """Says when some files may have changed."""
 
 import logging
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import cast
 
 import anyio
 
@@ -18,7 +16,7 @@ _LONGEST_BURST_MS = 400
 
 async def watch_files(files: Sequence[Path], check: Callable[[], None]) -> None:
     """Calls `check` after anything happens near the files, until cancelled."""
-    stop = threading.Event()
+    stop = anyio.Event()
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(_follow, files, check, stop)
         try:
@@ -27,7 +25,7 @@ async def watch_files(files: Sequence[Path], check: Callable[[], None]) -> None:
             stop.set()  # watchfiles waits in a thread that cancellation does not reach.
 
 
-async def _follow(files: Sequence[Path], check: Callable[[], None], stop: threading.Event) -> None:
+async def _follow(files: Sequence[Path], check: Callable[[], None], stop: anyio.Event) -> None:
     # Its line for each change would go to the daemon's log, which is itself in a watched folder.
     logging.getLogger("watchfiles").setLevel(logging.WARNING)
     warned = False
@@ -42,8 +40,8 @@ async def _follow(files: Sequence[Path], check: Callable[[], None], stop: thread
             await anyio.sleep(RECHECK_S)
 
 
-async def _follow_folders(files: Sequence[Path], check: Callable[[], None], stop: threading.Event) -> None:
-    """Returns when the files have come to depend on other folders."""
+async def _follow_folders(files: Sequence[Path], check: Callable[[], None], stop: anyio.Event) -> None:
+    """Watches the files' folders, until the files have come to depend on other ones."""
     import watchfiles  # Late, so that a platform where it does not load still reads its configuration.
 
     folders = _folders(files)
@@ -52,7 +50,7 @@ async def _follow_folders(files: Sequence[Path], check: Callable[[], None], stop
         watch_filter=None,
         recursive=False,
         debounce=_LONGEST_BURST_MS,
-        stop_event=cast("anyio.Event", stop),  # It only calls is_set, and does so from its own thread.
+        stop_event=stop,
         rust_timeout=int(RECHECK_S * 1000),
         yield_on_timeout=True,
     )

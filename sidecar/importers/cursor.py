@@ -17,15 +17,14 @@ LARGEST_VALUE = 120 * 2**20
 _CHUNK = 2**18
 _LONGEST_TOKEN = len("-Infinity")
 # A byte-order mark turns up between records where files were joined, and 0x1E starts each record of RFC 7464.
-_BLANKS = " \t\n\ufeff\x1e"
-_BLANK = re.compile(f"[{_BLANKS}]*")
+_BLANK = re.compile("[ \t\n\ufeff\x1e]*")
 _MORE_OF_A_NUMBER = re.compile(r"\.?|[eE][-+]?")
 _MORE_OF_AN_ESCAPE = re.compile(r"\\?u[0-9a-fA-F]{0,4}\\?u?")
 _parse = json.JSONDecoder().raw_decode
 
 
 class NotJson(BadFile):
-    """`torn` if the text is sound as far as it goes, and ends inside a line."""
+    """A syntax error. It is `torn` if the text is sound as far as it goes, and ends inside a line."""
 
     def __init__(self, problem: str, line: int, *, torn: bool = False) -> None:
         super().__init__(f"not valid JSON: {problem}", line)
@@ -39,8 +38,6 @@ class Cursor:
 
     def peek(self) -> str:
         """The next character that is not blank, or nothing at the end, where `line` stays that of the last one."""
-        if (character := self._buffer[self._at : self._at + 1]) not in _BLANKS:
-            return character
         line = self.line
         while True:
             blank = _BLANK.match(self._buffer, self._at)
@@ -53,7 +50,7 @@ class Cursor:
                 return ""
 
     def value(self) -> Any:
-        """After `NotJson`, the cursor still stands before the value."""
+        """Parses the next value. After `NotJson`, the cursor still stands before the value."""
         self.peek()
         while True:
             try:
@@ -124,12 +121,11 @@ class Cursor:
         return NotJson(problem, line, torn=torn)
 
     def _move(self, to: int) -> None:
-        if (first := self._buffer.find("\n", self._at, to)) >= 0:  # Many times as fast as counting.
-            self.line += self._buffer.count("\n", first, to)
+        self.line += self._buffer.count("\n", self._at, to)
         self._at = to
 
     def _fill(self) -> bool:
-        """Doubles what is held, so that parsing a long value again and again stays linear."""
+        """Reads more text. It doubles what is held, so that parsing a long value again and again stays linear."""
         held = len(self._buffer) - self._at
         if held > LARGEST_VALUE:
             raise BadFile(f"one value is longer than {LARGEST_VALUE // 2**20} MiB", self.line)

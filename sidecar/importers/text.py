@@ -4,14 +4,13 @@ import bz2
 import codecs
 import gzip
 import io
+import json
 import lzma
-import re
 import sys
 import zlib
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from sidecar.config.encodings import encoding_of
 from sidecar.importers.faults import BadFile
 
 if sys.version_info >= (3, 14):
@@ -37,21 +36,7 @@ _FOREIGN = {
     b"\xff\xd8\xff": "a picture",
 }
 
-_MARK = 0xDC00
-"""A byte that cannot be decoded becomes this plus its value: a lone surrogate, which no decoded text holds."""
-_MARKED = re.compile("[\udc00-\udcff]")
-_LEGACY = "some bytes are not UTF-8, and were read as Windows-1252"
-_CUT_SHORT = ("unexpected end of data", "truncated data")
-
-
-def _mark(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    if error.reason in _CUT_SHORT or not error.encoding.startswith("utf-8"):
-        return "\ufffd", error.end
-    return "".join(chr(_MARK + byte) for byte in error.object[error.start : error.end]), error.end
-
-
-codecs.register_error("sidecar-mark", _mark)
+_UNDECODABLE = "some bytes are not valid {}, and were replaced with U+FFFD; to keep them, save the file as UTF-8"
 
 
 class Bytes(Protocol):
@@ -60,7 +45,7 @@ class Bytes(Protocol):
 
 
 class Text:
-    """Unlike a `TextIOWrapper`, it hands over what has arrived without waiting for more, which following needs."""
+    """Decompresses and decodes a stream. Unlike a `TextIOWrapper`, it returns what has arrived, as `--follow` needs."""
 
     def __init__(self, source: Bytes, warnings: list[str]) -> None:
         self._warnings = warnings
@@ -70,30 +55,23 @@ class Text:
                 self._source = _Peeked(_Unpacked(unpack(self._source)))
         if kind := next((each for magic, each in _FOREIGN.items() if self._source.starts(magic)), None):
             raise BadFile(f"the file is not JSON but {kind}", 1)
-        decoder = codecs.getincrementaldecoder(encoding_of(self._source.head[:4]))("sidecar-mark")
-        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+        self._encoding = json.detect_encoding(self._source.head[:4])
+        self._decoder = codecs.getincrementaldecoder(self._encoding)()
+        self._newlines = io.IncrementalNewlineDecoder(self._decoder, translate=True)
 
     def read(self, size: int) -> str:
-        """About `size` characters, with LF for every line end. Empty only at the end."""
+        """Returns about `size` characters, with LF for every line end. Empty only at the end."""
         while True:
             data = self._source.read(size)
-            text = self._decoder.decode(data, not data)
+            try:
+                text = self._newlines.decode(data, not data)
+            except UnicodeDecodeError:
+                if data:  # A character that the file's end cuts short is reported as a half-written line.
+                    self._warnings.append(_UNDECODABLE.format(self._encoding.removesuffix("-sig").upper()))
+                self._decoder.errors = "replace"
+                text = self._newlines.decode(data, not data)
             if text or not data:
-                return _MARKED.sub(self._as_legacy, text) if _has_marks(text) else text
-
-    def _as_legacy(self, marked: re.Match[str]) -> str:
-        if _LEGACY not in self._warnings:
-            self._warnings.append(_LEGACY)
-        return bytes([ord(marked[0]) - _MARK]).decode("cp1252", "replace")
-
-
-def _has_marks(text: str) -> bool:
-    """Encoding finds a surrogate several times as fast as a pattern does."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return True
-    return False
+                return text
 
 
 def is_compressed(head: bytes) -> bool:
@@ -101,6 +79,8 @@ def is_compressed(head: bytes) -> bool:
 
 
 class _Peeked:
+    """Shows the first bytes of a stream without consuming them."""
+
     def __init__(self, source: Bytes) -> None:
         self._source, self.head = source, b""
         while len(self.head) < _HEAD_BYTES and (more := source.read(_HEAD_BYTES - len(self.head))):
@@ -115,6 +95,8 @@ class _Peeked:
 
 
 class _Unpacked:
+    """Turns a decompressor's errors into `BadFile`."""
+
     def __init__(self, source: Bytes) -> None:
         self._source = source
 

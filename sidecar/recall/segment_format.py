@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Self
 from zlib import crc32
 
 import msgspec
@@ -15,7 +14,6 @@ from sidecar.recall import markdown
 from sidecar.recall.markdown import Widths
 from sidecar.recall.statistics import Statistics
 from sidecar_protocol.common import IdRanges
-from sidecar_protocol.options import CompactionDetail
 
 _WIDTHS = {"verbose": markdown.IN_FULL, "balanced": Widths(600, 2000), "minimal": Widths(120, 200)}
 # Even with the longest fence that it can need, a summary of this size leaves the file within its limit.
@@ -45,28 +43,15 @@ def digest(value: object) -> int:
     return crc32(msgspec.json.encode(value))
 
 
-class Contents:
-    """The part of a segment that depends on its items alone."""
-
-    def __init__(self, detail: CompactionDetail) -> None:
-        self.detail = detail
-        self.statistics = Statistics()
-        self.body = markdown.Body(_WIDTHS.get(detail, markdown.IN_FULL))
-
-    def add(self, entries: Iterable[Entry]) -> Self:
-        """They follow those that it has."""
-        for entry in entries:
-            self.statistics.add(entry)
-            if self.detail != "none":
-                self.body.add(entry)
-        return self
-
-
 def render_segment(
-    event: Compacted, segment: Segment, time: float, contents: Contents, hidden: IdRanges, summary: str
+    event: Compacted, segment: Segment, time: float, entries: Iterable[Entry], hidden: IdRanges, summary: str
 ) -> tuple[bytes, Seal]:
-    """`contents` are of the originals, less those that are `hidden`."""
-    statistics, body = contents.statistics, contents.body
+    """Renders a segment's file in one pass over `entries`: its originals, less those that are `hidden`."""
+    statistics, body = Statistics(), markdown.Body(_WIDTHS.get(segment.detail, markdown.IN_FULL))
+    for entry in entries:
+        statistics.add(entry)
+        if segment.detail != "none":
+            body.add(entry)
     turns, ids = statistics.turns - {0} or {0}, ranges.without(event.record.source_ids, hidden)
     keywords = statistics.keywords.best()
     seal = Seal(digest(event.record.compaction_id), digest(hidden), min(turns), max(turns), keywords)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from sidecar.history.apply import entry_of
 from sidecar.history.events import Appended, Compacted
 from sidecar.history.state import Session
 from sidecar.recall import segment_format, transcript, uris
-from sidecar.recall.segment_format import Contents, Seal, digest
+from sidecar.recall.segment_format import Seal, digest
 from sidecar.storage.files import replace_file
 from sidecar.storage.store import Store
 from sidecar_protocol.common import IdRanges
@@ -54,9 +55,9 @@ class Segments:
         ids = ranges.without(event.record.source_ids, hidden)
         stored = transcript.entries(self._store, session, ranges.clipped(ids, 0, session.next_item - 1))
         unstored = (entry_of(each, parser(session.dialect)) for each in fresh if ranges.holds(ids, each.id))
-        contents = Contents(event.segment.detail).add(stored).add(unstored)
+        entries = chain(stored, unstored)
         summary = event.record.summary.text if event.record.summary else ""
-        content, seal = segment_format.render_segment(event, event.segment, time, contents, hidden, summary)
+        content, seal = segment_format.render_segment(event, event.segment, time, entries, hidden, summary)
         with self._lock:
             self._save(self._folder.segment(number), content)
             self._written_at = session.revision
@@ -128,8 +129,7 @@ class Segments:
         if seal is None or (seal.compaction, seal.hidden) != (digest(event.record.compaction_id), digest(hidden)):
             entries = transcript.entries(self._store, session, ranges.without(event.record.source_ids, hidden))
             summary = "" if event.record.summary is None else _WITHHELD if hidden else event.record.summary.text
-            contents = Contents(event.segment.detail).add(entries)
-            content, seal = segment_format.render_segment(event, event.segment, time, contents, hidden, summary)
+            content, seal = segment_format.render_segment(event, event.segment, time, entries, hidden, summary)
             self._save(path, content)
         return self._remember(session, number, event, time, seal)
 

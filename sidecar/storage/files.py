@@ -17,7 +17,7 @@ BLOCK = 1 << 20
 Sink = Callable[[bytes], None]
 
 
-def write(descriptor: int, data: bytes | memoryview) -> None:
+def write(descriptor: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(descriptor, rest) :]

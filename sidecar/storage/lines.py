@@ -1,6 +1,5 @@
 """The bytes of the log's lines. docs/storage.md describes them for other readers."""
 
-from functools import reduce
 from secrets import token_hex
 from typing import NamedTuple, Self
 from zlib import crc32
@@ -116,11 +115,10 @@ _decode_head = msgspec.json.Decoder(Head).decode
 _event_decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
 
-def sealed(json_object: bytes, *continued: bytes) -> bytes:
-    """One line, whose first field is the checksum of the rest. Long parts are copied outside the interpreter lock."""
-    # In JSON a line end can only be white space.
-    rest = [part.replace(b"\n", b" ").replace(b"\r", b" ") for part in (json_object[1:], *continued)]
-    return b"".join((_SEAL % reduce(lambda crc, part: crc32(part, crc), rest, 0), *rest, b"\n"))
+def sealed(json_object: bytes) -> bytes:
+    """Makes a JSON object one line, whose first field is the checksum of the rest."""
+    rest = json_object[1:].replace(b"\n", b" ").replace(b"\r", b" ")  # In JSON a line end can only be white space.
+    return _SEAL % crc32(rest) + rest + b"\n"
 
 
 def is_sealed(data: bytes) -> bool:
@@ -136,7 +134,7 @@ def checksum_of(data: bytes) -> str:
 
 
 def encode_line(head: Head, events: tuple[Event, ...]) -> bytes:
-    return sealed(msgspec.json.encode(head)[:-1], _EVENTS, msgspec.json.encode(events), b"}")
+    return sealed(msgspec.json.encode(head)[:-1] + _EVENTS + msgspec.json.encode(events) + b"}")
 
 
 def decode_head(data: bytes) -> Head | None:

@@ -1,6 +1,5 @@
 """The mirror and the checkpoints: a session as of one line of the log. A bad one counts as missing."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -109,8 +108,7 @@ class Checkpoints:
         self._read_only = read_only
 
     def revisions(self) -> list[int]:
-        names = os.listdir(self._folder) if self._folder.is_dir() else []  # noqa: PTH208  Paths cost ten times more.
-        return sorted(int(stem) for name in names if (stem := name.removesuffix(".jsonl")).isdecimal())
+        return sorted(int(path.stem) for path in self._folder.glob("*.jsonl") if path.stem.isdecimal())
 
     def newest(self) -> int:
         return max(self.revisions(), default=0)

@@ -9,8 +9,6 @@ from sidecar.history.state import Session
 from sidecar.storage import files
 from sidecar.storage.lines import Head, Header, Position, encode_line
 
-_SYNCED_AT_ONCE = 4 << 20  # Other sessions' syncs wait in the file system's journal for one that has begun.
-
 
 class LogWriter:
     """Appends after `last`, the newest acknowledged line."""
@@ -31,10 +29,8 @@ class LogWriter:
         self.check()
         try:
             self._has_failed_line = True
-            line = memoryview(self._lead + data)
-            for start in range(0, len(line), _SYNCED_AT_ONCE):
-                files.write(self._file.fileno(), line[start : start + _SYNCED_AT_ONCE])
-                files.sync(self._file.fileno())
+            files.write(self._file.fileno(), self._lead + data)
+            files.sync(self._file.fileno())
         except OSError:
             with suppress(OSError):
                 self._take_back_failed_line()

@@ -312,7 +312,7 @@ def test_follow_warns_once_of_each_doubt_as_it_comes(log):
     additions = [
         (b"", "no conversation is recognised in it yet"),
         (lines(*turns(1)).encode() + b"junk\n" + lines(*turns(1)).encode(), "1 record so far could not be read"),
-        (b'{"role": "user", "content": "caf\xe9"}\n', "Windows-1252"),
+        (b'{"role": "user", "content": "caf\xe9"}\n', "not valid UTF-8"),
         (lines({"role": "robot", "content": "x"}).encode(), "2 records so far could not be read"),
     ]
     with log.shell.start("import", log.path, "--follow", "--skip-damaged") as process:

@@ -33,28 +33,28 @@ def test_a_legacy_accent_in_a_comment_does_no_harm(home):
 @pytest.mark.parametrize(
     ("content", "says"),
     [
-        ("\ntriger_percent = 5", "line 2: triger_percent is not known; did you mean trigger_percent?"),
-        ("keepRecent = 5", "line 1: keepRecent is not known; did you mean keep_recent?"),
-        ('# pruning = 1\n\npruning = "x"', "line 3: pruning must be one of classic, off, stable"),
-        ("keep_recent = 1\n[models.a]\nkeep_recent = -1", "line 3: models.a.keep_recent must be a whole number"),
-        ('tool_kinds.read = [\n"a",\n]\nlead_percent = 101', "line 4: lead_percent must be a number, at least 0 and"),
-        ("\n[summarizers.opnai]\nmodel = 'm'", "line 2: summarizers.opnai is not known; did you mean openai?"),
-        ("[model.a]", "line 1: model is not known; did you mean models?"),
-        ("[daemon]\npruning = 'off'", "line 2: daemon.pruning belongs at the top of the file"),
-        ("[daemon]\nidle_exit_s = inf", "line 2: daemon.idle_exit_s must be a number, above 0"),
-        ("[models.'a*'.facts]\nstrict_role = true", 'line 2: models."a*".facts.strict_role is not known; did you mean'),
-        ("[models.a.facts]\nstrict_roles = 1", "line 2: models.a.facts.strict_roles must be true or false"),
-        ("[models.gpt-4.1]", 'line 1: models.gpt-4.1 is not known; a name with a dot needs quotes: [models."gpt-4.1"]'),
-        ("[[models]]", "line 1: models must be a section"),
-        ("trigger_percent = 50\ntarget_percent = 50", "line 2: target_percent must be below trigger_percent"),
+        ("\ntriger_percent = 5", "toml: triger_percent is not known; did you mean trigger_percent?"),
+        ("keepRecent = 5", "toml: keepRecent is not known; did you mean keep_recent?"),
+        ('# pruning = 1\n\npruning = "x"', "toml: pruning must be one of classic, off, stable"),
+        ("keep_recent = 1\n[models.a]\nkeep_recent = -1", "toml: models.a.keep_recent must be a whole number"),
+        ('tool_kinds.read = [\n"a",\n]\nlead_percent = 101', "toml: lead_percent must be a number, at least 0 and"),
+        ("\n[summarizers.opnai]\nmodel = 'm'", "toml: summarizers.opnai is not known; did you mean openai?"),
+        ("[model.a]", "toml: model is not known; did you mean models?"),
+        ("[daemon]\npruning = 'off'", "toml: daemon.pruning belongs at the top of the file"),
+        ("[daemon]\nidle_exit_s = inf", "toml: daemon.idle_exit_s must be a number, above 0"),
+        ("[models.'a*'.facts]\nstrict_role = true", 'toml: models."a*".facts.strict_role is not known; did you mean'),
+        ("[models.a.facts]\nstrict_roles = 1", "toml: models.a.facts.strict_roles must be true or false"),
+        ("[models.gpt-4.1]", 'toml: models.gpt-4.1 is not known; a name with a dot needs quotes: [models."gpt-4.1"]'),
+        ("[[models]]", "toml: models must be a section"),
+        ("trigger_percent = 50\ntarget_percent = 50", "toml: target_percent must be below trigger_percent"),
         ("\npruning = off", "line 2: pruning is not valid TOML (Invalid value); text goes in quotes"),
         ("keep_recent =\u00a05", "column 14 holds a no-break space"),
         ("pruning = “off”", "column 11 holds a left double quotation mark"),
         ("\nkeep_recent =", "line 2: keep_recent is not valid TOML"),
         ("keep_recent = 1\nkeep_recent = 2", "line 2: keep_recent is not valid TOML"),
-        ('"\\u001b[2J" = 1', 'line 1: "\\x1b[2J" is not known'),
-        (SAMPLE.encode("cp1252"), 'line 4: models."mod\ufffdle*" holds a character that is not valid Unicode'),
-        ("[summarizers.openai]\napi_key = 'hunter2'", "line 2: summarizers.openai.api_key is refused: keep the key"),
+        ('"\\u001b[2J" = 1', 'toml: "\\x1b[2J" is not known'),
+        (SAMPLE.encode("cp1252"), 'toml: models."mod\ufffdle*" holds a character that is not valid Unicode'),
+        ("[summarizers.openai]\napi_key = 'hunter2'", "toml: summarizers.openai.api_key is refused: keep the key"),
         ("OPENAI_API_KEY = 'hunter2'", "with api_key_env"),
         ("api_key = hunter2", "line 1: api_key is not valid TOML"),
         ("summarizers.openai.api_key_env = 'sk-hunter2'", "must be the name of an environment variable, not the key"),
@@ -63,7 +63,7 @@ def test_a_legacy_accent_in_a_comment_does_no_harm(home):
         pytest.param("#" * (LARGEST_FILE_BYTES + 1), "is larger than 256 KiB", id="large"),
     ],
 )
-def test_a_mistake_is_named_with_its_file_line_and_key(home, content, says):
+def test_a_mistake_is_named_with_its_file_and_key(home, content, says):
     (problem,) = load(home, content).problems
     assert problem.startswith(str(home / "config.toml"))
     assert says in problem
@@ -72,10 +72,7 @@ def test_a_mistake_is_named_with_its_file_line_and_key(home, content, says):
 
 def test_several_mistakes_are_reported_in_order(home):
     problems = load(home, "[models.a]\nx = 1\n[daemon]\ny = 1").problems
-    assert [problem.split(", ")[1].split(" is ")[0] for problem in problems] == [
-        "line 2: models.a.x",
-        "line 4: daemon.y",
-    ]
+    assert [problem.split(": ")[1].split(" is ")[0] for problem in problems] == ["models.a.x", "daemon.y"]
 
 
 @pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: path.symlink_to(path)])

@@ -21,7 +21,7 @@ def test_a_bad_file_is_named_and_the_last_good_settings_stay(home):
         chat = daemon.chat()
         daemon.configure("keep_recent = 6\ntriger_percent = 50")
         [warning] = until(chat.warnings)
-        assert all(part in warning for part in ("config.toml, line 2", "triger_percent", "trigger_percent?"))
+        assert all(part in warning for part in ("config.toml: ", "triger_percent", "trigger_percent?"))
         assert option(chat, "keepRecent") == 4
         assert daemon.chat().warnings() == [warning]
         daemon.configure("keep_recent = 6")

@@ -72,9 +72,16 @@ def test_a_log_may_have_been_turned_into_an_array(log):
     assert imported(json.dumps(log)) == imported(lines(*log))
 
 
-def test_windows_1252_is_read_with_a_warning():
-    found = imported(lines(user("café €5")).encode("cp1252"))
-    assert found.messages == [user("café €5")] and "Windows-1252" in found.warnings[0]
+@pytest.mark.parametrize("source", [io.BytesIO, Trickle])
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_bytes_that_are_not_utf_8_are_replaced_with_a_warning(mark, source):
+    found = imported(mark + lines(user("café €5")).encode("cp1252") + lines(user("thé")).encode(), source=source)
+    assert found.messages == [user("caf\ufffd \ufffd5"), user("thé")]
+    assert len(found.warnings) == 1 and "not valid UTF-8" in found.warnings[0]
+
+
+def test_a_replacement_character_in_the_file_is_no_cause_for_a_warning():
+    assert imported(lines(user("\ufffd"))).warnings == []
 
 
 def test_half_a_surrogate_pair_is_replaced():
