@@ -2,8 +2,8 @@
 
 import click
 
-from sidecar.cli.epilog import examples
 from sidecar.cli.forwarder import forward
+from sidecar.cli.group import examples
 
 
 @click.command(epilog=examples("sidecar connect", "SIDECAR_HOME=~/trial sidecar connect"))

@@ -50,7 +50,7 @@ def demo(keep: str | None, fast: bool) -> None:
 
 @contextmanager
 def _daemon(folder: Path | None) -> Iterator[Client]:
-    """Always a private one: a shared daemon would stay behind with the demo's environment."""
+    """Starts a private daemon: a shared one would stay behind with the demo's environment."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("SIDECAR_")}
     with nullcontext(folder) if folder else tempfile.TemporaryDirectory(prefix="sidecar-demo-") as place:
         own = {"SIDECAR_HOME": str(place), "SIDECAR_OFFLINE": "1", "SIDECAR_SUMMARIZER": "extractive"}
@@ -103,8 +103,8 @@ class _Show:
         )
 
     def _recall(self, seen: list[agent.Constant]) -> None:
-        window = json.dumps(self._prepare().messages)
-        lost = next((each for each in seen if agent.value_in(window, each.name) is None), None)
+        request = json.dumps(self._prepare().messages)
+        lost = next((each for each in seen if agent.value_in(request, each.name) is None), None)
         if lost is None:
             raise Failure("No constant has left the window, so there is nothing to find again.")
         self._ask(f"What was {lost.name} in {lost.path}?")

@@ -1,4 +1,4 @@
-"""A click group that lists its subcommands without importing them."""
+"""The click group, which lists its subcommands without importing them, and the examples that end each one's help."""
 
 from collections.abc import Mapping
 from pkgutil import resolve_name
@@ -7,19 +7,19 @@ import click
 
 from sidecar.version import VERSION
 
-_EPILOG = """\b
-Examples:
-  sidecar demo
-  sidecar import conversation.jsonl --session old
-  sidecar status old
-  sidecar explain old 42
 
-`sidecar COMMAND --help` says more about each.
-"""
+def examples(*lines: str) -> str:
+    return "\n".join(["\b\nExamples:", *(f"  {line}" for line in lines)])
+
+
+_EXAMPLES = examples(
+    "sidecar demo", "sidecar import conversation.jsonl --session old", "sidecar status old", "sidecar explain old 42"
+)
+_EPILOG = f"{_EXAMPLES}\n\n`sidecar COMMAND --help` says more about each."
 
 
 def command_group(sections: Mapping[str, Mapping[str, tuple[str, str]]]) -> click.Group:
-    """Under each heading, `sections` gives a command's `module:attribute` in this package and its line of help."""
+    """Builds the group. Under each heading, `sections` gives a command's `module:attribute` and its line of help."""
     table = {name: row for section in sections.values() for name, row in section.items()}
 
     class LazyGroup(click.Group):

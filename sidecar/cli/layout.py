@@ -16,7 +16,7 @@ _BAR_CELLS = 24
 
 
 class Column(NamedTuple):
-    """`gives_way`: the column is cut or wrapped when the terminal is too narrow for all of them."""
+    """A table's column. One that `gives_way` is cut or wrapped when the terminal is too narrow for all of them."""
 
     title: str
     numeric: bool = False
@@ -98,7 +98,7 @@ def _aligned(columns: Sequence[Column], rows: list[list[Text]]) -> Table:
 
 
 def _text(cell: Cell) -> Text:
-    """Rich reads markup in a string, and never in a `Text`."""
+    """Styles a cell as a `Text`, in which Rich reads no markup."""
     encoding = _console().encoding
     shown = one_line(cell.text).encode(encoding, errors="backslashreplace").decode(encoding)
     text = Text(cell.prefix + shown, cell.style)

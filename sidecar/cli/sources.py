@@ -6,35 +6,18 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import click
 
 from sidecar.cli.terminal import Failure, progress, warn
-from sidecar.importers.conversation import DIALECTS, Conversation, label
-from sidecar.importers.defaults import model_of
-from sidecar.importers.faults import BadFile
-from sidecar.importers.reading import read
-from sidecar_protocol import DialectName, Model
+from sidecar.importers.conversation import DIALECTS, Conversation
+from sidecar.importers.options import ImportOptions
+from sidecar.importers.reader import read
+from sidecar.importers.records import BadFile
 
 STANDARD_INPUT = "-"
 _SCALES = {"": 1, "k": 1000, "m": 1_000_000}
-
-
-class Choices(NamedTuple):
-    """The values of `source_options`."""
-
-    dialect: DialectName | None = None
-    model: str | None = None
-    window: int | None = None
-    max_output: int | None = None
-    skip_damaged: bool = False
-
-    def model_for(self, conversation: Conversation) -> Model:
-        model = model_of(conversation, label(self.model), self.window, self.max_output)
-        if model.max_output_tokens >= model.context_window:
-            raise Failure(f"--max-output must be less than the window, which is {model.context_window:,} tokens.")
-        return model
 
 
 def _tokens(text: str) -> int:
@@ -66,24 +49,13 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextmanager
-def conversation_in(
-    file: str, choices: Choices, meanwhile: Callable[[], object] | None = None
-) -> Iterator[Conversation]:
-    """The whole file, checked. A `BadFile` from here or from the block becomes the command's one line.
-
-    `meanwhile` is called between reads, once the file has shown itself to be a conversation.
-    """
-
-    def advance(bytes_read: int) -> None:
-        done(bytes_read)
-        if meanwhile and conversation.format:
-            meanwhile()
-
+def conversation_in(file: str, choices: ImportOptions) -> Iterator[Conversation]:
+    """Reads and checks the whole file. A `BadFile` from here or from the block becomes the command's one line."""
     with blaming(file), closing(Conversation(choices.dialect)) as conversation:
         with nullcontext(sys.stdin.buffer) if file == STANDARD_INPUT else Path(file).open("rb") as stream:
             size = None if file == STANDARD_INPUT else Path(file).stat().st_size or None
             with progress("Reading", size) as done:
-                read(_Counted(stream, advance), conversation, skip_damaged=choices.skip_damaged)
+                read(_Counted(stream, done), conversation, skip_damaged=choices.skip_damaged)
         yield conversation
 
 
@@ -101,7 +73,7 @@ def warn_about(file: str, conversation: Conversation) -> None:
 
 
 def unwind_on_sigterm() -> None:
-    """So that the command cleans up as it does after Ctrl-C."""
+    """Treats SIGTERM like Ctrl-C, so that the command cleans up."""
     usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
 

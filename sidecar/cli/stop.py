@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import click
 
-from sidecar.cli.epilog import examples
+from sidecar.cli.group import examples
 from sidecar.config.places import home
 from sidecar.process.address import running
 

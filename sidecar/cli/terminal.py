@@ -1,4 +1,4 @@
-"""The habits that the commands share: results on standard output, the rest on standard error, and text kept as text."""
+"""What the commands share: errors, the client, and safe output with only results on standard output."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import click
 import msgspec
 from click.shell_completion import CompletionItem
 
-from sidecar.cli.epilog import examples as examples
+from sidecar.cli.group import examples as examples
 from sidecar.config.places import home
 from sidecar.errors import Refusal
 from sidecar_client import Client, Session, SidecarError, UnknownSession
@@ -35,7 +35,7 @@ class Failure(click.ClickException):
 
 
 class Command(click.Command):
-    """Use as `@click.command(cls=Command, epilog=examples(...))`. No failure that a user can cause is a traceback."""
+    """A command that turns each failure that a user can cause into one line and an exit status."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -64,7 +64,7 @@ class _SessionName(click.types.StringParamType):
         return value
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
-        """From the folder, so that a Tab never starts a daemon."""
+        """Completes names from the folder, so that a Tab never starts a daemon."""
         from sidecar.storage.folder import stored_folders
 
         names = (folder.session_id for folder in stored_folders(home()))
@@ -85,13 +85,13 @@ def connected(environment: Mapping[str, str] | None = None, *, private: bool = F
 
 @contextmanager
 def session_named(session_id: str) -> Iterator[Session]:
-    """Neither opened nor closed, since both touch what others are doing with it. Hanging up lets go of it."""
+    """Connects to a session without opening or closing it, since both touch what others are doing with it."""
     with connected() as client:
         yield client.session(session_id)
 
 
 def require_stored(session_id: str) -> None:
-    """For what comes before a daemon is needed. It does not open the session, which may be damaged."""
+    """Fails unless the session exists. It starts no daemon and does not open the session, which may be damaged."""
     from sidecar.storage.folder import SessionFolder
 
     if not SessionFolder(home(), session_id).exists():
@@ -108,12 +108,12 @@ def one_line(text: str) -> str:
 
 
 def say(text: str = "") -> None:
-    """A result."""
+    """Prints a result."""
     _write(sys.stdout, safe(text))
 
 
 def note(text: str) -> None:
-    """Anything that is not a result, so that it stays out of a pipe."""
+    """Prints to standard error, so that what is not a result stays out of a pipe."""
     _write(sys.stderr, safe(text))
 
 
@@ -132,7 +132,7 @@ def print_json(value: Any, *, indent: int = 2) -> None:
 
 
 def print_utf8(text: str) -> None:
-    """For a format that is UTF-8 whatever the locale. The caller has made the text safe."""
+    """Prints UTF-8 whatever the locale. The caller has made the text safe."""
     sys.stdout.buffer.write(text.encode())
     sys.stdout.buffer.write(b"\n")  # Unbuffered output takes a failure for a short write, and raises at the next.
     sys.stdout.buffer.flush()

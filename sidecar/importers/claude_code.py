@@ -5,9 +5,18 @@ from typing import Any, NamedTuple
 from sidecar.dialects.content import as_parts
 from sidecar.dialects.interface import Json
 from sidecar.history import injected
-from sidecar.importers import marks
-from sidecar.importers.conversation import Conversation, fields, label, required
-from sidecar.importers.faults import BadRecord
+from sidecar.importers.conversation import Conversation
+from sidecar.importers.records import (
+    INJECTED,
+    STEER,
+    BadRecord,
+    fields,
+    label,
+    required,
+    synthetic,
+    text_of,
+    wrapper_reason,
+)
 from sidecar_protocol.common import MessageInfo
 
 _OWN_KEYS = frozenset({"sessionId", "session_id", "uuid", "parentUuid", "leafUuid", "messageId"})
@@ -50,8 +59,8 @@ class ClaudeCode:
         elif isinstance(uuid := record.get("uuid"), str) and into.spool.is_repeat(uuid):
             into.skip("repeated")
         elif is_queued:
-            reason = marks.wrapper_reason(queued["prompt"])
-            into.add({"role": "user", "content": queued["prompt"]}, marks.synthetic(reason) if reason else marks.STEER)
+            reason = wrapper_reason(queued["prompt"])
+            into.add({"role": "user", "content": queued["prompt"]}, synthetic(reason) if reason else STEER)
         elif kind == "user":
             self._user(record, _content(record))
         else:
@@ -77,11 +86,11 @@ class ClaudeCode:
     def _mark(self, record: Json, content: Any) -> MessageInfo | None:
         """The daemon knows the wrappers. A slash command's arguments are the user's words if they go to the model."""
         if record.get("isCompactSummary"):
-            return marks.synthetic(injected.SUMMARY)
+            return synthetic(injected.SUMMARY)
         if record.get("isMeta") or record.get("isSynthetic"):
-            return marks.synthetic(marks.wrapper_reason(content) or marks.INJECTED)
-        if self._after_caveat and marks.text_of(content).startswith("<command-"):
-            return marks.synthetic(injected.COMMAND)
+            return synthetic(wrapper_reason(content) or INJECTED)
+        if self._after_caveat and text_of(content).startswith("<command-"):
+            return synthetic(injected.COMMAND)
         return None
 
     def _assistant(self, record: Json, blocks: list[Json]) -> None:

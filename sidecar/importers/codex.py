@@ -4,8 +4,19 @@ from typing import Any
 
 from sidecar.dialects.interface import Json
 from sidecar.history import injected
-from sidecar.importers import marks
-from sidecar.importers.conversation import Conversation, fields, label, natural, required
+from sidecar.importers.conversation import Conversation
+from sidecar.importers.records import (
+    INJECTED,
+    STEER,
+    fields,
+    label,
+    natural,
+    required,
+    summary_text,
+    synthetic,
+    text_of,
+    wrapper_reason,
+)
 from sidecar_protocol.common import MessageInfo
 
 _NOT_HISTORY = ("ghost_snapshot", "compaction", "compaction_summary", "other")
@@ -34,8 +45,8 @@ class Codex:
             self._item(record)  # The first releases wrote items bare.
         elif kind == "session_meta" and not self._has_header:  # A second one is that of a fork's parent.
             self._header(payload)
-        elif kind == "compacted" and (summary := marks.text_of(payload.get("message"))):
-            into.add(_message("user", marks.summary_text(summary)), marks.synthetic(injected.SUMMARY))
+        elif kind == "compacted" and (summary := text_of(payload.get("message"))):
+            into.add(_message("user", summary_text(summary)), synthetic(injected.SUMMARY))
         else:
             self._observe(kind, payload)
             into.skip(kind)
@@ -44,7 +55,7 @@ class Codex:
         self._has_header = True
         self._into.workspace = label(payload.get("cwd"))
         instructions = payload.get("base_instructions")
-        if text := marks.text_of(fields(instructions).get("text", instructions)):
+        if text := text_of(fields(instructions).get("text", instructions)):
             self._into.add(_message("system", text))
         else:
             self._into.skip("session_meta")
@@ -73,10 +84,10 @@ class Codex:
     def _mark(self, role: str, content: Any) -> MessageInfo | None:
         if role != "user":
             # Codex sends these again as its settings change. Kept for good, they would come to fill the window.
-            return marks.synthetic(injected.REMINDER if self._has_replied else injected.INSTRUCTIONS)
-        if marks.text_of(content).startswith("<skill>"):
-            return marks.synthetic(marks.INJECTED)
-        return marks.STEER if self._is_working and not marks.wrapper_reason(content) else None
+            return synthetic(injected.REMINDER if self._has_replied else injected.INSTRUCTIONS)
+        if text_of(content).startswith("<skill>"):
+            return synthetic(INJECTED)
+        return STEER if self._is_working and not wrapper_reason(content) else None
 
 
 def _message(role: str, text: str) -> Json:

@@ -1,13 +1,11 @@
-"""What a file has told so far. The reader of each format writes here."""
+"""A conversation as read so far: its messages, dialect and model. The reader of each format writes here."""
 
 from collections import Counter
-from typing import Annotated, Any, get_args
-
-import msgspec
+from typing import Any, get_args
 
 from sidecar.dialects.interface import BadMessage, Json
 from sidecar.dialects.registry import dialect_named
-from sidecar.importers.faults import BadRecord
+from sidecar.importers.records import BadRecord, fields, label, natural
 from sidecar.importers.spool import Spool
 from sidecar_protocol.common import DialectName, MessageInfo
 
@@ -21,9 +19,7 @@ FORMATS = {
     "session": "session export",
 }
 """By the name in `--json`, which is public: the words for people."""
-_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
 _MOST_REASONS = 40
-_LONGEST_LABEL = 1000
 
 
 class Conversation:
@@ -62,7 +58,7 @@ class Conversation:
         return dict((self._skipped + Counter({"on an abandoned branch": self.spool.count_off_branch()})).most_common())
 
     def add(self, message: Json, info: MessageInfo | None = None) -> int:
-        """Returns its position in the spool."""
+        """Checks and appends a message, and returns its position in the spool."""
         self._narrow(message)
         return self.spool.add(message, info, self.line)
 
@@ -71,7 +67,7 @@ class Conversation:
         self.spool.replace(position, message)
 
     def skip(self, reason: Any, count: int = 1) -> None:
-        """`reason` is often the record's own `type`, so there is no telling what it holds or how many there are."""
+        """Counts skipped records. `reason` is often the record's own `type`, so its length and variety are bounded."""
         name = (label(reason) or "untyped")[:60]
         self._skipped[name if name in self._skipped or len(self._skipped) < _MOST_REASONS else "other"] += count
 
@@ -88,7 +84,7 @@ class Conversation:
         self.dialects.sort(key=lambda each: each != dialect)
 
     def note_prompt(self, usage: Any, *keys: str) -> None:
-        """The largest prompt that the provider took is a lower bound for the window."""
+        """Keeps the largest prompt that the provider took, which is a lower bound for the window."""
         tokens = sum(natural(fields(usage).get(key)) or 0 for key in keys)
         self.largest_prompt = max(self.largest_prompt, tokens)
 
@@ -101,29 +97,6 @@ class Conversation:
             other = next((name for name in DIALECTS if not _fault(name, message)), None)
             raise BadRecord(f"{problem}. It looks like {other}" if other else problem)
         self.dialects = allowing
-
-
-def fields(value: Any) -> Json:
-    """An optional object of a record. Logs differ by version, so what is not as expected counts as absent."""
-    return value if isinstance(value, dict) else {}
-
-
-def label(value: Any) -> str | None:
-    return value[:_LONGEST_LABEL].encode(errors="replace").decode() if value and isinstance(value, str) else None
-
-
-def natural(value: Any) -> int | None:
-    """Also `8192.0` and `"8192"`, which is how some programs write a count."""
-    try:
-        return msgspec.convert(value, _Count, strict=False) if value is not None else None
-    except (msgspec.ValidationError, UnicodeError):
-        return None
-
-
-def required(record: Json, key: str) -> Json:
-    if not isinstance(value := record.get(key), dict):
-        raise BadRecord(f"the record's {key} must be an object")
-    return value
 
 
 def _fault(dialect: DialectName, message: Json) -> str | None:

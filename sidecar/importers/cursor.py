@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sidecar.importers.faults import BadFile
+from sidecar.importers.records import BadFile
 from sidecar.importers.text import Text
 
 LARGEST_VALUE = 120 * 2**20

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 
 from sidecar.dialects.interface import Json
-from sidecar.importers.conversation import Conversation, label
-from sidecar.importers.faults import BadRecord
+from sidecar.importers.conversation import Conversation
+from sidecar.importers.records import BadRecord, label
 from sidecar_protocol.common import DialectName, MessageInfo, Model, Wire
 
 VERSION = 1

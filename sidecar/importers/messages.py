@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from sidecar.dialects.interface import BadMessage, Json
 from sidecar.dialects.registry import dialect_named
-from sidecar.importers.conversation import Conversation, fields, label, natural
-from sidecar.importers.faults import BadRecord
+from sidecar.importers.conversation import Conversation
+from sidecar.importers.records import BadRecord, fields, label, natural
 from sidecar_protocol.common import DialectName
 
 _BODIES = frozenset({"content", "tool_calls", "function_call", "refusal", "audio"})
@@ -44,7 +44,7 @@ class Messages:
 
 
 def read_body(into: Conversation, body: Json, key: str) -> None:
-    """`body` is all but the messages, which were under `key`."""
+    """Takes the model, tools and system text from a request body, whose messages were under `key`."""
     tools = body.get("tools") or None
     if not isinstance(tools, list | None):
         raise BadRecord("tools must be a list")
@@ -66,7 +66,7 @@ def _keys(record: Json, names: tuple[str, ...]) -> Iterator[str]:
 
 
 def _hint(message: Json) -> DialectName | None:
-    """What other dialects would let pass, but only one writes."""
+    """Guesses the dialect from what others would let pass, but only one writes."""
     content = message.get("content")
     parts = content if isinstance(content, list) else []
     if "stop_reason" in message or any(part["type"] == "document" or "citations" in part for part in parts):

@@ -6,9 +6,8 @@ from typing import Any
 from sidecar.dialects.content import as_text
 from sidecar.dialects.interface import Json
 from sidecar.history import injected
-from sidecar.importers import marks
-from sidecar.importers.conversation import Conversation, label, required
-from sidecar.importers.faults import BadRecord
+from sidecar.importers.conversation import Conversation
+from sidecar.importers.records import INJECTED, BadRecord, label, required, summary_text, synthetic, text_of
 
 _SUMMARIES = ("compaction", "branch_summary", "compactionSummary", "branchSummary")
 _FROM_EXTENSIONS = ("custom", "hookMessage")
@@ -54,11 +53,11 @@ class Pi:
             result = {"type": "tool_result", "tool_use_id": call_id, "content": _blocks(message)}
             into.add(_user([result | {"is_error": True} if message.get("isError") else result]))
         elif role == "bashExecution" and not message.get("excludeFromContext"):
-            into.add(_user(_shell_text(message)), marks.synthetic(injected.COMMAND))
-        elif role in _SUMMARIES and (summary := marks.text_of(message.get("summary"))):
-            into.add(_user(marks.summary_text(summary)), marks.synthetic(injected.SUMMARY))
+            into.add(_user(_shell_text(message)), synthetic(injected.COMMAND))
+        elif role in _SUMMARIES and (summary := text_of(message.get("summary"))):
+            into.add(_user(summary_text(summary)), synthetic(injected.SUMMARY))
         elif role in _FROM_EXTENSIONS:
-            into.add(_user(_blocks(message)), marks.synthetic(marks.INJECTED))
+            into.add(_user(_blocks(message)), synthetic(INJECTED))
         else:
             into.skip(role)
 

@@ -3,14 +3,14 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
 
 from sidecar.dialects.interface import Json
-from sidecar.dialects.markers import without_markers
+from sidecar.engine.fingerprints import canonical
+from sidecar.unicode import well_formed
 from sidecar_protocol.common import MessageInfo
 
 _SCHEMA = """
@@ -29,7 +29,7 @@ _decode_info = msgspec.json.Decoder(MessageInfo | None).decode
 
 
 class Spooled(NamedTuple):
-    """Positions grow, with gaps. `line` is where the message starts in the file."""
+    """A message of the file. Positions grow, with gaps. `line` is where it starts in the file."""
 
     position: int
     line: int
@@ -53,7 +53,7 @@ class Spool:
         self._database.close()
 
     def add(self, message: Json, info: MessageInfo | None, line: int) -> int:
-        """Returns its position."""
+        """Appends a message, and returns its position."""
         row = (self._leaf, line, encoded(info), encoded(message))
         added = self._database.execute("INSERT INTO messages (node, line, info, body) VALUES (?, ?, ?, ?)", row)
         assert added.lastrowid
@@ -66,7 +66,7 @@ class Spool:
         self._changed(position)
 
     def clear(self) -> int:
-        """Returns how many messages there were."""
+        """Removes every message, and returns how many there were."""
         self._digest_messages()
         if removed := self._database.execute("DELETE FROM messages").rowcount:
             self.has_forked = True
@@ -74,7 +74,7 @@ class Spool:
         return removed
 
     def enter_node(self, name: str, parent_name: str | None) -> None:
-        """Later messages belong to this node. A parent that the file lacks is taken to be the node before."""
+        """Starts the node that later messages belong to. A parent that the file lacks is taken to be the last node."""
         query = "SELECT coalesce(max(node), ?) FROM nodes WHERE name = ?"
         if parent_name and parent_name == self._leaf_name:
             parent = self._leaf
@@ -87,11 +87,11 @@ class Spool:
         self._database.execute("INSERT INTO nodes VALUES (?, ?, ?)", (self._leaf, encoded(name), parent))
 
     def is_repeat(self, record_id: str) -> bool:
-        """False the first time that it is asked about this id."""
+        """Records an id, and says whether it was seen before."""
         return not self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (encoded(record_id),)).rowcount
 
     def ever_held(self, message: Json) -> bool:
-        """Also true of a message on another branch."""
+        """Whether the file has had this message, on any branch."""
         self._digest_messages()
         return bool(self._scalar("SELECT count(*) FROM seen WHERE digest = ?", (_digest(message),)))
 
@@ -112,7 +112,7 @@ class Spool:
             yield Spooled(at, line, Raw(body), _decode_info(info))
 
     def on_any_branch(self, after: int) -> Iterator[tuple[int, Json]]:
-        """Positions and messages."""
+        """Yields the later messages of all branches, with their positions."""
         query = "SELECT position, body FROM messages WHERE position > ? ORDER BY 1"
         for position, body in self._database.execute(query, (after,)):
             yield position, msgspec.json.decode(body)
@@ -132,7 +132,7 @@ class Spool:
         return int(self._database.execute(query, values).fetchone()[0])
 
     def _digest_messages(self) -> None:
-        """Put off until now, since only a file that has been revised needs them."""
+        """Adds the digests of new messages to `seen`. Only a file that has been revised needs them."""
         for position, message in self.on_any_branch(self._digested_through):
             self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (_digest(message),))
             self._digested_through = position
@@ -141,20 +141,13 @@ class Spool:
         self._changed_from = position if self._changed_from is None else min(position, self._changed_from)
 
 
-def encoded(value: Any, *, sort_keys: bool = False) -> bytes:
-    """Half of a surrogate pair, which JavaScript leaves when it cuts a string, becomes U+FFFD as in the daemon."""
+def _digest(message: Json) -> int:
+    return hash(canonical(Raw(encoded(message))))
+
+
+def encoded(value: Any) -> bytes:
+    """Encodes as JSON. Half of a surrogate pair, which JavaScript leaves when it cuts a string, becomes U+FFFD."""
     try:
-        return msgspec.json.encode(value, order="sorted" if sort_keys else None)
+        return msgspec.json.encode(value)
     except UnicodeEncodeError:
-        text = json.dumps(value, ensure_ascii=False, default=msgspec.to_builtins)
-        mended = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        return encoded(json.loads(mended), sort_keys=sort_keys)
-
-
-def canonical(message: Json) -> bytes:
-    """The same for two copies of a message that differ only in key order or cache markers."""
-    return encoded(without_markers(message), sort_keys=True)
-
-
-def _digest(message: Json) -> bytes:
-    return blake2b(canonical(message), digest_size=16).digest()
+        return msgspec.json.encode(json.loads(well_formed(json.dumps(value, default=msgspec.to_builtins).encode())))

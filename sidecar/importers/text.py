@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from sidecar.importers.faults import BadFile
+from sidecar.importers.records import BadFile
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -8,9 +8,9 @@ import uuid
 import pytest
 from msgspec import Raw
 
-from sidecar.cli.batching import append_overlapping
 from sidecar.cli.terminal import connected
 from sidecar.importers.spool import Spooled
+from sidecar.importers.sync import append_in_batches
 from tests.cli.shell import Shell
 from tests.importers import logs
 from tests.importers.logs import CLAUDE_LOG, PI_HEADER, assistant, lines, pi, user
@@ -182,13 +182,13 @@ def test_a_refusal_on_the_last_line_leaves_no_half_of_a_session_or_of_an_additio
     assert log.messages() == turns(1)
 
 
-def test_a_refusal_with_later_batches_under_way_names_its_line_and_leaves_nothing(log):
+def test_a_refusal_before_later_batches_names_its_line_and_leaves_nothing(log):
     log.imports(*turns(1))
     assert re.search(r"\.jsonl: line 521: ", log.fails(*turns(260), TOO_DEEP, *turns(600)))
     assert log.messages() == turns(1)
 
 
-def test_what_another_window_stores_between_the_batches_stays(log):
+def test_what_another_client_stores_between_the_batches_stays(log):
     log.imports(*turns(1))
     other, messages = log.chat(), turns(1500)
 
@@ -200,8 +200,8 @@ def test_what_another_window_stores_between_the_batches_stays(log):
             yield Spooled(number, number, Raw(json.dumps(message)), None)
 
     with connected(isolated_environment(log.shell.home)) as client:
-        results = list(append_overlapping(client, client.session(log.name), spooled()))
-    assert [each.position for batch, _ in results for each in batch] == list(range(len(messages)))
+        results = list(append_in_batches(client.session(log.name), spooled()))
+    assert [each.position for batch in results for each in batch] == list(range(len(messages)))
     stored, numbers = log.messages(), range(0, len(messages), 400)
     steers = [each for each in stored if each["content"].startswith("Steer")]
     assert steers == [user(f"Steer {number}.") for number in numbers]
@@ -271,12 +271,12 @@ def test_a_configured_summarizer_is_not_called(own_shell, tmp_path):
     assert not watcher.compactions()
 
 
-def test_the_model_of_a_window_on_the_session_is_not_called(log):
+def test_the_model_of_a_client_on_the_session_is_not_called(log):
     log.imports(*NEAR_THE_TRIGGER[:2], flags=SMALL_WINDOW)
     chat = log.chat(summarizer := Summarizer())
     log.imports(*NEAR_THE_TRIGGER)
     assert chat.status()["options"]["summarizer"] == "auto" and not chat.compactions()
-    chat.say("The window's own append does start one.")
+    chat.say("The client's own append does start one.")
     summarizer.call(1)
 
 

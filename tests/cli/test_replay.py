@@ -2,7 +2,7 @@
 
 import pytest
 
-from sidecar.cli.tally import Tally
+from sidecar.cli.replay import Tally
 from sidecar_protocol import PrepareResult, Rewrite, Usage
 from tests.cli.shell import Shell
 from tests.importers.logs import assistant, lines, user

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import msgspec
 
 from sidecar.importers.conversation import Conversation
-from sidecar.importers.defaults import model_of
-from sidecar.importers.reading import read
+from sidecar.importers.options import model_of
+from sidecar.importers.reader import read
 
 
 def lines(*records):

@@ -12,8 +12,8 @@ import pytest
 
 from sidecar.importers import cursor
 from sidecar.importers.conversation import Conversation
-from sidecar.importers.faults import BadFile
-from sidecar.importers.reading import read
+from sidecar.importers.reader import read
+from sidecar.importers.records import BadFile
 from sidecar.importers.text import zstd
 from tests.importers.logs import CLAUDE_LOG, CODEX_LOG, PI_LOG, assistant, claude_block, imported, lines, user
 

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from sidecar.importers.defaults import session_name
-from sidecar.importers.faults import BadFile
+from sidecar.importers.options import session_name
+from sidecar.importers.records import BadFile
 from sidecar_protocol import SESSION_ID_PATTERN
 from tests.importers.logs import (
     CLAUDE_LOG,

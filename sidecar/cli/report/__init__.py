@@ -42,7 +42,7 @@ def report(session_id: str, output: str | None, as_json: bool) -> None:
 
 
 def write_report(client: Client, session_id: str, path: Path) -> None:
-    """A new file is as private as the session."""
+    """Writes the page. A new file is as private as the session."""
     page = _page(client, session_id)
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, FILE_MODE)) as file:
         file.write(page.encode())

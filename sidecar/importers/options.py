@@ -1,11 +1,14 @@
-"""The name and the model of a session, where the user gives none."""
+"""The options of an import, and the session's name and model where the user gives none."""
 
 import re
 import unicodedata
 from pathlib import PurePath
+from typing import NamedTuple
 
+from sidecar.errors import Refusal
 from sidecar.importers.conversation import Conversation
-from sidecar_protocol.common import Model
+from sidecar.importers.records import label
+from sidecar_protocol.common import DialectName, Model
 
 _SUFFIXES = re.compile(r"(?:\.(?:jsonl?|ndjson|txt|log|gz|bz2|xz|zstd?)){1,4}$", re.IGNORECASE)
 _LONGEST_NAME = 120
@@ -22,6 +25,23 @@ _MOST_OUTPUT = 16_000
 UNKNOWN_MODEL = Model("unknown", 128_000, _MOST_OUTPUT)
 
 
+class ImportOptions(NamedTuple):
+    """What the user has chosen. None leaves it to the file."""
+
+    dialect: DialectName | None = None
+    model: str | None = None
+    window: int | None = None
+    max_output: int | None = None
+    skip_damaged: bool = False
+
+    def model_for(self, conversation: Conversation) -> Model:
+        model = model_of(conversation, label(self.model), self.window, self.max_output)
+        if model.max_output_tokens >= model.context_window:
+            message = f"--max-output must be less than the window, which is {model.context_window:,} tokens."
+            raise Refusal("invalidParams", message)
+        return model
+
+
 def session_name(file_name: str) -> str:
     """A valid session id, whatever the file is called."""
     stem = unicodedata.normalize("NFKD", _SUFFIXES.sub("", PurePath(file_name).name))
@@ -30,7 +50,7 @@ def session_name(file_name: str) -> str:
 
 
 def model_of(conversation: Conversation, name: str | None, window: int | None, max_output: int | None) -> Model:
-    """What is given wins over what the file tells, and that over a guess from the model's name."""
+    """Chooses the session's model: what is given wins over what the file tells, and that over a guess by name."""
     window = window or (_usual_window(name) if name else None) or _told_window(conversation)
     if max_output is None:
         max_output = conversation.max_output

@@ -10,9 +10,9 @@ from sidecar.importers.codex import Codex
 from sidecar.importers.conversation import Conversation
 from sidecar.importers.cursor import Cursor, NotJson
 from sidecar.importers.exported import Exported
-from sidecar.importers.faults import BadFile, BadRecord
 from sidecar.importers.messages import Messages, read_body
 from sidecar.importers.pi import Pi
+from sidecar.importers.records import BadFile, BadRecord
 from sidecar.importers.text import Bytes, Text
 
 Result = TypeVar("Result")
@@ -26,7 +26,7 @@ _JSON_TYPES = {str: "a string", list: "an array", bool: "a boolean", type(None):
 
 
 def read(source: Bytes, into: Conversation, *, skip_damaged: bool = False) -> None:
-    """Raises `BadFile`. `skip_damaged` passes over later lines that are not JSON, and records that are not valid."""
+    """Reads a whole file, or raises `BadFile`. `skip_damaged` passes over bad lines and records after the first."""
     cursor, records = Cursor(Text(source, into.warnings)), _Records(into, skip_damaged)
     try:
         if _read_opening(cursor, records, into):
@@ -100,7 +100,7 @@ def _skippable(fault: BadFile) -> BadFile:
 
 
 def _read_opening(cursor: Cursor, records: _Records, into: Conversation) -> bool:
-    """True if the first value was the whole conversation, and not the first line of many."""
+    """Reads the first value. True if it was the whole conversation, and not the first line of many."""
     opening, line = cursor.peek(), cursor.line
     if opening not in ("[", "{"):
         raise BadFile(
@@ -117,7 +117,7 @@ def _read_opening(cursor: Cursor, records: _Records, into: Conversation) -> bool
 
 
 def _read_array(cursor: Cursor, records: _Records) -> bool:
-    """False if it is empty."""
+    """Reads each element as a record. False if there is none."""
     line = 0
     for _ in cursor.elements():
         line = cursor.line
@@ -126,7 +126,7 @@ def _read_array(cursor: Cursor, records: _Records) -> bool:
 
 
 def _read_object(cursor: Cursor, records: _Records, into: Conversation) -> bool:
-    """Goes field by field, since a request body may be of any size. False if the object is only a record."""
+    """Reads a request body field by field, since it may be of any size. False if the object is only a record."""
     line, body, list_key, has_messages = cursor.line, {}, None, False
     for key in cursor.members():
         if key in _LISTS and cursor.peek() == "[":

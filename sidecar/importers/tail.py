@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-import watchfiles
-
 _WITNESS_BYTES = 256
 _RECHECK_MS = 1000
 """The file is also looked at this often: a write can precede the watch, and a network drive sends no events."""
@@ -18,6 +16,8 @@ class Rewritten(Exception):
 
 def changes(path: Path) -> Iterator[object]:
     """Yields when the file may have changed. Watches the folder, since saving often replaces the file."""
+    import watchfiles  # Late, since it would slow every import.
+
     return watchfiles.watch(
         path.parent,
         watch_filter=lambda _, changed: Path(changed).name == path.name,
@@ -28,8 +28,8 @@ def changes(path: Path) -> Iterator[object]:
     )
 
 
-class Growing:
-    """At the file's end, `read` calls `wait` and tries again. So half a line is never an error, only not there yet."""
+class Tail:
+    """Reads a growing file. At its end, `read` calls `wait` and tries again, so half a line is never an error."""
 
     def __init__(self, path: Path, file: BinaryIO, wait: Callable[[], object]) -> None:
         self._path, self._file, self._wait = path, file, wait

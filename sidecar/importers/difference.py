@@ -1,4 +1,4 @@
-"""What a session lacks of a file that was imported into it before."""
+"""Finds what a session lacks of a file that was imported into it before."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -8,8 +8,9 @@ import msgspec
 
 from sidecar.dialects.interface import Json
 from sidecar.dialects.registry import dialect_named
+from sidecar.engine.fingerprints import canonical
 from sidecar.history.items import REPLY_KINDS
-from sidecar.importers.spool import Spool, Spooled, canonical, encoded
+from sidecar.importers.spool import Spool, Spooled, encoded
 from sidecar_protocol.common import DialectName
 
 _REDACTED = b"[redacted]"
@@ -47,7 +48,10 @@ class Diverged(Exception):
 
 
 def compare(spool: Spool, dialect: DialectName, stored: Iterable[tuple[int, Json]], since: Match = START) -> Difference:
-    """`stored` is the session's ids and messages after `since`. Raises `Diverged` rather than give up any of them."""
+    """Finds where the file leaves `stored`, the session's ids and messages after `since`, holding one at a time.
+
+    Raises `Diverged` rather than give up a message that the file never had.
+    """
     shared, rest = since, iter(stored)
     for spooled, (item_id, message) in zip(spool.after(since.position), rest, strict=False):
         filed = msgspec.json.decode(spooled.message)
@@ -67,7 +71,7 @@ def compare(spool: Spool, dialect: DialectName, stored: Iterable[tuple[int, Json
 
 
 def _redacted_among(displaced: Iterable[Json], spool: Spool, after: int) -> dict[int, Json] | None:
-    """By their positions in the file. None if a displaced message never was in the file."""
+    """Finds the redacted ones, by their positions in the file. None if a displaced message never was in it."""
     redacted, filed = {}, spool.on_any_branch(after)
     for message in displaced:
         position = next((position for position, each in filed if _is_same(each, message)), None)
@@ -91,10 +95,10 @@ def _with_redacted_parts(filed: Json, stored: Json) -> Json:
 
 
 def _is_same(filed: Json, stored: Json) -> bool:
-    """But for key order, cache markers and what the user has redacted since."""
+    """Whether the engine takes the two for one message, where `[redacted]` in the stored one stands for any text."""
     if filed == stored:
         return True
-    whole, (first, *pieces) = canonical(_unsigned(filed)), canonical(_unsigned(stored)).split(_REDACTED)
+    whole, (first, *pieces) = _canonical(filed), _canonical(stored).split(_REDACTED)
     if not pieces:
         return whole == first
     at = len(first)
@@ -105,11 +109,11 @@ def _is_same(filed: Json, stored: Json) -> bool:
     return whole.startswith(first) and whole.endswith(pieces[-1], at)
 
 
-def _unsigned(message: Json) -> Json:
-    """Redacting a thinking block also empties its signature."""
-    if not isinstance(content := message.get("content"), list):
-        return message
-    return message | {"content": [part | {"signature": ""} if "signature" in part else part for part in content]}
+def _canonical(message: Json) -> bytes:
+    """The engine's spelling of a message, less its signatures: redacting a thinking block empties that."""
+    if isinstance(content := message.get("content"), list):
+        message = message | {"content": [part | {"signature": ""} if "signature" in part else part for part in content]}
+    return canonical(msgspec.Raw(encoded(message)))
 
 
 def _has_grown(dialect: DialectName, filed: Json, stored: Json) -> bool:

@@ -1,34 +1,32 @@
 """Brings a session up to date with a file: all that is new or nothing, and never with a model's help."""
 
-import os
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 import msgspec
 
-from sidecar.cli.batching import append_overlapping
-from sidecar.cli.sources import Choices
-from sidecar.cli.terminal import Failure, connected, progress, warn
-from sidecar.importers.comparing import START, Difference, Diverged, Match, compare
+from sidecar.errors import Refusal
 from sidecar.importers.conversation import Conversation
-from sidecar.importers.defaults import UNKNOWN_MODEL
-from sidecar_client import Client, Session, SidecarError, UnknownSession
+from sidecar.importers.difference import START, Difference, Diverged, Match, compare
+from sidecar.importers.options import UNKNOWN_MODEL, ImportOptions
+from sidecar.importers.records import BadFile
+from sidecar.importers.spool import Spooled
+from sidecar_client import Client, InvalidParams, LimitExceeded, Session, SidecarError, UnknownSession
 from sidecar_protocol import Model, StatusResult
 
 _REMEMBERED_MATCHES = 1000
+_BATCH_BYTES, _BATCH_MESSAGES = 2**20, 500
 
-
-def connected_without_models() -> Client:
-    """The environment outranks every other setting, and unlike an option it is not stored with the session."""
-    return connected(os.environ | {"SIDECAR_SUMMARIZER": "extractive"})
+Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
+"""Takes the number of messages to add, and gives a function that is told how many are done."""
 
 
 class Addition(NamedTuple):
-    """`replaced` counts messages that the session had, and that the file has since revised."""
+    """What an import did. `replaced` counts messages that the session had, and that the file has since revised."""
 
     session: StatusResult
     created: bool
@@ -41,16 +39,21 @@ class _Mismatch(Exception):
 
 
 class Importer:
-    """`catch_up` can be called again as the conversation grows, and then looks only at what has changed."""
+    """Imports one conversation. `sync` can be called again as it grows, and then looks only at what has changed.
 
-    def __init__(self, client: Client, conversation: Conversation, choices: Choices, name: str, *, exact: bool) -> None:
-        """Unless the name is `exact`, one that another conversation has taken gets a number."""
-        self._client, self._conversation, self._choices = client, conversation, choices
+    Unless the name is `exact`, one that another conversation has taken gets a number.
+    """
+
+    def __init__(
+        self, client: Client, conversation: Conversation, options: ImportOptions, name: str, *, exact: bool
+    ) -> None:
+        self._client, self._conversation, self._options = client, conversation, options
         self._name, self._exact = name, exact
         self._matches: deque[Match] = deque(maxlen=_REMEMBERED_MATCHES)
         self._revision = 0
 
-    def catch_up(self) -> Addition:
+    def sync(self, progress: Progress, warn: Callable[[str], None]) -> Addition:
+        """Adds what the session lacks. If this raises, the session is as it was, or `warn` has been told."""
         changed_from = self._conversation.spool.take_change()
         while self._matches and changed_from is not None and self._matches[-1].position >= changed_from:
             self._matches.pop()
@@ -58,16 +61,17 @@ class Importer:
         while True:
             try:
                 with _visiting(self._client, self._name) as session:
-                    return self._catch_up(session)
+                    return self._sync(session, progress, warn)
             except (Diverged, _Mismatch) as why:
                 if self._exact:
-                    raise Failure(
+                    raise Refusal(
+                        "invalidParams",
                         f"The session {self._name} holds a different conversation: {why}. "
-                        "Nothing was changed. Choose another name with --session."
+                        "Nothing was changed. Choose another name with --session.",
                     ) from None
                 self._name = f"{stem}-{next(numbers)}"
 
-    def _catch_up(self, session: Session) -> Addition:
+    def _sync(self, session: Session, progress: Progress, warn: Callable[[str], None]) -> Addition:
         try:
             before = session.status()
             difference = self._compare(session, before)
@@ -79,8 +83,8 @@ class Importer:
         if before and not new and model == before.model:
             after = before
         else:
-            with self._changing(session, before, model):
-                self._add(session, difference, new)
+            with self._transaction(session, before, model, warn):
+                self._add(session, difference, new, progress)
                 after = session.status()
         self._revision = after.revision
         return Addition(after, not before, new, (before.items if before else 0) + new - after.items)
@@ -99,37 +103,40 @@ class Importer:
         return difference
 
     def _model(self, before: StatusResult | None) -> Model:
-        """A session keeps what the user does not change, unless it had only the stand-in for a model not yet told."""
-        choices = self._choices
-        if before and before.model != UNKNOWN_MODEL and not choices.model:
+        """Chooses the model. A session keeps what the user does not change, unless its model was unknown."""
+        options = self._options
+        if before and before.model != UNKNOWN_MODEL and not options.model:
             name, window, max_output = msgspec.structs.astuple(before.model)
-            if choices.max_output is None and choices.window in (None, window):
-                choices = choices._replace(max_output=max_output)
-            choices = choices._replace(model=name, window=choices.window or window)
-        return choices.model_for(self._conversation)
+            if options.max_output is None and options.window in (None, window):
+                options = options._replace(max_output=max_output)
+            options = options._replace(model=name, window=options.window or window)
+        return options.model_for(self._conversation)
 
-    def _add(self, session: Session, difference: Difference, new: int) -> None:
+    def _add(self, session: Session, difference: Difference, new: int, progress: Progress) -> None:
         conversation = self._conversation
         if difference.outdated:
             session.rewind(before_item=difference.outdated)
         if conversation.frame and (new or difference.shared == START):
             session.prepare(**conversation.frame)
-        with progress("Importing", new) as done:
+        with progress(new) as done:
             sent = 0
-            for batch, result in append_overlapping(self._client, session, difference.to_add(conversation.spool)):
-                self._matches.extend(map(Match, (each.position for each in batch), result.item_ids))
-                sent += len(batch)
+            for matches in append_in_batches(session, difference.to_add(conversation.spool)):
+                self._matches += matches
+                sent += len(matches)
                 done(sent)
 
     @contextmanager
-    def _changing(self, session: Session, before: StatusResult | None, model: Model) -> Iterator[None]:
-        """Holds the turn's lease, so that undoing a failed addition undoes nobody else's work."""
+    def _transaction(
+        self, session: Session, before: StatusResult | None, model: Model, warn: Callable[[str], None]
+    ) -> Iterator[None]:
+        """Opens the session, and undoes the block if it fails. The turn's lease keeps others' work out of that."""
         undo: Callable[[], object] | None = None if before else partial(_delete_if_empty, session)
         try:
             created = self._open(before, model)
             start, now = session.begin_turn(), session.status()
             if not created and (before is None or now.items != before.items):
-                raise Failure(f"The session {self._name} changed during the import. Nothing was added; try again.")
+                message = f"The session {self._name} changed during the import. Nothing was added; try again."
+                raise Refusal("revisionConflict", message)
             undo = session.delete if created else partial(_rewind_if_changed, session, start)
             with self._without_models(now):
                 if model != now.model:
@@ -144,7 +151,7 @@ class Importer:
             raise
 
     def _open(self, before: StatusResult | None, model: Model) -> bool:
-        """True if that created the session."""
+        """Opens the session, and says whether that created it."""
         about = self._conversation
         if before:
             self._client.open(self._name, title=before.title or about.title)
@@ -156,16 +163,17 @@ class Importer:
 
     @contextmanager
     def _without_models(self, status: StatusResult) -> Iterator[None]:
-        """Where a window has the session open, its environment counts and ours does not. An option stands in."""
+        """Turns model summaries off by an option, where another client's environment counts in place of ours."""
         usual = status.options["summarizer"]
         if usual == "extractive":
             yield
             return
         try:
             if self._set_summarizer("extractive") != "extractive":
-                raise Failure(
+                raise Refusal(
+                    "sessionBusy",
                     f"The session {self._name} is open in a program whose SIDECAR_SUMMARIZER is {usual}, "
-                    "so importing could call a model. Close it there first."
+                    "so importing could call a model. Close it there first.",
                 )
             yield
         finally:
@@ -173,13 +181,13 @@ class Importer:
                 self._set_summarizer(usual)
 
     def _set_summarizer(self, name: str | None) -> object:
-        """Returns the one in force."""
+        """Sets the option, and returns the summarizer in force."""
         return self._client.open(self._name, options={"summarizer": name}).status().options["summarizer"]
 
 
 @contextmanager
 def _visiting(client: Client, session_id: str) -> Iterator[Session]:
-    """Closing is what ends the lease: `turn/end` would also answer the calls that are still running."""
+    """Closes the session afterwards, to end the lease: `turn/end` would also answer calls that are still running."""
     session = client.session(session_id)
     try:
         yield session
@@ -189,7 +197,7 @@ def _visiting(client: Client, session_id: str) -> Iterator[Session]:
 
 
 def _delete_if_empty(session: Session) -> None:
-    """For an interruption before it is known whether the session was created, or by whom."""
+    """Undoes an import that was interrupted before it knew whether it had created the session."""
     with suppress(UnknownSession):
         if not session.status().items:
             session.delete()
@@ -198,3 +206,28 @@ def _delete_if_empty(session: Session) -> None:
 def _rewind_if_changed(session: Session, revision: int) -> None:
     if session.status().revision != revision:
         session.rewind(to_revision=revision)
+
+
+def append_in_batches(session: Session, messages: Iterable[Spooled]) -> Iterator[list[Match]]:
+    """Appends the messages, and yields the items that each batch became. A refusal becomes a `BadFile`."""
+    batch: list[Spooled] = []
+    size = 0
+    for each in messages:
+        if batch and (size + len(each.message) > _BATCH_BYTES or len(batch) == _BATCH_MESSAGES):
+            yield _append(session, batch)
+            batch, size = [], 0
+        batch.append(each)
+        size += len(each.message)
+    if batch:
+        yield _append(session, batch)
+
+
+def _append(session: Session, batch: list[Spooled]) -> list[Match]:
+    try:
+        result = session.append([each.message for each in batch], info=[each.info for each in batch])
+    except (InvalidParams, LimitExceeded) as refused:
+        if refused.data.index is None and len(batch) > 1:  # Sent alone, the culprit shows itself.
+            for each in batch:
+                _append(session, [each])
+        raise BadFile(refused.message.removesuffix("."), batch[refused.data.index or 0].line) from None
+    return list(map(Match, (each.position for each in batch), result.item_ids))

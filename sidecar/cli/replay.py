@@ -1,8 +1,9 @@
-"""`sidecar replay`."""
+"""`sidecar replay`: runs a transcript through a private daemon, and estimates what its requests would cost."""
 
 import os
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,37 +13,67 @@ import click
 import msgspec
 
 from sidecar.cli import terminal
-from sidecar.cli.batching import append, batches
 from sidecar.cli.sources import (
     STANDARD_INPUT,
-    Choices,
     conversation_in,
     source_options,
     unwind_on_sigterm,
     warn_about,
 )
-from sidecar.cli.tally import CACHE_READ, CACHE_WRITE, Tally
 from sidecar.cli.terminal import Failure, counted, one_line, print_json, progress, say
 from sidecar.config import places
 from sidecar.config.layers import merged_options, variable_for
 from sidecar.config.values import fields_of
 from sidecar.dialects.registry import dialect_named
+from sidecar.engine.fingerprints import common_prefix, print_of
 from sidecar.history.items import REPLY_KINDS
 from sidecar.importers.conversation import Conversation
-from sidecar.importers.defaults import session_name
-from sidecar.importers.faults import BadFile
+from sidecar.importers.options import ImportOptions, session_name
+from sidecar.importers.records import BadFile
 from sidecar.importers.spool import Spooled
+from sidecar.importers.sync import append_in_batches
 from sidecar.sessions.vocabulary import cache_folders
 from sidecar_client import BudgetTooSmall, Client, Session
-from sidecar_protocol import Compaction, Options, StatusResult
+from sidecar_protocol import Compaction, Options, PrepareResult, StatusResult
 
 _WIRE_NAMES = {name: field.encode_name for name, field in fields_of(Options).items()}
+# Relative to an uncached token. These are Anthropic's rates for its five-minute cache.
+CACHE_READ, CACHE_WRITE = 0.1, 1.25
 _FACTOR = click.FloatRange(0, 1e6)
 _EXAMPLES = terminal.examples(
     "sidecar replay session.jsonl --window 64k",
     "sidecar replay session.jsonl --window 64k --trigger 80 --set tailPercent=20 --price 3",
     "sidecar replay session.jsonl --window 32k --report replay.html",
 )
+
+
+class Tally:
+    """Adds up what a run of requests would cost, given a provider that caches their common prefix."""
+
+    def __init__(self) -> None:
+        self.requests = self.sent = self.cached = self.largest = 0
+        self.rewrites: Counter[str] = Counter()
+        self.is_estimated = False
+        self._previous: PrepareResult | None = None
+
+    def add(self, request: PrepareResult, fixed: int) -> None:
+        """Counts a request. `fixed` is the tokens of the tools and the system text, which come before the messages."""
+        used = request.usage.used
+        self.requests += 1
+        self.sent += used
+        self.largest = max(self.largest, used)
+        self.is_estimated |= request.usage.estimated
+        if previous := self._previous:
+            kept = previous.usage.used
+            if request.rewrite:
+                self.rewrites[request.rewrite.reason] += 1
+                kept = fixed + round((kept - fixed) * _shared_share(previous.messages, request.messages))
+            self.cached += min(kept, used)
+        self._previous = request
+
+    def cost(self, read: float, write: float) -> float:
+        """The cost so far, in uncached input tokens."""
+        return read * self.cached + write * (self.sent - self.cached)
 
 
 class _Prices(NamedTuple):
@@ -52,7 +83,7 @@ class _Prices(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    """`compactions` are paired with the number of the request that they preceded."""
+    """What a replay found. `compactions` are paired with the number of the request that they preceded."""
 
     status: StatusResult
     tally: Tally
@@ -83,7 +114,7 @@ def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: b
     }
     options = _options([*settings, *(f"{name}={value}" for name, value in short.items() if value is not None)])
     prices = _Prices(given.pop("price"), given.pop("cache_read"), given.pop("cache_write"))
-    choices = Choices(**given)
+    choices = ImportOptions(**given)
     if report:
         terminal.require_extra("report")
         if file != STANDARD_INPUT and report.exists() and report.samefile(file):
@@ -107,7 +138,7 @@ def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: b
 
 
 def _options(settings: list[str]) -> dict[str, Any]:
-    """By wire name, checked. A name may also be spelt as in config.toml."""
+    """Checks the values of `--set`, and returns them by wire name. A name may be spelt as in config.toml."""
     options: dict[str, Any] = {"summarizer": "extractive"}
     for setting in settings:
         name, has_value, text = (part.strip() for part in setting.partition("="))
@@ -144,9 +175,7 @@ def _run(client: Client, session: Session, conversation: Conversation) -> _Outco
     with progress("Replaying", conversation.spool.count()) as done:
         sent = 0
         for step, reply in _steps(conversation):
-            for batch in batches(step):
-                append(session, batch)
-            sent += len(step)
+            sent += sum(map(len, append_in_batches(session, step)))
             done(sent)
             number = tally.requests + 1
             if reply:
@@ -230,3 +259,10 @@ def _describe(outcome: _Outcome, prices: _Prices) -> None:
     say("The cache never expires, and summaries and output are not counted.")
     if tally.is_estimated:
         say("No vocabulary was at hand, so the token counts are estimates that err high.")
+
+
+def _shared_share(before: list[Any], after: list[Any]) -> float:
+    """How much of `before`, by bytes, is how `after` starts."""
+    old, new = ([msgspec.Raw(msgspec.json.encode(each)) for each in messages] for messages in (before, after))
+    shared = common_prefix(list(map(print_of, old)), list(map(print_of, new)))
+    return sum(map(len, old[:shared])) / max(sum(map(len, old)), 1)

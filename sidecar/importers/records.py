@@ -1,0 +1,72 @@
+"""What the readers of all formats share: their errors, a record's loosely typed fields, and marks for injected text."""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from sidecar.dialects.interface import Json
+from sidecar.history import injected
+from sidecar_protocol.common import MessageInfo
+
+INJECTED = "injected"
+STEER = MessageInfo(steer=True)
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
+_LONGEST_LABEL = 1000
+
+
+class BadFile(Exception):
+    """One line for the user. It quotes nothing from the file but names of fields and types."""
+
+    def __init__(self, problem: str, line: int | None = None) -> None:
+        super().__init__(problem if line is None else f"line {line}: {problem}")
+
+
+class BadRecord(Exception):
+    """A well-formed JSON value that its format does not allow. Whoever knows the line makes it a `BadFile`."""
+
+
+"""The reason where the log says that the user did not write it, and no more."""
+
+
+def fields(value: Any) -> Json:
+    """An optional object of a record. Logs differ by version, so what is not as expected counts as absent."""
+    return value if isinstance(value, dict) else {}
+
+
+def label(value: Any) -> str | None:
+    return value[:_LONGEST_LABEL].encode(errors="replace").decode() if value and isinstance(value, str) else None
+
+
+def natural(value: Any) -> int | None:
+    """Also `8192.0` and `"8192"`, which is how some programs write a count."""
+    try:
+        return msgspec.convert(value, _Count, strict=False) if value is not None else None
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+
+
+def required(record: Json, key: str) -> Json:
+    if not isinstance(value := record.get(key), dict):
+        raise BadRecord(f"the record's {key} must be an object")
+    return value
+
+
+def synthetic(reason: str) -> MessageInfo:
+    return MessageInfo(synthetic=reason)
+
+
+def summary_text(summary: str) -> str:
+    """Gives a summary an opening that the daemon knows, so that it stays one in an export without marks."""
+    return f"This session is being continued from a previous conversation. The agent's summary of it:\n\n{summary}"
+
+
+def text_of(content: Any) -> str:
+    if isinstance(content, list):
+        return "\n".join(part["text"] for part in content if isinstance(part, dict) and type(part.get("text")) is str)
+    return content if isinstance(content, str) else ""
+
+
+def wrapper_reason(content: Any) -> str | None:
+    """The reason that the text itself gives, if it holds none of the user's own words."""
+    words, reason = injected.separate(text_of(content))
+    return None if words else reason
