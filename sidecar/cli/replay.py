@@ -24,8 +24,8 @@ from sidecar.cli.terminal import Failure, counted, one_line, print_json, progres
 from sidecar.config import places
 from sidecar.config.layers import merged_options, variable_for
 from sidecar.config.values import fields_of
+from sidecar.dialects.fingerprints import common_prefix, fingerprint_of
 from sidecar.dialects.registry import dialect_named
-from sidecar.engine.fingerprints import common_prefix, print_of
 from sidecar.history.items import REPLY_KINDS
 from sidecar.importers.conversation import Conversation
 from sidecar.importers.options import ImportOptions, session_name
@@ -264,5 +264,5 @@ def _describe(outcome: _Outcome, prices: _Prices) -> None:
 def _shared_share(before: list[Any], after: list[Any]) -> float:
     """How much of `before`, by bytes, is how `after` starts."""
     old, new = ([msgspec.Raw(msgspec.json.encode(each)) for each in messages] for messages in (before, after))
-    shared = common_prefix(list(map(print_of, old)), list(map(print_of, new)))
+    shared = common_prefix(list(map(fingerprint_of, old)), list(map(fingerprint_of, new)))
     return sum(map(len, old[:shared])) / max(sum(map(len, old)), 1)

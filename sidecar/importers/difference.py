@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from sidecar.dialects.fingerprints import canonical
 from sidecar.dialects.interface import Json
 from sidecar.dialects.registry import dialect_named
-from sidecar.engine.fingerprints import canonical
 from sidecar.history.items import REPLY_KINDS
 from sidecar.importers.spool import Spool, Spooled, encoded
 from sidecar_protocol.common import DialectName

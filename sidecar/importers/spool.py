@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
+from sidecar.dialects.fingerprints import canonical
 from sidecar.dialects.interface import Json
-from sidecar.engine.fingerprints import canonical
 from sidecar.unicode import well_formed
 from sidecar_protocol.common import MessageInfo
 
