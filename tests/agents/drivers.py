@@ -8,7 +8,12 @@ from tests.agents.script import Tool
 KEY = "dummy-key"
 
 
-class Claude:
+class Driver:
+    def read(self, path):
+        return self.shell(f"cat {path}")
+
+
+class Claude(Driver):
     name, rule_file = "claude", "CLAUDE.md"
 
     def configure(self, sandbox, url, window):
@@ -30,7 +35,7 @@ class Claude:
         return Tool("mcp__sidecar__recall_search", {"query": query})
 
 
-class Codex:
+class Codex(Driver):
     name, rule_file = "codex", "AGENTS.md"
 
     def configure(self, sandbox, url, window):
@@ -53,7 +58,7 @@ class Codex:
         return Tool("exec", f"text(await tools.mcp__sidecar__recall_search({json.dumps({'query': query})}))")
 
 
-class Opencode:
+class Opencode(Driver):
     name, rule_file = "opencode", "AGENTS.md"
 
     def configure(self, sandbox, url, window):
@@ -77,7 +82,7 @@ class Opencode:
         return Tool("sidecar_recall_search", {"query": query})
 
 
-class Pi:
+class Pi(Driver):
     name, rule_file = "pi", "AGENTS.md"
 
     def configure(self, sandbox, url, window):
@@ -102,7 +107,7 @@ class Pi:
         return Tool("mcp__sidecar__recall_search", {"query": query})
 
 
-class Qwen:
+class Qwen(Driver):
     name, rule_file = "qwen", "QWEN.md"
 
     def configure(self, sandbox, url, window):
@@ -113,7 +118,6 @@ class Qwen:
             "modelProviders": {"openai": [model | {"generationConfig": {"contextWindowSize": 2 * window}}]},
             "model": {"name": model["id"]},
             "security": {"auth": {"selectedType": "openai"}},
-            "tools": {"shell": {"enableInteractiveShell": False}},  # In its terminal, it sometimes loses the output.
             "privacy": {"usageStatisticsEnabled": False},
         }
         sandbox.write(".qwen/settings.json", json.dumps(settings))
@@ -125,6 +129,10 @@ class Qwen:
 
     def shell(self, command):
         return Tool("run_shell_command", {"command": command})
+
+    def read(self, path):
+        """Its shell tool sometimes loses the output of a quick command."""
+        return Tool("read_file", {"file_path": str(path)})
 
     def subagent(self, prompt):
         task = {"description": "Look", "prompt": prompt, "subagent_type": "general-purpose"}

@@ -110,6 +110,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         if request.endpoint == "count_tokens":
             self._send(200, {"input_tokens": request.tokens})
+        elif "upgrade" in request.headers:  # Codex retries a websocket for ten seconds after any other answer.
+            self._send(426, {})
         elif not request.dialect:
             self._send(404, {"error": {"type": "not_found_error", "message": "Not found"}})
         elif error := self._error(request):

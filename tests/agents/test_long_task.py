@@ -52,10 +52,10 @@ def log_text(number):
     return "\n".join(lines) + "\n"
 
 
-def script_for(driver):
+def script_for(driver, project):
     """The model also talks at length. With tool output alone, pruning would make room and no summary be needed."""
     remark = "The workers in this log started and stopped in good order. " * 100
-    reads = [driver.shell(f"cat logs/{number}.log")._replace(remark=remark) for number in range(STEPS + 2)]
+    reads = [driver.read(project / f"logs/{number}.log")._replace(remark=remark) for number in range(STEPS + 2)]
     return scripted(
         first=[*reads[:12], *driver.subagent(f"{cue('look')} Count the logs."), *reads[12:STEPS]],
         look=[driver.shell("ls logs | wc -l")],
@@ -67,7 +67,10 @@ def script_for(driver):
 def outcome(request, tmp_path_factory):
     driver = DRIVERS[request.param]
     folder = tmp_path_factory.mktemp(driver.name)
-    with sandbox_for(driver.name, folder) as sandbox, provider_in(sandbox, script_for(driver), WINDOW) as provider:
+    with (
+        sandbox_for(driver.name, folder) as sandbox,
+        provider_in(sandbox, script_for(driver, sandbox.project), WINDOW) as provider,
+    ):
         driver.configure(sandbox, provider.url, WINDOW)
         sandbox.write(f"project/{driver.rule_file}", f"# Rules\n\n{RULE}\n")
         for number in range(STEPS + 2):
