@@ -1,15 +1,15 @@
 """`sidecar serve`."""
 
 import os
-import sys
-from pathlib import Path
 from typing import NoReturn
 
 import click
 
 from sidecar.cli.group import examples
 from sidecar.config.places import home
-from sidecar.process.address import DaemonError, has_unix_sockets
+from sidecar.process.address import DaemonError
+from sidecar.process.lifecycle import AlreadyRunning, claim, exit_now, keep_files_private
+from sidecar.process.stdio import close_stderr, stdio_socket
 
 
 @click.command(epilog=examples("sidecar serve", "sidecar serve --stdio"))
@@ -22,53 +22,27 @@ def serve(stdio: bool, detach: bool) -> None:
     """
     if stdio:
         serve_privately()
-    if not has_unix_sockets():
-        raise click.ClickException("This system has no Unix sockets. Use `sidecar serve --stdio`.")
-    os.umask(0o077)
-    if detach and os.fork():  # No longer a window's child, so it outlives an editor that ends its process tree.
-        os._exit(0)
     try:
-        _exit(_serve_shared(home(), detach))
+        exit_now(_serve_shared(detach))
     except (DaemonError, OSError) as error:
-        raise click.ClickException(str(error)) from error
+        if not (detach and isinstance(error, AlreadyRunning)):  # Another forwarder's daemon serves as well.
+            raise click.ClickException(str(error)) from error
 
 
 def serve_privately() -> NoReturn:
-    from sidecar.rpc.link import stdio_link
+    keep_files_private()
+    with stdio_socket() as client:  # Before the other imports, any of which might print.
+        from sidecar.rpc.server import serve_private
 
-    os.umask(0o077)
-    with stdio_link() as link:  # Before the other imports, any of which might print.
-        from sidecar.rpc.serve import serve_link
-
-        status = serve_link(home(), link)
-    _exit(status)
+        status = serve_private(home(), client)
+    exit_now(status)
 
 
-def _serve_shared(folder: Path, detached: bool) -> int:
-    from sidecar.process.claim import AlreadyRunning, claim
+def _serve_shared(detach: bool) -> int:
+    with claim(home(), detach=detach) as listening:  # Before the slow imports, which the losers of a race are spared.
+        from sidecar.rpc.server import serve_shared
 
-    try:
-        with claim(folder) as listening:  # Before the slow imports, which those who lose the race are spared.
-            from sidecar.rpc.serve import serve_socket
-
-            if detached:  # Its environment is one window's, and must not reach another.
-                return serve_socket(folder, listening, {}, _close_stderr)
-            notice = f"Listening on {listening.getsockname()}"
-            return serve_socket(folder, listening, os.environ, lambda: click.echo(notice, err=True))
-    except AlreadyRunning:
-        if detached:
-            return 0
-        raise
-
-
-def _close_stderr() -> None:
-    """Tells the forwarder, which reads it for errors, that the start is over."""
-    with Path(os.devnull).open("wb") as nothing:
-        os.dup2(nothing.fileno(), 2)
-
-
-def _exit(status: int) -> NoReturn:
-    """All is on disk by now. An ordinary exit would wait for threads that may be stuck in a download or model call."""
-    if sys.stderr:
-        sys.stderr.flush()
-    os._exit(status)
+        if detach:  # Its environment is one editor's, and must not reach another.
+            return serve_shared(home(), listening, {}, close_stderr)
+        notice = f"Listening on {listening.getsockname()}"
+        return serve_shared(home(), listening, os.environ, lambda: click.echo(notice, err=True))

@@ -15,7 +15,7 @@ def log_path(home: Path) -> Path:
 
 
 def start_logging(home: Path) -> None:
-    """A log that cannot be written stops nothing."""
+    """Sends this process's log to a rotating file in the home. A log that cannot be written stops nothing."""
     logging.raiseExceptions = False
     root = logging.getLogger()
     root.addHandler(logging.NullHandler())  # Or records would go to standard error, unfiltered.
@@ -29,7 +29,7 @@ def start_logging(home: Path) -> None:
 
 
 class _WithoutText(logging.Formatter):
-    """An exception's message may quote a conversation, and so may any library's: both are left out."""
+    """Formats a record without the messages of exceptions and libraries, which may quote a conversation."""
 
     def format(self, record: logging.LogRecord) -> str:
         if record.name.partition(".")[0] == "sidecar":
@@ -40,12 +40,12 @@ class _WithoutText(logging.Formatter):
             message = f"at {record.filename}:{record.lineno}"
         lines = [f"{self.formatTime(record)} [{record.process}] {record.levelname} {record.name}: {message}"]
         if record.exc_info and record.exc_info[1]:
-            lines += _outline(record.exc_info[1], set())
+            lines += _describe(record.exc_info[1], set())
         return "\n".join(lines)
 
 
-def _outline(error: BaseException, seen: set[int]) -> list[str]:
-    """The types and frames of an exception, of its causes and of those that it groups."""
+def _describe(error: BaseException, seen: set[int]) -> list[str]:
+    """Lists the types and frames of an exception, of its causes and of those that it groups."""
     if id(error) in seen:
         return []
     seen.add(id(error))
@@ -56,5 +56,5 @@ def _outline(error: BaseException, seen: set[int]) -> list[str]:
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     for other in (*members, error.__cause__ or error.__context__):
         if other is not None:
-            lines += _outline(other, seen)
+            lines += _describe(other, seen)
     return lines

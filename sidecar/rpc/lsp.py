@@ -1,5 +1,9 @@
-"""The standard methods. Their params name only what is read, so nothing else in them can be wrong."""
+"""The standard parts of LSP: params, capabilities and progress.
 
+The params name only the fields that are read, so nothing else in them can be wrong.
+"""
+
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -16,12 +20,12 @@ _LONGEST_CLIENT_ID = 128
 converter = cache(default_converter)
 
 
-class WindowCapabilities(Wire, frozen=True):
+class UiCapabilities(Wire, frozen=True):
     work_done_progress: bool | None = None
 
 
 class ClientCapabilities(Wire, frozen=True):
-    window: WindowCapabilities | None = None
+    window: UiCapabilities | None = None
     experimental: Any = None
 
     @property
@@ -71,3 +75,34 @@ def initialize_result() -> object:
         workspace=types.WorkspaceOptions(text_document_content=types.TextDocumentContentOptions(schemes=["sidecar"])),
     )
     return converter().unstructure(types.InitializeResult(capabilities, types.ServerInfo("context-sidecar", VERSION)))
+
+
+class Progress:
+    """Reports one piece of long work as `$/progress`, once it has a token. The client may grant that late or never."""
+
+    def __init__(self, title: str, notify: Callable[[str, object], None]) -> None:
+        self._title = title
+        self._notify = notify
+        self._token: int | str | None = None
+        self._latest: str | None = None
+        self._ended = False
+
+    def begin(self, token: int | str) -> None:
+        self._token = token
+        self._send(types.WorkDoneProgressBegin(title=self._title, message=self._latest))
+        if self._ended:
+            self._send(types.WorkDoneProgressEnd())
+
+    def report(self, message: str) -> None:
+        if not self._ended:
+            self._latest = message
+            self._send(types.WorkDoneProgressReport(message=message))
+
+    def end(self) -> None:
+        if not self._ended:
+            self._ended = True
+            self._send(types.WorkDoneProgressEnd())
+
+    def _send(self, value: object) -> None:
+        if self._token is not None:
+            self._notify(types.PROGRESS, types.ProgressParams(self._token, value))

@@ -11,7 +11,7 @@ import pytest
 
 from sidecar.process.address import dial, record_path, run_folder, running
 from sidecar.version import VERSION
-from tests.rpc.rig import do, shared_daemon, until, window
+from tests.rpc.rig import client, do, shared_daemon, until
 from tests.support.places import SIDECAR, isolated_environment
 from tests.support.wire import CONNECT, TIMEOUT, Wire
 
@@ -34,7 +34,7 @@ def home(home, request):
 
 
 @pytest.mark.parametrize("home", ["short", "long"], indirect=True)
-def test_windows_that_start_at_once_share_one_daemon_which_outlives_them(home, tmp_path_factory):
+def test_clients_that_start_at_once_share_one_daemon_which_outlives_them(home, tmp_path_factory):
     with ExitStack() as stack:
         folders = [str(tmp_path_factory.mktemp("runtime")) for _ in range(4)]
         environments = [{"TMPDIR": folder, "XDG_RUNTIME_DIR": folder} for folder in folders]
@@ -59,17 +59,17 @@ def test_a_daemon_that_dies_is_reported_and_its_stale_socket_replaced(home):
         assert running(home).pid != daemon.pid
 
 
-def test_each_window_has_its_own_environment_and_it_is_not_stored(home):
+def test_each_client_has_its_own_environment_and_it_is_not_stored(home):
     with (
-        shared_daemon(home, WINDOW="daemon"),
-        Wire.spawn(home, CONNECT, env={"WINDOW": "sk-one", "ODD": os.fsdecode(b"\xff")}) as one,
+        shared_daemon(home, CLIENT="daemon"),
+        Wire.spawn(home, CONNECT, env={"CLIENT": "sk-one", "ODD": os.fsdecode(b"\xff")}) as one,
         Wire.spawn(home, (*CONNECT, "--stdio")) as two,
     ):
         assert (do(one, "environment"), do(two, "environment")) == ("sk-one", None)
     assert not any(b"sk-one" in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
-def test_replies_arrive_after_the_input_closes_and_exit_ends_only_its_window(home):
+def test_replies_arrive_after_the_input_closes_and_exit_ends_only_its_client(home):
     with shared_daemon(home), Wire.spawn(home, CONNECT) as one, Wire.spawn(home, CONNECT) as two:
         one.call("shutdown")
         one.notify("exit")
@@ -86,7 +86,7 @@ def test_an_unused_daemon_of_another_version_is_replaced(home):
 
 
 def test_a_busy_daemon_of_another_version_is_shared_with_a_warning(home):
-    with shared_daemon(home, ECHO_VERSION="0.0.1"), window(home) as busy, Wire.spawn(home, CONNECT) as wire:
+    with shared_daemon(home, ECHO_VERSION="0.0.1"), client(home) as busy, Wire.spawn(home, CONNECT) as wire:
         advice = wire.notification("window/showMessage")["message"]
         assert all(word in advice for word in ("0.0.1", VERSION, "sidecar stop"))
         assert advice in wire.stderr()
@@ -96,7 +96,7 @@ def test_a_busy_daemon_of_another_version_is_shared_with_a_warning(home):
 def test_the_daemon_exits_when_long_unused(home):
     (home / "config.toml").write_text("[daemon]\nidle_exit_s = 1\n")
     with shared_daemon(home) as daemon:
-        with window(home), pytest.raises(subprocess.TimeoutExpired):
+        with client(home), pytest.raises(subprocess.TimeoutExpired):
             daemon.wait(1.5)
         assert daemon.wait(TIMEOUT) == 0
 
@@ -112,7 +112,7 @@ def test_a_second_daemon_is_refused_and_leaves_the_first_alone(home):
         second = sidecar(home, "serve")
         assert second.returncode == 1
         assert f"already running for {home} (process {first.pid})" in second.stderr
-        with window(home) as wire:
+        with client(home) as wire:
             assert do(wire, "state")["pid"] == first.pid
 
 
@@ -137,7 +137,7 @@ def test_without_unix_sockets_the_daemon_is_private(home):
 
 
 def test_the_forwarder_imports_no_library_and_dies_alone(home):
-    with shared_daemon(home), window(home) as other:
+    with shared_daemon(home), client(home) as other:
         with Wire.spawn(home, CONNECT, env={"PYTHONPROFILEIMPORTTIME": "1"}) as wire:
             imported = {line.rpartition("|")[2].strip() for line in wire.stderr().splitlines()}
             wire.process.send_signal(signal.SIGINT)

@@ -15,7 +15,7 @@ def stop(home):
     return subprocess.run([SIDECAR, "stop"], capture_output=True, text=True, env=environment, check=True).stdout
 
 
-def test_it_waits_until_the_daemon_has_gone_and_the_windows_are_told(home):
+def test_it_waits_until_the_daemon_has_gone_and_the_clients_are_told(home):
     with shared_daemon(home) as daemon, Wire.spawn(home, CONNECT) as wire:
         held = wire.start("session/status", {"sessionId": "ask"})
         do(wire, "echo")

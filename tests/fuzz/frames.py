@@ -9,12 +9,10 @@ from functools import cache
 
 import msgspec
 
-from sidecar import json_text
-from sidecar.rpc.depth import MAX_DEPTH, exceeds
-from sidecar.rpc.faults import Fault
-from sidecar.rpc.frames import MAX_HEADER_BYTES, FrameReader
-from sidecar.rpc.messages import Request, parse
+from sidecar.rpc.framing import MAX_HEADER_BYTES
+from sidecar.rpc.messages import MAX_DEPTH, Fault, Request, is_too_deep, parse
 from tests.fuzz.mutation import json_lines, mutate_lines
+from tests.rpc.rig import read_frames
 from tests.support.wire import frame, request
 
 SPLINTERS = [
@@ -63,20 +61,16 @@ def run(data):
     if len(stream) < MAX_HEADER_BYTES // 2:
         at_once = [each for each in cut(stream, len(stream) + 1) if not isinstance(each, Fault)]
         assert found == at_once, "the size of the reads changed the frames"
-    for body in {*bodies, *map(bytes, found)}:
-        check_body(body, size)
+    for body in {*bodies, *found}:
+        check_body(body)
 
 
 def cut(stream, size):
-    reader, found = FrameReader(), []
-    for start in range(0, len(stream), size):
-        reader.feed(stream[start : start + size])
-        found += iter(reader.take, None)
-    return [*found, *filter(None, [reader.end()])]
+    return read_frames(stream[start : start + size] for start in range(0, len(stream), size))
 
 
-def check_body(body, piece_bytes):
-    message = parse(bytearray(body))
+def check_body(body):
+    message = parse(body)
     if isinstance(message, Fault):
         msgspec.json.encode([str(message), message.ids])  # The reply can be written.
     text = body.decode(errors="replace")
@@ -87,21 +81,9 @@ def check_body(body, piece_bytes):
         assert isinstance(message, Fault), "what is not JSON was accepted"
         return
     is_refused = isinstance(message, Fault) and message.data.reason == "limitExceeded"
-    assert is_refused == exceeds(body, MAX_DEPTH, piece_bytes) == (depth_of(expected) > MAX_DEPTH)
+    assert is_refused == is_too_deep(body) == (depth_of(expected) > MAX_DEPTH)
     if isinstance(message, Request):
-        in_outline = parse(bytearray(body), piece_bytes).params
-        assert in_outline == message.params or str(in_outline) == str(message.params), "the outline changed the params"
-        raw = message.raw_params
-        assert in_range(json_text.decode, raw, piece_bytes) == in_range(msgspec.json.decode, raw)
         check_request(message, json.loads(text))
-
-
-def in_range(decode, *arguments):
-    """JSON allows numbers that no float holds. Whoever decodes one refuses it."""
-    try:
-        return decode(*arguments)
-    except msgspec.ValidationError:
-        return msgspec.ValidationError
 
 
 def check_request(message, sent):

@@ -48,10 +48,14 @@ class Echo:
         return {"started": self.started, "left": self.left, "offers": client.offers_model, "pid": os.getpid()}
 
     async def do_environment(self, client, params):
-        return client.environment.get("WINDOW")
+        return client.environment.get("CLIENT")
 
     async def do_big(self, client, params):
         return "x" * params.expect_tokens
+
+    async def do_heldbig(self, client, params):
+        await self.released.wait()
+        return await self.do_big(client, params)
 
     async def do_slow(self, client, params):
         await asyncio.sleep(0.1)

@@ -1,10 +1,12 @@
-"""Starts the echo daemon, and waits for conditions outside the wire."""
+"""Starts the echo daemon, feeds the frame reader, and waits for conditions outside the wire."""
 
+import asyncio
 import subprocess
 import time
 from contextlib import contextmanager
 
 from sidecar.process.address import dial
+from sidecar.rpc.framing import FrameReader
 from tests.rpc.echo import COMMAND
 from tests.support.places import isolated_environment
 from tests.support.wire import TIMEOUT, Wire
@@ -23,7 +25,7 @@ def shared_daemon(home, **environment):
             process.kill()
 
 
-def window(home, capabilities=None, complete=None):
+def client(home, capabilities=None, complete=None):
     wire = Wire.over(dial(home), complete)
     wire.initialize(capabilities)
     return wire
@@ -31,6 +33,20 @@ def window(home, capabilities=None, complete=None):
 
 def do(wire, behaviour):
     return wire.call("session/status", {"sessionId": behaviour})
+
+
+def read_frames(chunks):
+    """Gives the bodies and faults of a stream whose reads return `chunks`."""
+    remaining = iter(chunks)
+
+    class Stream:
+        async def read(self, _):
+            return next(remaining, b"")
+
+    async def collect():
+        return [item async for item in FrameReader(Stream()).frames()]
+
+    return asyncio.run(collect())
 
 
 def until(condition):

@@ -11,7 +11,7 @@ from sidecar.process.address import dial
 from sidecar.rpc.connection import PAUSE_CALLS
 from sidecar_protocol.errors import CODES, Reason
 from sidecar_protocol.methods import COMMANDS
-from tests.rpc.rig import do, shared_daemon, until, window
+from tests.rpc.rig import client, do, shared_daemon, until
 from tests.support.wire import Refused, Wire, frame, request
 
 PROGRESS = {"window": {"workDoneProgress": True}}
@@ -27,7 +27,7 @@ def served(tmp_path_factory):
 
 @pytest.fixture
 def wire(served):
-    with window(served) as wire:
+    with client(served) as wire:
         yield wire
 
 
@@ -239,7 +239,7 @@ def test_answers_get_through_behind_many_waiting_requests(served):
         everyone.wait(20)
         return {"text": "done", "stopReason": "stop"}
 
-    with window(served, complete=complete) as wire:
+    with client(served, complete=complete) as wire:
         assert do(wire, "state")["offers"]
         asked = [wire.start("session/status", {"sessionId": "ask"}) for _ in range(count)]
         assert {wire.result(request_id)["text"] for request_id in asked} == {"done"}
@@ -261,7 +261,7 @@ def test_a_client_that_cannot_show_progress_gets_none(wire):
 
 
 def test_progress_that_outlives_its_request_asks_for_a_token(home):
-    with shared_daemon(home), window(home, PROGRESS) as wire:
+    with shared_daemon(home), client(home, PROGRESS) as wire:
         wire.call("session/status", {"sessionId": "later", "workDoneToken": "spent"})
         do(wire, "release")
         wire.notification("$/progress", lambda params: params["value"]["kind"] == "end")

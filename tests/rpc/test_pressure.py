@@ -1,19 +1,20 @@
 """Clients that send too much or read too little."""
 
+import re
 from contextlib import suppress
 
 import pytest
 
 from sidecar.process.address import dial
 from sidecar.rpc.connection import PAUSE_CALLS
-from sidecar.rpc.outbox import FULL_BYTES, HANG_UP_BYTES
-from tests.rpc.rig import do, shared_daemon, until, window
+from sidecar.rpc.framing import FULL_BYTES, HANG_UP_BYTES
+from tests.rpc.rig import client, do, shared_daemon, until
 from tests.support.wire import Wire, frame, request
 
 
 @pytest.fixture
 def other(home):
-    with shared_daemon(home), window(home) as wire:
+    with shared_daemon(home), client(home) as wire:
         yield wire
 
 
@@ -25,14 +26,18 @@ def deaf(home, other):
         yield connection
 
 
-def big(request_id, size):
-    return frame(request(request_id, "context/prepare", {"sessionId": "big", "expectTokens": size}))
+def big(request_id, size, behaviour="big"):
+    return frame(request(request_id, "context/prepare", {"sessionId": behaviour, "expectTokens": size}))
 
 
-@pytest.mark.parametrize("size", [FULL_BYTES // 4, HANG_UP_BYTES // 10], ids=["stalled", "far behind"])
-def test_a_client_that_stopped_reading_is_dropped_and_others_are_served(other, deaf, size):
-    deaf.sendall(b"".join(big(number, size) for number in range(12)))
+@pytest.mark.parametrize("size", [FULL_BYTES // 4, HANG_UP_BYTES // 8], ids=["stalled", "far behind"])
+def test_a_client_that_stopped_reading_is_dropped_and_others_are_served(home, other, deaf, size):
+    deaf.sendall(b"".join(big(number, size, "heldbig") for number in range(12)))
+    until(lambda: do(other, "state")["started"].count("heldbig") == 12)
+    do(other, "release")
     until(lambda: do(other, "state")["left"] == 1)
+    [unread] = re.findall(r"Hanging up on a client with (\d+) bytes", (home / "daemon.log").read_text())
+    assert FULL_BYTES < int(unread) - size < HANG_UP_BYTES + 2 * size
 
 
 def test_one_reply_may_be_larger_than_the_queue(other, deaf):

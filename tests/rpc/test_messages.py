@@ -6,10 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.rpc.depth import MAX_DEPTH, exceeds
-from sidecar.rpc.messages import Request, parse
+from sidecar.rpc.messages import MAX_DEPTH, Request, is_too_deep, parse
 from sidecar.unicode import well_formed
-from sidecar_protocol.sessions import AppendParams
 
 FRAGMENTS = [
     *(rb"\ud83d", rb"\uDE00", rb"\u00e9", b"\\\\", rb"\"", rb"\n", b"ud83d", b"[", b"}", b"a"),
@@ -17,7 +15,6 @@ FRAGMENTS = [
 ]
 strings = st.lists(st.sampled_from(FRAGMENTS), max_size=40).map(lambda parts: b'"%b"' % b"".join(parts))
 escapes = st.text('\\"[]', max_size=20).map(lambda text: json.dumps(text).encode())
-piece_sizes = st.integers(16, 64)
 
 
 @settings(max_examples=500)
@@ -30,13 +27,13 @@ def test_broken_unicode_is_replaced_and_nothing_else_changes(text):
 
 
 @settings(max_examples=300)
-@given(strings | escapes, piece_sizes)
-def test_the_depth_limit_is_exact_whatever_the_strings_hold(text, piece_bytes):
+@given(strings | escapes)
+def test_the_depth_limit_is_exact_whatever_the_strings_hold(text):
     def nested(innermost):
         return (b"[[],{%b:" % text) * (MAX_DEPTH // 2 - 1) + innermost + b"}]" * (MAX_DEPTH // 2 - 1)
 
-    assert not exceeds(nested(b"[[],[%b]]" % text), MAX_DEPTH, piece_bytes)
-    assert exceeds(nested(b"[[],[%b,{}]]" % text), MAX_DEPTH, piece_bytes)
+    assert not is_too_deep(nested(b"[[],[%b]]" % text))
+    assert is_too_deep(nested(b"[[],[%b,{}]]" % text))
 
 
 @pytest.mark.parametrize("method", [b"session/append", b"context/prepare"])
@@ -69,18 +66,3 @@ def test_a_message_that_reaches_a_handler_can_be_decoded(parts):
             assert msgspec.json.decode(raw) == json.loads(bytes(raw))
     else:
         assert message.ids == (1,)
-
-
-@settings(max_examples=300)
-@given(strings, st.sampled_from([b"", b"\\q", b"\n", b'"', b'","other":"']), st.booleans(), piece_sizes)
-def test_a_long_append_reads_the_same_in_outline(text, fault, in_key, piece_bytes):
-    long = b'"%b%b%b%b"' % (b"a" * 1100, text[1:-1], fault, b"z" * 1100)
-    message, key = (b'"short"', long) if in_key else (long, b'"k"')
-    params = b'{"sessionId":"s","messages":[{"content":%b},{}],"idempotencyKey":%b}' % (message, key)
-    body = b'{"jsonrpc":"2.0","id":1,"method":"session/append","params":%b}' % params
-    in_outline, whole = parse(body, piece_bytes), parse(body)
-    if isinstance(whole, Request) and isinstance(whole.params, AppendParams):
-        assert in_outline.params == whole.params
-        assert in_outline.size >= whole.size
-    else:
-        assert str(getattr(in_outline, "params", in_outline)) == str(getattr(whole, "params", whole))

@@ -5,18 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.rpc.faults import Fault, salvage_id
-from sidecar.rpc.frames import MAX_FRAME_BYTES, FrameReader
+from sidecar.rpc.framing import MAX_FRAME_BYTES
+from sidecar.rpc.messages import Fault, salvage_id
+from tests.rpc.rig import read_frames
 from tests.support.wire import frame
 
 
 def read(chunks):
-    reader, found = FrameReader(), []
-    for chunk in chunks:
-        reader.feed(chunk)
-        while (item := reader.take()) is not None:
-            found.append((item.code, *item.ids) if isinstance(item, Fault) else bytes(item))
-    return found
+    return [(item.code, *item.ids) if isinstance(item, Fault) else item for item in read_frames(chunks)]
 
 
 def split(data, size):

@@ -1,0 +1,106 @@
+"""The start and end of a daemon's process: claiming a home, stopping its daemon, and exiting."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from filelock import FileLock, Timeout
+
+from sidecar.process import address, posix
+from sidecar.process.address import DaemonError, DaemonInfo
+from sidecar.storage.files import replace_file
+from sidecar.version import VERSION
+
+_LOCK_WAIT_S = 30
+_STOP_WAIT_S = 60
+
+_held: list[FileLock] = []
+"""Keeps the lock for good, so that a free lock means that the process has gone."""
+
+
+class AlreadyRunning(DaemonError):
+    pass
+
+
+@contextmanager
+def claim(home: Path, *, detach: bool) -> Iterator[socket.socket]:
+    """Makes this the home's one shared daemon: takes the lock, listens, and records where. Gives the socket.
+
+    Raises `AlreadyRunning`, and `DaemonError` or `OSError` if the home is unusable.
+    """
+    if not posix.has_unix_sockets():
+        raise DaemonError("This system has no Unix sockets. Use `sidecar serve --stdio`.")
+    keep_files_private()
+    if detach:
+        posix.detach()
+    folder = address.run_folder(home)
+    if not posix.make_private(folder):
+        raise DaemonError(f"{folder} is a link or belongs to another user. Remove it, or set SIDECAR_HOME.")
+    _held.append(_lock(home))
+    stale = address.recorded(home)
+    address.record_path(home).unlink(missing_ok=True)
+    if stale:
+        posix.remove_socket(stale.socket)
+    with posix.listen(folder) as listening:
+        record = {"pid": os.getpid(), "version": VERSION, "socket": listening.getsockname()}
+        replace_file(address.record_path(home), json.dumps(record).encode())
+        yield listening
+
+
+def _lock(home: Path) -> FileLock:
+    """Takes the home's lock. It waits for a holder that does not listen, since that one is starting or stopping."""
+    lock = FileLock(address.lock_path(home), mode=0o600)
+    deadline = time.monotonic() + _LOCK_WAIT_S
+    while time.monotonic() < deadline:
+        with suppress(Timeout):
+            lock.acquire(timeout=0.05, poll_interval=0.01)
+            return lock
+        if (connection := address.dial(home)) and (info := address.recorded(home)):
+            connection.close()
+            raise AlreadyRunning(f"A daemon is already running for {home} (process {info.pid}).")
+    raise DaemonError(f"A daemon holds {address.lock_path(home)} but does not listen. Run `sidecar stop`.")
+
+
+def keep_files_private() -> None:
+    os.umask(0o077)
+
+
+def stop_daemon(home: Path) -> DaemonInfo | None:
+    """Stops the home's daemon, and returns it once it has gone. Returns None if none runs."""
+    if daemon := address.running(home):
+        posix.terminate(daemon.pid)
+        deadline = time.monotonic() + _STOP_WAIT_S
+        while address.running(home) == daemon:
+            if time.monotonic() > deadline:
+                raise DaemonError(
+                    f"The daemon is still running after {_STOP_WAIT_S} s. "
+                    f"`kill -9 {daemon.pid}` ends it, and loses nothing that it acknowledged."
+                )
+            time.sleep(0.02)
+    return daemon
+
+
+def on_stop_signal(stop: Callable[[], None]) -> None:
+    """Has the running event loop call `stop` on SIGTERM or SIGINT."""
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        try:
+            loop.add_signal_handler(number, stop)
+        except NotImplementedError:  # A private daemon on Windows.
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+
+
+def exit_now(status: int) -> NoReturn:
+    """Ends the process without waiting for threads, which may be stuck in a download or a model call."""
+    if sys.stderr:
+        sys.stderr.flush()
+    os._exit(status)
