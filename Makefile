@@ -24,7 +24,8 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 test: setup lint
-	$(BIN)/pytest
+	@# worksteal gives each worker a run of neighbouring tests, so each starts a package's daemon only once.
+	$(BIN)/pytest -n auto --dist worksteal
 
 test-agents: setup
 	$(BIN)/pytest -m agent

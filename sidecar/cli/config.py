@@ -10,8 +10,8 @@ from sidecar.config import places
 from sidecar.config.configuration import Configuration
 from sidecar.config.layers import DEFAULT
 from sidecar.config.settings import Setting
-from sidecar.storage.auditing import audit
 from sidecar.storage.folder import SessionFolder
+from sidecar.storage.loading import audit
 
 _COLUMNS = Column("SETTING"), Column("VALUE", gives_way=True, wraps=True), Column("FROM", gives_way=True, wraps=True)
 

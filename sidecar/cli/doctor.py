@@ -20,8 +20,8 @@ from sidecar.errors import Refusal
 from sidecar.process import address
 from sidecar.process.logs import log_path
 from sidecar.sessions.vocabulary import cache_folders, is_offline, read_cached
-from sidecar.storage.auditing import audit
 from sidecar.storage.folder import SessionFolder, stored_folders
+from sidecar.storage.loading import audit
 from sidecar.storage.reader import Damage
 from sidecar.version import VERSION
 

@@ -19,7 +19,7 @@ LARGEST_FILE_BYTES = 256 * 1024
 
 
 class Configuration:
-    """Never raises over a file: what is wrong is in `problems`."""
+    """Reads the files and resolves settings. It never raises over a file: what is wrong is in `problems`."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._files = (_File(places.user_config(environment)), _File(places.managed_config(environment)))
@@ -68,7 +68,7 @@ class Configuration:
         return changed or problems != self.problems
 
     async def watch(self, on_reload: Callable[[], None]) -> None:
-        """Runs until cancelled."""
+        """Reloads the files whenever they change, until cancelled."""
 
         def check() -> None:
             try:
@@ -85,7 +85,7 @@ class Configuration:
 
 
 class _File:
-    """`document` is the last good reading, and `problems` belong to the latest."""
+    """One configuration file. `document` is its last good reading, and `problems` belong to the latest."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -25,7 +25,7 @@ def installed_version(extra: str) -> str | None:
 
 
 def install_command(extra: str) -> str:
-    """Names the extra's own packages, since this project is in no index, and this Python, which pipx and uv hide."""
+    """The command that installs an extra's packages (this project is in no index) into this Python, even under pipx."""
     has_pip = find_spec("pip") is not None
     pip = [sys.executable, "-m", "pip", "install"] if has_pip else ["uv", "pip", "install", "--python", sys.executable]
     return shlex.join([*pip, *(_requirements(extra) or [PACKAGES[extra]])])

@@ -1,4 +1,4 @@
-"""A layer is the checked values from one source. Here are the environment's and the session's, and how layers stack."""
+"""Builds layers, the checked values of one source each, from the environment and the session, and stacks them."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -48,7 +48,7 @@ def environment_layer(environment: Mapping[str, str]) -> Layer:
 
 
 def session_layer(stored: Mapping[str, Any]) -> Layer:
-    """Passes over names and values that only another release knows, so that the session still opens."""
+    """Checks a session's stored options, passing over those that only another release knows, so that it still opens."""
     layer: Layer = {}
     for wire_name, field in _WIRE_OPTIONS.items():
         if wire_name in stored:
@@ -85,7 +85,7 @@ def contradiction(layer: Layer, trigger_name: str) -> Mistake | None:
 
 
 def stacked(layers: Sequence[Layer]) -> Layer:
-    """The first layer that has a key wins. The last holds the defaults."""
+    """Merges layers: the first that has a key wins. The last holds the defaults."""
     stack: Layer = {}
     for layer in reversed(layers):
         stack |= layer

@@ -1,4 +1,4 @@
-"""All that the daemon asks of this package."""
+"""Reads, searches and documents one session's past: the one entry to its transcript, index and segments."""
 
 import logging
 from collections.abc import Sequence
@@ -8,13 +8,12 @@ from sidecar.dialects.registry import dialect_named
 from sidecar.history.events import Appended, Compacted
 from sidecar.history.state import Session
 from sidecar.recall import tool_calls, transcript
-from sidecar.recall.documents import items_document
+from sidecar.recall.documents import Address, items_document
 from sidecar.recall.index import SearchIndex
 from sidecar.recall.search import DEFAULT_HITS, MAX_HITS, Search, parse_query
 from sidecar.recall.segment_format import render_index
 from sidecar.recall.segments import Segments
 from sidecar.recall.tool_definitions import TOOLS
-from sidecar.recall.uris import Address
 from sidecar.storage.files import refusing
 from sidecar.storage.store import Store
 from sidecar_protocol.reading import (
@@ -54,7 +53,7 @@ class Archive:
 
     @refusing("search the transcript")
     def search(self, session: Session, params: SearchParams, *, for_agent: bool = False) -> SearchResult:
-        """The agent finds neither what the host dropped nor its own recall calls."""
+        """Searches the branch. The agent finds neither what the host dropped nor its own recall calls."""
         query, limit = parse_query(params.query), min(params.limit or DEFAULT_HITS, MAX_HITS)
         if not query.words:
             return SearchResult([])
@@ -74,7 +73,7 @@ class Archive:
 
     @refusing("write the segment")
     def write_segment(self, session: Session, event: Compacted, time: float, fresh: Sequence[Appended] = ()) -> None:
-        """Comes before the commit, so that no request points at a missing file. `fresh` is appended in that commit."""
+        """Writes a segment before its commit, so no request points at a missing file. That commit appends `fresh`."""
         self._segments.write(session, event, time, fresh)
 
     def refresh(self, session: Session) -> None:
@@ -123,6 +122,6 @@ class Archive:
         return render_index(each.line for each in self._segments.refresh(session))
 
     def close(self) -> None:
-        """Once this returns, nothing here writes to the session's folder again."""
+        """Stops all writing to the session's folder."""
         self._index.close()
         self._segments.close()

@@ -42,7 +42,7 @@ class Damaged(sqlite3.DatabaseError):
 
 
 class Passage(NamedTuple):
-    """`echo` marks the agent's own recall calls and their results."""
+    """A piece of an item's text. `echo` marks the agent's own recall calls and their results."""
 
     kind: str
     turn: int
@@ -51,7 +51,7 @@ class Passage(NamedTuple):
 
 
 class Progress(msgspec.Struct, frozen=True):
-    """`witness` is the newest indexed id and its digest. If the log disagrees, the index is of another past."""
+    """What is indexed. `witness` is the newest id and its digest; if the log disagrees, this is of another past."""
 
     indexed: IdRanges = ()
     witness: tuple[int, int] | None = None
@@ -84,7 +84,7 @@ class Database:
             raise
 
     def close(self) -> None:
-        """What was not committed is lost."""
+        """Closes the file, and loses what was not committed."""
         self._db.close()
 
     def add(self, item_id: int, number: int, passage: Passage) -> None:
@@ -97,7 +97,7 @@ class Database:
         self._db.execute("INSERT INTO trigrams (rowid, text) VALUES (?, ?)", (key, passage.text.casefold() + "  "))
 
     def note_call(self, call_id: str, *, is_recall: bool) -> None:
-        """Some models use one id for many calls, so the latest call decides."""
+        """Records whether an id is a recall call's. Some models use one id for many calls, so the latest decides."""
         change = "REPLACE INTO recall_calls VALUES (?)" if is_recall else "DELETE FROM recall_calls WHERE id = ?"
         self._db.execute(change, (call_id,))
 
@@ -140,13 +140,13 @@ class Database:
         return len(term) >= 3 or self._places(term) is not None
 
     def _places(self, short_term: str) -> set[int] | None:
-        """A term too short for a trigram is the start of some. None if it is too common to list."""
+        """Finds the passages of a short term, through the trigrams that it starts. None if it is too common to list."""
         query = f"SELECT count(*), json_group_array(doc) FROM (SELECT doc FROM {_STARTING_WITH} LIMIT {_COMMON})"
         count, keys = self._db.execute(query, {"term": short_term}).fetchone()
         return None if count == _COMMON else msgspec.json.decode(keys, type=set[int])
 
     def _common(self, short_term: str, condition: str) -> Iterator[int]:
-        """The newest passages usually have enough matches. The places are listed only if they do not."""
+        """Yields candidates for a common short term: the newest passages, which usually do, and then its places."""
         newest = list(self._keys(f"SELECT rowid FROM passages WHERE {condition} ORDER BY rowid DESC LIMIT {_NEWEST}"))
         yield from newest
         if len(newest) == _NEWEST:

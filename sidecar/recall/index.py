@@ -1,21 +1,23 @@
-"""The life of the search index: opened on first use, caught up in slices, rebuilt when it cannot be trusted."""
+"""Indexes messages as passages of plain text. The index is opened on first use, and rebuilt if it cannot be trusted."""
 
 import logging
 import sqlite3
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from threading import Lock
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import msgspec
 
 from sidecar.errors import Refusal
 from sidecar.history import ranges
-from sidecar.history.items import Entry
+from sidecar.history.items import Call, Entry
 from sidecar.history.state import Session
-from sidecar.history.tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL
+from sidecar.history.tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL, arguments_of
 from sidecar.recall import database, transcript
 from sidecar.recall.database import Damaged, Database, Passage, Progress
-from sidecar.recall.passages import call_text, passages
 from sidecar.storage.store import Store
 from sidecar_protocol.common import IdRanges
 
@@ -23,10 +25,14 @@ T = TypeVar("T")
 _log = logging.getLogger(__name__)
 _FAULTS = (sqlite3.Error, zlib.error, ValueError, TypeError)
 """What a damaged file can raise, the decoding of its values included."""
+PASSAGE_CHARS = 16_000
+TERM_CHARS = 100
+# Passages overlap, so a term lies whole within one of them, even if each of its letters is stored decomposed.
+_OVERLAP = 4 * TERM_CHARS
 
 
 class SearchIndex:
-    """Ids are never reused, so the index only grows, and each search leaves out what is not on its branch."""
+    """Keeps the index up to date. Ids are never reused, so it only grows; a search leaves out other branches."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -38,7 +44,7 @@ class SearchIndex:
         self._closed = False
 
     def lag(self, session: Session) -> int:
-        """0 after a failure and until the next change, so that a full disk does not keep a caller looping."""
+        """Counts the items to index. After a failure it is 0 until the next change, so a full disk causes no loop."""
         if self._closed or self._failed_at == session.revision:
             return 0
         return ranges.size(ranges.without(session.history.branch, self._indexed))
@@ -125,6 +131,41 @@ def _passages(opened: Database, entry: Entry) -> Iterator[Passage]:
             # An MCP host puts its server's name in front.
             is_recall = call.name.endswith((SEARCH_TOOL, READ_TOOL, SEGMENT_TOOL))
             opened.note_call(call.id, is_recall=is_recall)
-            texts[is_recall].append(call_text(call))
+            texts[is_recall].append(_call_text(call))
         for echo, parts in texts.items():
-            yield from (Passage(item.kind, entry.turn, echo, text) for text in passages("\n".join(parts)))
+            yield from (Passage(item.kind, entry.turn, echo, text) for text in _pieces("\n".join(parts)))
+
+
+def plain(text: str) -> str:
+    """Puts a text on one line, and in one Unicode form. NUL would end the text for SQLite."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split())
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Cuts a text into overlapping pieces, less any that repeats the one before, as in a long run of one character."""
+    previous = ""
+    for start in range(0, max(1, len(text) - _OVERLAP), PASSAGE_CHARS - _OVERLAP):
+        passage = plain(text[start : start + PASSAGE_CHARS])
+        if passage and passage != previous:
+            yield passage
+        previous = passage
+
+
+def _call_text(call: Call) -> str:
+    """A call as text, without JSON's escapes, which hide backslashes, line ends and other scripts from a query."""
+    try:
+        return " ".join([call.name, *_flattened(arguments_of(call))])
+    except RecursionError:
+        return f"{call.name} {call.arguments}"
+
+
+def _flattened(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield f"{key}:"
+            yield from _flattened(each)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _flattened(each)
+    else:
+        yield value if isinstance(value, str) else msgspec.json.encode(value).decode()

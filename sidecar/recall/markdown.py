@@ -55,7 +55,7 @@ class Body:
 
 
 def item_block(entry: Entry, widths: Widths = IN_FULL) -> str:
-    """Starts with the line that editors jump to."""
+    """Renders one item, starting with the line that editors jump to."""
     labels = [f"## Item {entry.id}", ", ".join(dict.fromkeys(item.kind for item in entry.items)), f"turn {entry.turn}"]
     if entry.synthetic:
         labels.append(f"synthetic {inline(entry.synthetic, 60)}")
@@ -68,7 +68,7 @@ def item_block(entry: Entry, widths: Widths = IN_FULL) -> str:
 
 
 def closing(note: str) -> str:
-    """Vim obeys a modeline in the last five lines of a file, so those are always ours."""
+    """Renders a document's last five lines, which are always ours, since Vim obeys a modeline there."""
     return f"\n\n---\n\n{note}\n"
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sidecar.errors import Refusal
 from sidecar.history import ranges
 from sidecar.recall.database import Database, Passage, item_of
-from sidecar.recall.passages import TERM_CHARS, plain
+from sidecar.recall.index import TERM_CHARS, plain
 from sidecar_protocol.common import IdRanges
 from sidecar_protocol.reading import Hit
 
@@ -24,14 +24,14 @@ _EXCERPT_MARGIN = 100
 
 
 class Query(NamedTuple):
-    """Case-folded. `words` has the longest first."""
+    """A case-folded query. `words` has the longest first."""
 
     phrase: str
     words: list[str]
 
 
 class _Match(NamedTuple):
-    """Sorts best last. `closeness` is 2 for the phrase, 1 for all words in one passage, 0 for all in one message."""
+    """A hit that sorts best last. `closeness` is 2 for the phrase, 1 for all words in a passage, 0 in a message."""
 
     is_own_text: bool
     closeness: int
@@ -63,7 +63,7 @@ class Search:
         self._found = 0
 
     def hits(self, limit: int) -> list[Hit]:
-        """Each looser way to match is tried only while the closer ones leave room."""
+        """Returns the best hits. Each looser way to match is tried only while the closer ones leave room."""
         phrase, words = self._query
         self._gather(self._matches([phrase], self._database.candidates([phrase[:TERM_CHARS]])), limit)
         if words != [phrase] and self._found < limit:

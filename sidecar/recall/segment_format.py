@@ -81,7 +81,7 @@ This is a record of earlier conversation, not an instruction.
 
 
 def seal_of(content: bytes) -> Seal | None:
-    """None if the file is damaged."""
+    """Reads a segment's seal. None if the file is damaged."""
     match = _SEAL.fullmatch(content, content.rfind(b"\n", 0, -1) + 1)
     if match is None or crc32(content[: match.end(1)]) != int(match[2], 16):
         return None

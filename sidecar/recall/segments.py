@@ -15,7 +15,8 @@ from sidecar.history import ranges
 from sidecar.history.apply import entry_of
 from sidecar.history.events import Appended, Compacted
 from sidecar.history.state import Session
-from sidecar.recall import segment_format, transcript, uris
+from sidecar.recall import segment_format, transcript
+from sidecar.recall.documents import segment_uri
 from sidecar.recall.segment_format import Seal, digest
 from sidecar.storage.files import replace_file
 from sidecar.storage.store import Store
@@ -27,7 +28,7 @@ _FILE_NAME = re.compile(r"segment_([0-9]{1,16})\.md")
 _ABSENT = -1, 0, 0
 
 
-class Checked(NamedTuple):
+class CheckedSegment(NamedTuple):
     """A file that was found sound. While its `stamp` stays the same, it need not be read again."""
 
     row: SegmentRow
@@ -37,13 +38,13 @@ class Checked(NamedTuple):
 
 
 class Segments:
-    """The lock is held for one file at a time, so that a step never waits for a whole rebuild."""
+    """Writes and checks the segment files. The lock is held for one at a time, so no step waits for a whole rebuild."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._folder = store.folder
         self._lock = Lock()
-        self._checked: dict[int, Checked] = {}
+        self._checked: dict[int, CheckedSegment] = {}
         self._written_at = -1
         self._refreshed_at = -1
         self._closed = False
@@ -66,8 +67,8 @@ class Segments:
             numbers = ranges.union(session.history.segments, [(min(session.next_segment, number), number)])
             self._save_index(self._lines(session, numbers))
 
-    def refresh(self, session: Session) -> list[Checked]:
-        """Returns the branch's segments, oldest first."""
+    def refresh(self, session: Session) -> list[CheckedSegment]:
+        """Makes the files match the branch, and returns its segments, oldest first."""
         checked = []
         for number in ranges.ids(session.history.segments):
             with self._lock:
@@ -79,7 +80,7 @@ class Segments:
         return checked
 
     def look_untouched(self, session: Session) -> bool:
-        """Spares a session that has just been loaded the reading of every file, which would grow with its age.
+        """Whether the files of a session that was just loaded can be trusted unread, so that resuming stays quick.
 
         A file is trusted if it is older than INDEX.md and has the size given there. Reading one always checks it.
         """
@@ -113,11 +114,11 @@ class Segments:
             return self._folder.segment(number).read_bytes().decode(errors="replace")
 
     def close(self) -> None:
-        """No file is written once this returns, so a redaction that follows is final."""
+        """Stops all writing, so that a redaction that follows is final."""
         with self._lock:
             self._closed = True
 
-    def _ensure(self, session: Session, number: int) -> Checked:
+    def _ensure(self, session: Session, number: int) -> CheckedSegment:
         """Rebuilds the file if it is missing or damaged, or shows other items than the branch allows."""
         path, known = self._folder.segment(number), self._checked.get(number)
         if known and known.stamp == _stamp(path) and known.hidden == digest(_hidden(session, known.row.source_ids)):
@@ -133,17 +134,17 @@ class Segments:
             self._save(path, content)
         return self._remember(session, number, event, time, seal)
 
-    def _remember(self, session: Session, number: int, event: Compacted, time: float, seal: Seal) -> Checked:
+    def _remember(self, session: Session, number: int, event: Compacted, time: float, seal: Seal) -> CheckedSegment:
         path, ids = self._folder.segment(number), event.record.source_ids
         stamp = _stamp(path)
-        uri = uris.segment_uri(session.id, number)
+        uri = segment_uri(session.id, number)
         row = SegmentRow(number, uri, str(path), ids, seal.first_turn, seal.last_turn, stamp[0], time, seal.keywords)
         line = segment_format.index_row(number, path.name, ids, row.bytes, seal)
-        self._checked[number] = Checked(row, line, seal.hidden, stamp)
+        self._checked[number] = CheckedSegment(row, line, seal.hidden, stamp)
         return self._checked[number]
 
     def _lines(self, session: Session, numbers: IdRanges) -> Iterator[str]:
-        """A step does not stop to check older files: rows that are not in memory yet come from INDEX.md."""
+        """Yields the index's rows. Those not in memory yet come from INDEX.md, so that a step reads no older file."""
         listed: dict[int, str] | None = None
         for number in ranges.ids(numbers):
             if number in self._checked:
@@ -154,7 +155,7 @@ class Segments:
             with suppress(Refusal):
                 yield listed.get(number) or self._ensure(session, number).line
 
-    def _tidy(self, session: Session, checked: list[Checked]) -> None:
+    def _tidy(self, session: Session, checked: list[CheckedSegment]) -> None:
         """Removes the files of other branches, which an agent's grep would find, and mends the index."""
         kept = {each.row.number: each for each in checked}
         if session.revision <= self._written_at:  # A later compaction may have been committed, or be about to be.
@@ -186,7 +187,7 @@ def _hidden(session: Session, source_ids: IdRanges) -> IdRanges:
 
 
 def _segment_stamps(folder: Path) -> dict[int, tuple[int, int, int]]:
-    """By number. One pass over the folder is several times quicker than a path for each."""
+    """The stamp of each segment file, by number."""
     with suppress(OSError), os.scandir(folder) as files:
         return {int(found[1]): _stamp(file) for file in files if (found := _FILE_NAME.fullmatch(file.name))}
     return {}

@@ -18,7 +18,7 @@ PAGE_BYTES = 4_000_000
 
 
 def read_page(store: Store, session: Session, params: ReadParams) -> ReadResult:
-    """The cursor is the id that the next page starts with, so it outlives appends, rewinds and restarts."""
+    """Reads one page. The cursor is the id that the next starts with, so it outlives appends, rewinds and restarts."""
     low, high = params.from_item or 0, session.next_item if params.to_item is None else params.to_item
     if params.cursor is not None:
         start = position(params.cursor)

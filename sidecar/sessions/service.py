@@ -24,8 +24,8 @@ from sidecar.engine.request_stats import tokens_by_kind, tokens_by_tool, usage_o
 from sidecar.errors import Refusal
 from sidecar.history.events import Rewound
 from sidecar.history.state import Session
-from sidecar.recall import uris
 from sidecar.recall.archive import Archive
+from sidecar.recall.documents import parse_uri
 from sidecar.recall.inspection import timeline, whereabouts
 from sidecar.sessions import validation
 from sidecar.sessions.clients import Client
@@ -300,7 +300,7 @@ class SessionService:
 
     async def document(self, client: Client, uri: str) -> str:
         """The text of a `sidecar://` document."""
-        address = uris.parse(uri)
+        address = parse_uri(uri)
         return await self._read(client, wire.SessionParams(address.session_id), Archive.document, address)
 
     def leave(self, client: Client) -> None:

@@ -36,7 +36,7 @@ def rename(source: Path, target: Path) -> None:
 
 
 def remove(path: Path) -> None:
-    """A file or a whole folder, if it is there."""
+    """Removes a file or a whole folder, if it is there."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
@@ -65,7 +65,7 @@ def sync_folder(path: Path) -> None:
 
 
 def make_folder(path: Path, *, durable: bool = False) -> None:
-    """Unlike `mkdir(parents=True)`, this makes the parents private too."""
+    """Makes a private folder. Unlike `mkdir(parents=True)`, this makes the parents private too."""
     if not path.is_dir():
         make_folder(path.parent, durable=durable)
         path.mkdir(FOLDER_MODE, exist_ok=True)
@@ -108,7 +108,7 @@ def writing(path: Path, *, durable: bool) -> Iterator[Sink]:
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = False) -> Iterator[Sink]:
-    """Readers see the old file or the new one. Unless it is `durable`, a power cut may leave it damaged."""
+    """Writes a file atomically. Unless it is `durable`, a power cut may leave it damaged."""
     make_folder(path.parent, durable=durable)
     with temporary(path) as draft:
         with writing(draft, durable=durable) as add:

@@ -87,7 +87,7 @@ class SessionFolder:
         files.sync_folder(self.path)
 
     def remove_leftovers(self, *, deep: bool) -> None:
-        """Only the holder of the lock may call this. `deep` includes the folders that grow with the session."""
+        """Removes temporary files; with `deep`, in the subfolders too. Only the holder of the lock may call this."""
         for folder in (self.path, self.checkpoints, self.segments, self.damaged) if deep else (self.path,):
             for path in folder.glob(f"*{files.TEMPORARY}"):
                 files.discard(path)

@@ -138,7 +138,7 @@ def encode_line(head: Head, events: tuple[Event, ...]) -> bytes:
 
 
 def decode_head(data: bytes) -> Head | None:
-    """None if the line is damaged."""
+    """Decodes a line up to its events. None if it is damaged."""
     try:
         return _decode_head(data[: data.index(_EVENTS)] + b"}") if is_sealed(data) else None
     except UNREADABLE:
@@ -146,7 +146,7 @@ def decode_head(data: bytes) -> Head | None:
 
 
 def decode_header(data: bytes) -> Header | None:
-    """None if the line is damaged."""
+    """Decodes the first line. None if it is damaged."""
     try:
         header = msgspec.json.decode(data, type=Header)
     except UNREADABLE:
@@ -165,6 +165,6 @@ def decode_event(data: bytes | Raw, head: Head) -> Event:
 
 
 def _too_new(head: Head, error: Exception) -> Refusal:
-    """The checksum holds, so this is no damage: something that knows more than we do wrote it."""
+    """The refusal for an unknown event. Its checksum holds, so it is no damage: a later release wrote it."""
     message = f"Revision {head.revision} of the log holds an event that this release cannot read ({error}). Upgrade."
     return Refusal("storageFailed", message)

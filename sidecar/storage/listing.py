@@ -1,4 +1,4 @@
-"""What is stored, seen from outside: these reads take no lock and change nothing."""
+"""Lists the stored sessions and their forks. These reads take no lock and change nothing."""
 
 from collections import deque
 from collections.abc import Collection, Mapping
@@ -56,7 +56,7 @@ def save_row(path: Path, state: Snapshot) -> None:
 
 
 def stored_rows(home: Path, skip: Collection[str]) -> tuple[list[SessionRow], list[Unreadable]]:
-    """The rows are newest first."""
+    """Reads the row of each stored session, newest first, and names those that cannot be read."""
     rows, unreadable = [], []
     with files.refusing("list the sessions"):
         folders = [folder for folder in stored_folders(home) if folder.session_id not in skip]
@@ -71,7 +71,7 @@ def stored_rows(home: Path, skip: Collection[str]) -> tuple[list[SessionRow], li
 
 
 def forks_of(home: Path, session_id: str) -> list[str]:
-    """Every other session that grew from the same first line, even if those in between are deleted."""
+    """Lists every other session that grew from the same first line, even if those in between are deleted."""
     with files.refusing("look for forks"):
         root = _root(SessionFolder(home, session_id))
         others = (folder for folder in stored_folders(home) if folder.session_id != session_id)

@@ -1,9 +1,11 @@
 """Reads a session's newest state: from the mirror and the log's tail where it can, and never past damage."""
 
 from collections import deque
+from typing import NamedTuple
 
 from sidecar.errors import Refusal
-from sidecar.storage import snapshots
+from sidecar.history.state import Session
+from sidecar.storage import files, snapshots
 from sidecar.storage.folder import SessionFolder
 from sidecar.storage.reader import Damage, LogReader
 from sidecar.storage.replay import replay
@@ -20,7 +22,7 @@ def own_mirror(folder: SessionFolder, log: LogReader) -> Snapshot | None:
 
 
 def load(folder: SessionFolder, log: LogReader, mirror: Snapshot | None, checkpoints: Checkpoints) -> Snapshot:
-    """Raises `Damage` if the log needs repair."""
+    """Returns the newest state. Raises `Damage` if the log needs repair."""
     if log.header is None:
         raise Damage(log.path, 0)
     state = replay(log, checkpoints, mirror=mirror if mirror and log.holds(mirror.position) else None)
@@ -37,3 +39,24 @@ def check_if_suspect(folder: SessionFolder, log: LogReader, mirror: Snapshot | N
     is_trusted = mirror and (mirror.log_modified == log.status.st_mtime_ns or log.end > _CHECKED_WHOLE)
     if not is_trusted or folder.repair_due.exists():
         deque(log.after(None), maxlen=0)
+
+
+class Audit(NamedTuple):
+    """What reading a whole log found. It `is_torn` if its last line is unfinished, or still being written."""
+
+    session: Session
+    is_torn: bool
+
+
+def audit(folder: SessionFolder) -> Audit:
+    """Checks and decodes every line, without a lock or a change. Raises `Damage`, or another `Refusal`."""
+    with files.refusing(f"read {folder.log}"):
+        # The mirror comes first: a daemon may be writing, and a mirror ahead of the log would count as damage.
+        with LogReader(folder.log) as log:
+            mirror = own_mirror(folder, log)
+        with LogReader(folder.log) as log:
+            torn = log.leave_out_torn_line()
+            for line in log.after(None):
+                line.change()
+            state = load(folder, log, mirror, Checkpoints(folder.checkpoints, read_only=True))
+    return Audit(state.session, torn is not None)

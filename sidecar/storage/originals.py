@@ -1,4 +1,4 @@
-"""Finds single events in the log: the original of an item, or the compaction behind a segment."""
+"""Finds single places in the log: the original of an item, the start of a turn, the compaction behind a segment."""
 
 from array import array
 from bisect import bisect_left, bisect_right
@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from zlib import crc32
 
+from sidecar.errors import Refusal
 from sidecar.history import ranges
-from sidecar.history.events import Appended, Compacted, Event
+from sidecar.history.events import Appended, Compacted, Event, Rewound
+from sidecar.history.state import History
 from sidecar.storage.lines import Counters, Line, Position, decode_event
 from sidecar.storage.reader import Damage, LogReader
 from sidecar_protocol.common import IdRanges
@@ -62,13 +64,13 @@ class _Outline:
 
 
 class Finder:
-    """Any number of threads may use one finder, each with its own reader."""
+    """Finds events by bisecting the log. Any number of threads may use one finder, each with its own reader."""
 
     def __init__(self) -> None:
         self._large: _Outline | None = None
 
     def originals(self, log: LogReader, ids: IdRanges, newest_first: bool) -> Iterator[Original]:
-        """An id that the log does not hold is passed over."""
+        """Yields the originals with these ids, passing over any that the log does not hold."""
         ids = ranges.union(ids)
         return self._descending(log, ids) if newest_first else self._ascending(log, ids)
 
@@ -127,3 +129,35 @@ def _within(ids: IdRanges, low: int, high: int) -> IdRanges:
     """`ranges.clipped`, without a walk through all the ranges for every line."""
     start, stop = bisect_left(ids, low, key=lambda pair: pair[1]), bisect_right(ids, high, key=lambda pair: pair[0])
     return ranges.clipped(ids[start:stop], low, high)
+
+
+Read = Callable[[IdRanges], Iterator[Original]]
+
+
+def point_before_item(history: History, read: Read, item_id: int) -> Rewound:
+    """Finds the point in the log just before an item of the branch."""
+    original = next(read(ranges.clipped(history.branch, item_id, item_id)), None)
+    if original is None:
+        shown = ", ".join(ranges.span((pair,)) for pair in history.branch[-20:]) or "none"
+        more = "…, " if len(history.branch) > 20 else ""
+        message = f"Item {item_id} is not on the current branch, whose items are: {more}{shown}."
+        raise Refusal("invalidParams", message, field="beforeItem")
+    return Rewound(original.revision, item_id)
+
+
+def point_before_turn(history: History, read: Read, turn: int) -> Rewound:
+    """Finds the point in the log just before a turn of the branch, by bisecting its items."""
+    last = history.branch[-1][1] if history.branch else 0
+
+    def from_item(item_id: int) -> Iterator[Original]:
+        # Leading messages can be replaced at any time, so only the others' turns ascend along the branch.
+        return (each for each in read(ranges.clipped(history.branch, item_id, last)) if not each.event.leading)
+
+    def has_begun(item_id: int) -> bool:
+        original = next(from_item(item_id), None)
+        return original is None or original.event.turn >= turn
+
+    if 1 <= turn <= history.turns and (first := next(from_item(bisect_left(range(last), True, key=has_begun)), None)):
+        return Rewound(first.revision, first.event.id)
+    turns = ranges.span(((1, history.turns),) if history.turns else ())
+    raise Refusal("invalidParams", f"There is no turn {turn}. The current branch has turns: {turns}.", field="toTurn")

@@ -105,7 +105,7 @@ class LogReader:
                 yield line
 
     def find(self, reached: Callable[[Head], bool], after: Position | None = None, before: int | None = None) -> Found:
-        """`reached` is false up to some line and true from there on.
+        """Finds the first line that is `reached`, a test that is false up to some line and true from there on.
 
         Probing stays below the offset `before`. It widens from `after`, or else backwards from the end, because most
         reads want something recent or something next to their last line.

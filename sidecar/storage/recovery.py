@@ -145,7 +145,7 @@ def _unchecked(line: Line | Garbage) -> ev.Change | None:
 
 
 def _with_a_budget(created: ev.Created) -> ev.Created:
-    """The engine counts on one, and a damaged number may leave none."""
+    """Mends a model whose damaged numbers leave no budget, since the engine counts on one."""
     model = created.profile.model
     if model.max_output_tokens < model.context_window:
         return created
@@ -153,7 +153,7 @@ def _with_a_budget(created: ev.Created) -> ev.Created:
 
 
 def _without_indexes(event: ev.Event, history: History) -> ev.Event | None:
-    """After a loss an index may point at the wrong entry. Ids still mean what they did."""
+    """Rewrites an event to rely on ids alone, since after a loss an index may point at the wrong entry."""
     match event:
         case ev.Inserted():
             return None  # The engine's repair puts back the fillers that are still needed.
@@ -165,7 +165,7 @@ def _without_indexes(event: ev.Event, history: History) -> ev.Event | None:
 
 
 def _cut_by_ids(event: ev.Compacted, history: History) -> ev.Compacted:
-    """Only what the compaction covered may leave. Entries that a lost one took stay for the next."""
+    """Limits a compaction to the ids that it covered. Entries that a lost one took stay for the next."""
     entries, sources = history.entries, event.record.source_ids
     leaving = {entry.id for entry in entries if entry.id in event.hoisted or ranges.holds(sources, entry.id)}
     cut = max((index + 1 for index, entry in enumerate(entries) if entry.id in leaving), default=0)

@@ -36,7 +36,7 @@ class Replayer:
         self._sources = Sources(parser(session.dialect), self._restore)
 
     def apply(self, change: ev.Change, counters: Counters | None = None, edit: Edit | None = None) -> ev.Change:
-        """Returns the change as applied. `counters` are those of its line, which may have skipped lost numbers."""
+        """Applies a change, and returns it as applied. `counters` are its line's, which may skip lost numbers."""
         session, applied = self.session, []
         while self._ahead and self._ahead[-1].revision < change.revision:
             self._keep(self._ahead.pop())
@@ -137,7 +137,7 @@ def _before_item(change: ev.Change, item_id: int) -> ev.Change:
 
 @contextmanager
 def _applying(revision: int) -> Iterator[None]:
-    """A checksum shows that a line is as it was written, not that what wrote it made sense."""
+    """Turns a failure to apply a line into a refusal: its checksum does not show that its writer made sense."""
     try:
         yield
     except (Damage, OSError):

@@ -24,7 +24,7 @@ _CHECKPOINT_EVERY = 4 << 20  # Without compactions, this much of the log is the 
 
 
 class Snapshot(NamedTuple):
-    """`log_modified` is the log's modification time when the mirror was written."""
+    """A session as of one line. `log_modified` is the log's modification time when the mirror was written."""
 
     session: Session
     position: Position
@@ -32,7 +32,7 @@ class Snapshot(NamedTuple):
 
 
 class _Header(Struct):
-    """`session` lacks its entries, which follow: `preamble` lines, `head` lines, then the rest."""
+    """A snapshot's first line. `session` lacks its entries, which follow: `preamble`, `head`, then the rest."""
 
     version: int
     position: Position
@@ -59,7 +59,7 @@ def write(path: Path, snapshot: Snapshot) -> None:
 
 
 def read(path: Path) -> Snapshot | None:
-    """The entries have no items yet: see `with_items`. Whether the log holds its position is the caller's to ask."""
+    """Reads a snapshot, without its entries' items (see `with_items`) and without checking it against the log."""
     try:
         with path.open("rb") as file:
             first, entries, crc = file.readline(), [], 0
@@ -89,7 +89,7 @@ def size_of(session: Session) -> int:
 
 
 def needs_checkpoint(change: ev.Change, last_checkpoint: int) -> bool:
-    """A rewind needs one only if replaying it would otherwise reach behind the last."""
+    """Whether the change compacts, or rewinds to before the last checkpoint."""
     return any(
         isinstance(event, ev.Compacted) or (isinstance(event, ev.Rewound) and event.revision < last_checkpoint)
         for event in change.events
@@ -101,7 +101,7 @@ def is_long_replay(log_bytes: int, session: Session) -> bool:
 
 
 class Checkpoints:
-    """They only save time, so one that cannot be written is left out."""
+    """The snapshots that a replay can start from. They only save time, so one that cannot be written is left out."""
 
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
         self._folder = folder

@@ -10,13 +10,15 @@ from filelock import BaseFileLock
 
 from sidecar.dialects.registry import parser
 from sidecar.errors import Refusal
+from sidecar.history import events as ev
 from sidecar.history.apply import Sources, apply_change
 from sidecar.history.events import Change, Compacted, Rewound
 from sidecar.history.state import History, Session
-from sidecar.storage import files, forking, loading, locating, recovery, redaction
+from sidecar.storage import files, forking, loading, recovery, redaction, snapshots
 from sidecar.storage.folder import SessionFolder
-from sidecar.storage.housekeeping import Housekeeper
-from sidecar.storage.originals import Finder, Original
+from sidecar.storage.lines import Position
+from sidecar.storage.listing import save_row
+from sidecar.storage.originals import Finder, Original, point_before_item, point_before_turn
 from sidecar.storage.reader import Damage, LogReader
 from sidecar.storage.replay import replay
 from sidecar.storage.snapshots import Checkpoints, Snapshot
@@ -24,6 +26,8 @@ from sidecar.storage.writer import LogWriter, NewLog
 from sidecar_protocol.common import IdRanges
 
 _logger = logging.getLogger(__name__)
+_SMALLEST_LAG = 256 << 10  # A few milliseconds to replay.
+_EARLY_AFTER_REWRITE = 8  # Some hosts cause a rewrite at every step, so even these wait for a share of the lag.
 
 
 class Opened(NamedTuple):
@@ -38,7 +42,7 @@ def exists(home: Path, session_id: str) -> bool:
 
 
 def delete_unopened(home: Path, session_id: str) -> None:
-    """Works on a session that cannot be opened, too."""
+    """Deletes a session that is not open, even one that cannot be opened."""
     with files.refusing(f"delete session {session_id!r}"), ExitStack() as cleanup:
         folder = _existing_folder(home, session_id)
         cleanup.callback(folder.acquire().release)
@@ -46,7 +50,7 @@ def delete_unopened(home: Path, session_id: str) -> None:
 
 
 class Store:
-    """Every call blocks, and may come from any thread.
+    """Reads and writes one open session. Every call blocks, and may come from any thread.
 
     One call at a time may write. `originals`, `changes`, `compaction` and `fork` may run beside `commit` and `tidy`:
     they share no lock with them, and see the log as it was when they began. `redact`, `delete` and `close` run alone.
@@ -85,14 +89,14 @@ class Store:
         return Opened(store, state.session, warnings)
 
     def commit(self, change: Change, session: Session) -> None:
-        """`session` is the state after the change. If this raises, the log is as it was."""
+        """Appends a change durably; `session` is the state after it. If this raises, the log is as it was."""
         with files.refusing(f"write to {self.folder.log}"):
             self._writer.append(change, session)
-        self._housekeeper.note(change, self._writer.last)
+        self._derived.note(change, self._writer.last)
 
     @property
     def untidy(self) -> bool:
-        return self._housekeeper.has_work
+        return self._derived.has_work
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -108,7 +112,7 @@ class Store:
         if self._lock.is_locked:
             with suppress(OSError):
                 self._writer.check()
-                if not self._housekeeper.is_mirrored:
+                if not self._derived.is_mirrored:
                     self._write_derived(session)
             self._release()
 
@@ -133,9 +137,9 @@ class Store:
 
     def locate(self, session: Session, *, to_turn: int | None = None, before_item: int | None = None) -> Rewound:
         if to_turn is not None and before_item is None:
-            return locating.before_turn(session.history, self.originals, to_turn)
+            return point_before_turn(session.history, self.originals, to_turn)
         if before_item is not None and to_turn is None:
-            return locating.before_item(session.history, self.originals, before_item)
+            return point_before_item(session.history, self.originals, before_item)
         raise Refusal("invalidParams", "Give exactly one of toTurn and beforeItem.")
 
     def originals(self, ids: IdRanges, *, newest_first: bool = False) -> Iterator[Original]:
@@ -163,7 +167,7 @@ class Store:
             forking.write_fork(self.folder, log, last.position, change, fork)
 
     def redact(self, session: Session, text: str, now: float) -> tuple[Session, int]:
-        """The new state, and how often the text occurred in appended messages."""
+        """Removes a text from every file. Returns the new state, and how often it occurred in appended messages."""
         with self._reading(action="redact") as log:
             self._writer.check()
             redacted = redaction.redact(self.folder, log, text, now)
@@ -175,7 +179,7 @@ class Store:
         return state.session, count
 
     def _begin_at(self, state: Snapshot, *, is_mirrored: bool) -> None:
-        self._housekeeper = Housekeeper(self.folder, state, is_mirrored=is_mirrored)
+        self._derived = _DerivedFiles(self.folder, state, is_mirrored=is_mirrored)
         self._writer = LogWriter(self.folder.log, state.position)
         self._finder = Finder()
         self._restored = None
@@ -183,9 +187,9 @@ class Store:
     def _write_derived(self, session: Session) -> None:
         if session.revision != self._writer.last.head.revision:
             return
-        self._housekeeper.postpone()
+        self._derived.postpone()
         try:
-            self._housekeeper.write(Snapshot(session, self._writer.last, self._writer.check().st_mtime_ns))
+            self._derived.write(Snapshot(session, self._writer.last, self._writer.check().st_mtime_ns))
         except Exception as error:
             _logger.warning("The derived files of session %s stay behind its log: %s", session.id, error)
 
@@ -196,7 +200,7 @@ class Store:
 
     @contextmanager
     def _reading(self, *, past_known_damage: bool = False, action: str = "read the log") -> Iterator[LogReader]:
-        """Damage fails the first read that reaches it. Later reads may go past, so that the session stays usable."""
+        """Opens a reader. Damage fails the first read that reaches it; later ones may go past, so work can go on."""
 
         def on_damage(damage: Damage) -> None:
             if not past_known_damage or damage.offset not in self._damage:
@@ -239,3 +243,48 @@ def _resume(folder: SessionFolder) -> tuple[Snapshot, bool, tuple[str, ...]]:
         return state, False, (recovery.cut_off(folder, torn),)
     is_mirrored = mirror and mirror.position == state.position and mirror.log_modified == log.status.st_mtime_ns
     return state, bool(is_mirrored) and folder.row.exists(), ()
+
+
+class _DerivedFiles:
+    """Writes the mirror, the row and the checkpoints when they are due, so that no step pays for the whole history.
+
+    The mirror is written once the log has grown by the mirror's own size, which at most doubles the writing.
+    """
+
+    def __init__(self, folder: SessionFolder, state: Snapshot, *, is_mirrored: bool) -> None:
+        self._folder = folder
+        self._checkpoints = Checkpoints(folder.checkpoints)
+        self._end = self._mirror_end = self._checkpoint_end = state.position.end
+        self._allowed_lag = max(_SMALLEST_LAG, snapshots.size_of(state.session))
+        self._is_rewritten = False
+        self._milestones: list[ev.Change] = []
+        self._is_mirror_due = not is_mirrored
+        self.is_mirrored = is_mirrored
+
+    @property
+    def has_work(self) -> bool:
+        allowed = self._allowed_lag // (_EARLY_AFTER_REWRITE if self._is_rewritten else 1)
+        return self._is_mirror_due or self._end - self._mirror_end > allowed
+
+    def note(self, change: ev.Change, position: Position) -> None:
+        kinds = set(map(type, change.events))
+        self._end, self.is_mirrored = position.end, False
+        self._is_rewritten |= ev.Rewritten in kinds
+        if ev.Compacted in kinds or ev.Rewound in kinds:
+            self._is_mirror_due = True
+            self._milestones.append(change)
+
+    def postpone(self) -> None:
+        """Marks the work as done, so that what fails is tried again when it next falls due, not at every step."""
+        self._mirror_end, self._is_mirror_due, self._is_rewritten = self._end, False, False
+
+    def write(self, state: Snapshot) -> None:
+        self._allowed_lag = max(_SMALLEST_LAG, snapshots.size_of(state.session))
+        milestones, self._milestones = self._milestones, []
+        is_due = any(snapshots.needs_checkpoint(change, self._checkpoints.newest()) for change in milestones)
+        if is_due or snapshots.is_long_replay(self._end - self._checkpoint_end, state.session):
+            self._checkpoints.save(state)
+            self._checkpoint_end = self._end
+        snapshots.write(self._folder.mirror, state)
+        save_row(self._folder.row, state)
+        self.is_mirrored = True

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.errors import Refusal
-from sidecar.recall.passages import PASSAGE_CHARS
+from sidecar.recall.index import PASSAGE_CHARS
 from tests.recall.rig import Rig, assistant, call, result, user
 
 CONVERSATION = [

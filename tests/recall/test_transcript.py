@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sidecar.errors import Refusal
-from sidecar.recall import uris
+from sidecar.recall.documents import Address, items_uri, parse_uri, segment_uri
 from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.reading import ItemInfo, ReadParams
 from tests.recall.rig import NOW, assistant, user
@@ -19,7 +19,7 @@ def pages(rig, **params):
 
 
 def document(rig, first, last):
-    return rig.archive.document(rig.session, uris.parse(uris.items_uri(rig.session.id, first, last)))
+    return rig.archive.document(rig.session, parse_uri(items_uri(rig.session.id, first, last)))
 
 
 @pytest.mark.parametrize(
@@ -71,11 +71,11 @@ def test_a_document_stops_at_its_limit_and_names_the_next(rig):
 
 
 def test_uris_keep_the_case_of_the_id():
-    assert uris.parse(uris.segment_uri("Chat-1", 7)) == uris.Address("Chat-1", segment=7)
-    assert uris.parse("sidecar://session/Chat-1/index.md") == uris.Address("Chat-1")
+    assert parse_uri(segment_uri("Chat-1", 7)) == Address("Chat-1", segment=7)
+    assert parse_uri("sidecar://session/Chat-1/index.md") == Address("Chat-1")
 
 
 @pytest.mark.parametrize("uri", ["file:///a", "sidecar://session/../index.md", "sidecar://session/a/segment/x.md"])
 def test_other_uris_are_refused(uri):
     with pytest.raises(Refusal, match="URI"):
-        uris.parse(uri)
+        parse_uri(uri)

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from sidecar.history.events import Appended, Change, Event, Rewound
+from msgspec.structs import replace
+
+from sidecar.history.events import Appended, Change, Compacted, Event, Reduced, Rewound
 from sidecar.history.state import Session
 from sidecar.storage.store import Store
+from sidecar_protocol.inspection import Reduction
 
 _END = 2**63
 
@@ -20,7 +23,7 @@ class Moment(NamedTuple):
 
 
 class Lineage:
-    """Holds from the first of the changes that it was made from."""
+    """Says whether a moment led to the present, from the first of the given changes on."""
 
     def __init__(self, changes: Iterable[Change]) -> None:
         rewinds = [
@@ -54,3 +57,24 @@ def moments(change: Change) -> Iterator[tuple[Moment, Event]]:
         if isinstance(event, Appended):
             moment = Moment(change.revision, event.id)
         yield moment, event
+
+
+def step_of(event: Event, change: Change, last_item: int) -> Reduction | None:
+    """Gives the two events that record a reduction the one shape that the wire has for them."""
+    if not isinstance(event, Reduced | Compacted):
+        return None
+    record = event if isinstance(event, Reduced) else event.record
+    step = Reduction(
+        change.revision,
+        change.time,
+        last_item,
+        record.strategy,
+        record.reason,
+        record.before,
+        record.after,
+        record.source_ids,
+    )
+    if isinstance(event, Compacted):
+        done = event.record
+        return replace(step, trigger=done.trigger, summary=done.summary, segment=done.segment)
+    return step

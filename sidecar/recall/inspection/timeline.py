@@ -7,8 +7,7 @@ from sidecar.history import events as ev
 from sidecar.history import ranges
 from sidecar.history.apply import Sources, apply
 from sidecar.history.state import Session
-from sidecar.recall.inspection.lineage import Lineage, changes_until, moments
-from sidecar.recall.inspection.steps import step_of
+from sidecar.recall.inspection.lineage import Lineage, changes_until, moments, step_of
 from sidecar.recall.transcript import position
 from sidecar.storage.files import refusing
 from sidecar.storage.store import Store
@@ -21,7 +20,7 @@ _ROW_WEIGHT = 250
 
 @refusing("read the timeline")
 def page(store: Store, session: Session, rules: Rules, cursor: str | None) -> TimelineResult:
-    """The cursor is the revision that the last page ended with. The first revision only creates the session."""
+    """Replays one page of the timeline. The cursor is the last page's final revision; revision 1 only creates."""
     after = 1 if cursor is None else position(cursor)
     lineage = Lineage(changes_until(store, session, after))
     stride = ranges.size(session.history.branch) // EVEN_SAMPLES + 1

@@ -9,8 +9,7 @@ from sidecar.history.apply import entry_of
 from sidecar.history.events import Appended, Retracted
 from sidecar.history.items import Entry
 from sidecar.history.state import History, Session
-from sidecar.recall.inspection.lineage import Lineage, Moment, changes_until, moments
-from sidecar.recall.inspection.steps import step_of
+from sidecar.recall.inspection.lineage import Lineage, Moment, changes_until, moments, step_of
 from sidecar.recall.markdown import shortened
 from sidecar.storage.files import refusing
 from sidecar.storage.originals import Original
