@@ -133,6 +133,14 @@ def test_moved_cache_markers_and_redactions_do_not_make_another_conversation(log
     assert "hunter2" not in str(log.messages())
 
 
+def test_a_redacted_text_stays_out_of_new_messages(log):
+    records = [user("The key is hunter2."), assistant("I will use hunter2.")]
+    log.imports(records[0])
+    log.chat().call("session/redact", text="hunter2")
+    assert [log.imports(*records)["added"] for _ in range(2)] == [1, 0]
+    assert log.messages() == [user("The key is [redacted]."), assistant("I will use [redacted].")]
+
+
 def test_redacted_messages_stay_so_when_a_grown_reply_displaces_them(log):
     records = [
         logs.claude_user("Go"),

@@ -11,12 +11,18 @@ from itertools import count
 import pytest
 
 from sidecar.errors import Refusal
-from sidecar.storage import files
+from sidecar.storage import files, secrets
 from sidecar.storage.listing import row_of, stored_rows
 from sidecar.storage.store import exists
 from tests.storage.script import Script, assistant, contents, user
 
 SECRET = "hunter2-hunter2"
+
+
+@pytest.fixture(autouse=True)
+def one_key(monkeypatch):
+    """A redaction logs a random key, and these tests compare the outcomes of separate runs."""
+    monkeypatch.setattr(secrets, "token_hex", lambda size: "00" * size)
 
 
 class Death(BaseException):

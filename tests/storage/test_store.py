@@ -293,5 +293,6 @@ def test_reads_and_forks_beside_commits_see_whole_changes(home):
 def test_the_manual_names_every_event_with_its_fields():
     manual = (Path(__file__).parents[2] / "docs/storage.md").read_text(encoding="utf-8")
     for event in get_args(ev.Event):
-        cells = [f"`{event.__struct_config__.tag}`", ", ".join(f"`{name}`" for name in event.__struct_fields__)]
+        names = event.__struct_encode_fields__
+        cells = [f"`{event.__struct_config__.tag}`", ", ".join(f"`{name}`" for name in names)]
         assert " | ".join(cells).strip() + " |" in manual
