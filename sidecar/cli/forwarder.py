@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import NoReturn
 
 from sidecar.config.places import home
-from sidecar.process.address import DaemonError, has_unix_sockets, version_advice
+from sidecar.process.address import DaemonError, version_advice
+from sidecar.process.posix import has_unix_sockets
 from sidecar.process.forwarder import reach_daemon, relay
 from sidecar.version import VERSION
 

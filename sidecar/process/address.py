@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sidecar.process import posix
-from sidecar.process.posix import has_unix_sockets as has_unix_sockets
-from sidecar.process.posix import is_private as is_private
 
 ATTACH = "sidecar/attach"
 """The forwarder's first request: `{version, environment}`, answered by `{version, leaving}`."""
@@ -67,7 +65,7 @@ def running(home: Path) -> DaemonInfo | None:
 def dial(home: Path) -> socket.socket | None:
     """Connects to the daemon, or returns None if none listens in a private folder."""
     info = recorded(home)
-    return posix.connect(info.socket) if info and is_private(run_folder(home)) else None
+    return posix.connect(info.socket) if info and posix.is_private(run_folder(home)) else None
 
 
 def version_advice(daemon: str, forwarder: str) -> str:

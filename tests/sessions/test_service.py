@@ -19,7 +19,7 @@ NEW = {"dialect": "openai-chat", "model": wire.Model("m", 10_000, 100)}
 
 
 class Caller:
-    environment, offers_model, client_id, connected = {}, False, None, True  # noqa: RUF012
+    environment, offers_model, client_id, connected = {}, False, None, True
 
     def notify(self, method, params):
         pass
