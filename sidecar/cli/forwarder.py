@@ -8,8 +8,8 @@ from typing import NoReturn
 
 from sidecar.config.places import home
 from sidecar.process.address import DaemonError, version_advice
-from sidecar.process.posix import has_unix_sockets
 from sidecar.process.forwarder import reach_daemon, relay
+from sidecar.process.posix import has_unix_sockets
 from sidecar.version import VERSION
 
 
