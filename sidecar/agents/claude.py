@@ -51,7 +51,7 @@ def plan(invocation: Invocation) -> Plan:
         options += ["--settings", write_settings(folder / "settings.json", ours)]
         return Launch([*options, *arguments], environment)
 
-    return Plan({"anthropic": upstream}, launch, _window(invocation, settings))
+    return Plan({"anthropic": upstream}, launch, _window(invocation, settings), hides_tools=True)
 
 
 def _settings(invocation: Invocation, given: dict[str, Any]) -> dict[str, Any]:

@@ -55,7 +55,8 @@ def plan(invocation: Invocation) -> Plan:
     limits = [config.get("model_context_window", _WINDOW), config.get("model_auto_compact_token_limit")]
     window = min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=_WINDOW)
     # Codex finds a local server's other endpoints by taking /v1 off the base URL.
-    return Plan({"openai": upstream.removesuffix("/v1") if provider in _LOCAL_PORTS else upstream}, launch, window)
+    root = upstream.removesuffix("/v1") if provider in _LOCAL_PORTS else upstream
+    return Plan({"openai": root}, launch, window, hides_tools=True)
 
 
 def _redirection(invocation: Invocation, provider: str, proxy: Proxy) -> tuple[dict[str, Any], dict[str, str]]:

@@ -62,6 +62,8 @@ class Plan:
     launch: Callable[[Proxy, Path], Launch]
     agent_window: int | None = None
     notes: Sequence[str] = ()
+    hides_tools: bool = False
+    """Whether the agent may have the recall tools without declaring them. Otherwise its requests show if it has."""
 
 
 class CannotProxy(Exception):

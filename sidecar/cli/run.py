@@ -63,7 +63,7 @@ def _run_proxied(invocation: Invocation, plan: Plan, agent: str | None, window: 
         window=window,
         agent_window=None if window else plan.agent_window,
         agent=agent,
-        recall=agent is not None,
+        recall=plan.hides_tools,
         workspace=str(invocation.cwd),
         warn=held.append if sys.stderr.isatty() else terminal.warn,  # The screen is the agent's until it ends.
     )

@@ -138,6 +138,7 @@ def test_the_prefix_is_stable_between_rewrites(outcome):
 def test_recall_fetches_a_compacted_fact(outcome):
     *_, asking, answered = outcome.turns("second")
     assert FACT not in asking.text
+    assert "recall_read" in text_of([each for each in asking.messages if "conversation-ledger" in text_of(each)])
     assert "under the ninth stair" in text_of(answered.messages[-2:])
 
 

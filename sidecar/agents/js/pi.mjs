@@ -5,7 +5,8 @@ export default function (pi) {
   divert.install();
   const { name, command, args } = divert.settings.mcp;
   const env = { SIDECAR_RECALL_URL: process.env.SIDECAR_RECALL_URL };
-  pi.registerMcpServer?.(name, { command, args, env, exposure: "direct" });
+  const hasMcp = !["--no-mcp", "--no-extensions", "-ne"].some((flag) => process.argv.includes(flag));
+  if (hasMcp) pi.registerMcpServer?.(name, { command, args, env, exposure: "direct" });
 
   const isProxied = (model) => /^(anthropic-messages|openai-completions|.*-responses)$/.test(model?.api);
   pi.on("before_provider_headers", (event, { model }) => {
