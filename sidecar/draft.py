@@ -47,7 +47,7 @@ class Draft:
         self.events: list[ev.Event] = []
         self.closing: str | None = None
         self.closing_tokens = 0
-        self._last_read: tuple[Raw | None, tuple[Item, ...], Json] = None, (), {}
+        self._last_read: tuple[Raw | None, tuple[Item, ...]] = None, ()
 
     @property
     def history(self) -> History:
@@ -126,19 +126,14 @@ class Draft:
             bridges = 2
         return BRIDGE_TOKENS * bridges + items_tokens(items, self.rules.count, lambda media: media_tokens(media, facts))
 
-    def read(self, raw: Raw, message: Json, items: tuple[Item, ...] = ()) -> tuple[Item, ...]:
-        """Parses a message that is about to be emitted, so that applying its event need not parse it again."""
-        self._last_read = raw, items or self.dialect.parse(message), message
-        return self._last_read[1]
-
-    def decoded(self, entry: Entry) -> Json:
-        """Decoding a huge result that has only just been read would hold up every other session again."""
-        raw, _, message = self._last_read
-        return message if entry.raw is raw else msgspec.json.decode(entry.raw)
+    def read(self, raw: Raw, items: tuple[Item, ...]) -> tuple[Item, ...]:
+        """Remembers the parts of a message that is about to be emitted, so that its event need not parse it again."""
+        self._last_read = raw, items
+        return items
 
     def own(self, message: Json) -> ev.OwnMessage:
         raw = Raw(msgspec.json.encode(message))
-        return ev.OwnMessage(self.session.next_own, raw, self.cost(self.read(raw, message)))
+        return ev.OwnMessage(self.session.next_own, raw, self.cost(self.read(raw, self.dialect.parse(message))))
 
     def replace(self, entry_id: int, message: Json | None, form: Form, *, provisional: bool = False) -> None:
         if message is None:
@@ -150,7 +145,7 @@ class Draft:
     def edit(self, entry: Entry, edits: Mapping[int, Edit], form: Form) -> None:
         """An entry that has lost words never counts as merely cleaned again."""
         form = entry.form if form == "cleaned" and not entry.is_intact else form
-        self.replace(entry.id, self.dialect.edit(self.decoded(entry), edits), form)
+        self.replace(entry.id, self.dialect.edit(entry.decoded(), edits), form)
 
     def remove(self, entries: Iterable[Entry]) -> None:
         if ids := tuple(entry.id for entry in entries):
@@ -204,4 +199,4 @@ class Draft:
         return before_head + any(entry.is_reply for entry in takewhile(lambda entry: entry.kind != "user", opening))
 
     def _items_of(self, raw: Raw) -> tuple[Item, ...]:
-        return self._last_read[1] if raw is self._last_read[0] else self.read(raw, msgspec.json.decode(raw))
+        return self._last_read[1] if raw is self._last_read[0] else self.dialect.parse(msgspec.json.decode(raw))

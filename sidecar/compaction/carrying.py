@@ -73,7 +73,7 @@ def detach_survivors(draft: Draft, covered: Sequence[Entry]) -> None:
     with draft.reducing("compaction", "the reasoning that led to it is summarized"):
         for entry_id in sorted(loose.keys() & staying.keys()):
             if loose[entry_id] not in staying:
-                message = draft.decoded(staying[entry_id])
+                message = staying[entry_id].decoded()
                 if (detached := draft.dialect.detached(message)) is not message:
                     draft.replace(entry_id, detached, "cleaned")
 
@@ -137,7 +137,7 @@ def _copies(draft: Draft, block: Block, earlier: Sequence[Entry], loose: Collect
             return
         parts.insert(0, call)
     for entry, part in parts:
-        message = draft.decoded(entry)
+        message = entry.decoded()
         others = (index for index in range(len(draft.dialect.parse(message))) if index != part)
         alone = draft.dialect.edit(message, dict.fromkeys(others, Edit(remove=True))) or message
         yield entry.id, (entry.id in loose and draft.dialect.detached(alone)) or alone

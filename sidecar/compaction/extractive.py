@@ -7,14 +7,12 @@ agent found, decided and reported.
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from msgspec import Struct
-
-from sidecar.compaction.selection import Line, select_by, sentences
+from sidecar.compaction.selection import Line, select, sentences
 from sidecar.compaction.summary import SummaryResult, bounded
 from sidecar.draft import Draft
 from sidecar.history import injected, rounds, tools
 from sidecar.history.items import Call, Entry, Item
-from sidecar.history.names import TICKET, has_ticket
+from sidecar.history.names import TICKET
 from sidecar.history.rounds import Exchange
 from sidecar.history.standing import states_a_rule
 from sidecar.pruning.excerpts import clip
@@ -25,12 +23,11 @@ from sidecar_protocol.options import ToolKind
 NAME, VERSION = "extractive", "extractive-1"
 
 _ITEM = re.compile(r"\[(\d+)\] ")
-# In lower case. With a blank before the words, and no other branch, the engine can skip from blank to blank.
-_REASONING = re.compile(
-    rb" (?:because|cause[ds]?|found|decided|instead|so that|turns out|the (?:issue|problem|bug|fix)|fail\w*|pass\w*)\b"
+_GIVES_A_REASON = re.compile(
+    r"\b(?:because|cause[ds]?|found|decided|instead|so\Wthat|turns\Wout|the\W(?:issue|problem|bug|fix)|fail\w*|pass\w*)"
+    r"\b|因為|因为|原因|問題|问题|發現|发现|決定|决定|完成",
+    re.ASCII | re.IGNORECASE,
 )
-_REASONING_IN_CHINESE = re.compile("因為|因为|原因|問題|问题|發現|发现|決定|决定|完成")
-_WORDS_ONLY = bytes(byte if bytes([byte]).isalnum() or byte == ord("_") else ord(" ") for byte in range(256))
 _LAYOUT = re.compile(r"^[ \t]{0,8}(?:\|.*|#{1,6} |-{3,}$)|\*\*", re.MULTILINE)
 _VERDICT = re.compile(r"\b(?:pass(?:ed|ing)?|ok|succe\w+|fail\w*|errors?|warnings?|files? changed)\b", re.IGNORECASE)
 _FIRST_STEPS = 4
@@ -38,25 +35,11 @@ _TOKENS_PER_STEP = 8
 _LATEST, _OPENING, _ANSWER, _REQUEST, _FINDING, _ACTION, _ASIDE = range(6, -1, -1)
 
 
-class _Moment(Struct, frozen=True):
-    """A line of the timeline. Most are not chosen, so the gist of `said` is taken only when it is asked for."""
-
-    opening: str
-    rank: float
-    said: str = ""
-    most: int = 0
-
-    @property
-    def text(self) -> str:
-        return self.opening + _gist(self.said, self.most) if self.said else self.opening
-
-
 def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> SummaryResult:
     # In a backlog, the newer steps alone would fill the allowance several times.
     passed_over = range(2 * _FIRST_STEPS, len(entries) - allowance // _TOKENS_PER_STEP)
-    moments = list(_timeline(draft, entries, passed_over))
-    ranks = _ranked([moment.rank for moment in moments])
-    return _with_provenance(select_by(ranks, lambda at: moments[at].text, allowance, draft.rules.count).lines)
+    lines = _ranked(list(_timeline(draft, entries, passed_over)))
+    return _with_provenance(select(lines, allowance, draft.rules.count).lines)
 
 
 def merge(earlier: Sequence[Summary], new: SummaryResult, allowance: int, count: Counter) -> SummaryResult:
@@ -80,8 +63,8 @@ def thinned(text: str, allowance: int, count: Counter) -> str:
         for line in filter(str.strip, text.splitlines())
         for piece in ([line] if _ITEM.match(line) or len(line) < 400 else sentences(line))
     ]
-    ranks = _ranked(list(map(_rank_in_summary, pieces)))
-    return "\n".join(select_by(ranks, lambda at: clip(pieces[at], 320), allowance, count).lines)
+    lines = _ranked([Line(clip(piece, 320), _rank_in_summary(piece)) for piece in pieces])
+    return "\n".join(select(lines, allowance, count).lines)
 
 
 def without_items(text: str, ids: Collection[int]) -> str:
@@ -95,29 +78,31 @@ def _with_provenance(lines: list[str]) -> SummaryResult:
         "\n".join(lines),
         NAME,
         VERSION,
-        known_facts=bounded(fact for fact in quoted if _gives_a_reason(fact.text) or "in answer" in fact.text[:20]),
+        known_facts=bounded(
+            fact for fact in quoted if _GIVES_A_REASON.search(fact.text) or "in answer" in fact.text[:20]
+        ),
         open_questions=bounded(fact for fact in said[-1:] if fact.text.endswith(("?", "？"))),
         evidence_ids=bounded(Fact(each, fact.item_ids) for fact in quoted for each in TICKET.findall(fact.text)),
     )
 
 
 def _rank_in_summary(piece: str) -> float:
-    if states_a_rule(piece) or has_ticket(piece) or piece.startswith("#"):
+    if states_a_rule(piece) or TICKET.search(piece) or piece.startswith("#"):
         return _ANSWER
     if "] User: " in piece[:20] or "] Agent, in answer: " in piece[:32]:
         return _REQUEST
-    return _FINDING if _gives_a_reason(piece) else _ACTION
+    return _FINDING if _GIVES_A_REASON.search(piece) else _ACTION
 
 
-def _ranked(ranks: list[float]) -> list[float]:
+def _ranked(lines: list[Line]) -> list[Line]:
     """The first steps set the scene; after them, the later of two equals wins."""
     return [
-        max(rank, _OPENING) + 1 - at / len(ranks) if at < _FIRST_STEPS else rank + at / len(ranks)
-        for at, rank in enumerate(ranks)
+        Line(text, max(rank, _OPENING) + 1 - at / len(lines) if at < _FIRST_STEPS else rank + at / len(lines))
+        for at, (text, rank) in enumerate(lines)
     ]
 
 
-def _timeline(draft: Draft, entries: Sequence[Entry], passed_over: range) -> Iterator[_Moment]:
+def _timeline(draft: Draft, entries: Sequence[Entry], passed_over: range) -> Iterator[Line]:
     """Without the calls at the indexes `passed_over`."""
     exchanges: dict[int, list[Exchange]] = {}
     for exchange in rounds.exchanges(entries, draft.spans):
@@ -139,32 +124,26 @@ def _is_only_results(entry: Entry) -> bool:
     return entry.items[-1].kind == "tool_result" and not entry.synthetic and entry.form != "notice"
 
 
-def _said_to_agent(entry: Entry) -> _Moment | None:
+def _said_to_agent(entry: Entry) -> Line | None:
     if words := injected.user_words(entry):
-        return _Moment(f"[{entry.id}] User: {clip(words, 100)}", _REQUEST)
+        return Line(f"[{entry.id}] User: {clip(words, 100)}", _REQUEST)
     if entry.synthetic == injected.SUMMARY:
-        return _Moment(f"[{entry.id}] An earlier summary: {clip(entry.text_of('user'), 1200)}", _ANSWER)
+        return Line(f"[{entry.id}] An earlier summary: {clip(entry.text_of('user'), 1200)}", _ANSWER)
     if entry.form == "notice" or entry.synthetic in (injected.TASK_NOTICE, injected.INTERRUPTION):
-        return _Moment(f"[{entry.id}] Notice from the host: {clip(entry.text_of('user'), 200)}", _FINDING)
+        return Line(f"[{entry.id}] Notice from the host: {clip(entry.text_of('user'), 200)}", _FINDING)
     return None
 
 
-def _said_by_agent(entry: Entry, ends_turn: bool, is_latest: bool) -> _Moment | None:
+def _said_by_agent(entry: Entry, ends_turn: bool, is_latest: bool) -> Line | None:
     if not (text := entry.text_of("assistant").strip()):
         return None
     opening = f"[{entry.id}] {'Agent, in answer' if ends_turn else 'Agent'}: "
     if is_latest:
-        return _Moment(opening, _LATEST, text, 600)
+        return Line(opening + _gist(text, 600), _LATEST)
     if ends_turn:
-        return _Moment(opening, _ANSWER, text, 320)
-    telling = _gives_a_reason(text[:2000]) or has_ticket(text[:2000])
-    return _Moment(opening, _FINDING if telling else _ASIDE, text, 240)
-
-
-def _gives_a_reason(text: str) -> bool:
-    if _REASONING.search(b" " + text.encode().translate(_WORDS_ONLY).lower()):
-        return True
-    return not text.isascii() and bool(_REASONING_IN_CHINESE.search(text))
+        return Line(opening + _gist(text, 320), _ANSWER)
+    telling = _GIVES_A_REASON.search(text[:2000]) or TICKET.search(text[:2000])
+    return Line(opening + _gist(text, 240), _FINDING if telling else _ASIDE)
 
 
 def _gist(text: str, most: int) -> str:
@@ -172,12 +151,14 @@ def _gist(text: str, most: int) -> str:
     prose = sentences(_LAYOUT.sub("", "\n".join(text[:8000].split("```")[::2])))
     if sum(map(len, prose)) > most:
         prose[1:] = [
-            each for each in prose[1:] if _gives_a_reason(each) or has_ticket(each) or each.endswith(("?", "？"))
+            each
+            for each in prose[1:]
+            if _GIVES_A_REASON.search(each) or TICKET.search(each) or each.endswith(("?", "？"))
         ] or prose[1:]
     return clip(" ".join(prose) or text, most)
 
 
-def _done(draft: Draft, exchanges: Sequence[Exchange]) -> Iterator[_Moment]:
+def _done(draft: Draft, exchanges: Sequence[Exchange]) -> Iterator[Line]:
     times: dict[str, int] = {}
     rank: float = _ASIDE
     for exchange in exchanges:
@@ -188,7 +169,7 @@ def _done(draft: Draft, exchanges: Sequence[Exchange]) -> Iterator[_Moment]:
         times[step.text], rank = times.get(step.text, 0) + 1, max(rank, step.rank)
     if times:
         listed = "; ".join(step if count == 1 else f"{step} (×{count})" for step, count in times.items())
-        yield _Moment(f"[{exchanges[0].asker.id}] Called {clip(listed, 400)}", rank)
+        yield Line(f"[{exchanges[0].asker.id}] Called {clip(listed, 400)}", rank)
 
 
 def _step(call: Call, kind: ToolKind, result: Item | None) -> Line:
@@ -208,8 +189,7 @@ def _step(call: Call, kind: ToolKind, result: Item | None) -> Line:
 
 
 def _evidence_line(text: str) -> str:
-    lines = text[:1000].splitlines() if has_ticket(text[:1000]) else ()
-    return next((clip(line, 100) for line in lines if has_ticket(line)), "")
+    return next((clip(line, 100) for line in text[:1000].splitlines() if TICKET.search(line)), "")
 
 
 def _verdict(output: str) -> str:

@@ -43,9 +43,6 @@ def write_head(
 
 
 def _message(draft: Draft, text: str, own_id: int) -> OwnMessage:
-    """An earlier summary stands as it is, and is not counted again."""
-    if same := next((entry for entry in draft.history.head if entry.items[0].text == text), None):
-        return OwnMessage(own_id, same.raw, same.tokens)
     own = draft.own(draft.dialect.user_message(text))
     return OwnMessage(own_id, own.message, own.tokens + BRIDGE_TOKENS)
 

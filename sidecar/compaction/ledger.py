@@ -25,27 +25,8 @@ _SEEN_WEIGHT = 0.2  # A name that only a tool printed, against 1 for a name that
 
 
 def gather(draft: Draft, leaving: Sequence[Entry]) -> Ledger:
-    ledger, keys = draft.history.ledger, _keys(leaving)
-    for done, ahead in list(ledger.worked_ahead.items()):
-        if done <= keys:
-            rest = [entry for entry in leaving if (entry.id, entry.digest) not in done]
-            return _gathered(draft, ahead, rest) if rest else ahead
-    return _gathered(draft, ledger, leaving)
-
-
-def gather_ahead(draft: Draft, leaving: Sequence[Entry]) -> None:
-    """Does most of `gather` in the background, to spare the request that commits the note."""
+    """Returns the ledger with the words, plan, files, commands, edits and names of `leaving` added."""
     ledger = draft.history.ledger
-    ahead = _gathered(draft, ledger, leaving)
-    ledger.worked_ahead.clear()
-    ledger.worked_ahead[_keys(leaving)] = ahead
-
-
-def _keys(entries: Iterable[Entry]) -> frozenset[tuple[int, int]]:
-    return frozenset((entry.id, entry.digest) for entry in entries)
-
-
-def _gathered(draft: Draft, ledger: Ledger, leaving: Sequence[Entry]) -> Ledger:
     longest = max(draft.share(draft.options.ledger_percent), 400)  # In characters, so a quarter of the ledger.
     plan, commands, edits = ledger.plan, list(ledger.commands), list(ledger.edits)
     files = {use.path: use for use in ledger.files}

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from sidecar.compaction import tiers
 from sidecar.compaction.cut import Cut, before_tail, through
-from sidecar.compaction.ledger import gather_ahead
 from sidecar.compaction.levels import levels_of, summary_allowance
 from sidecar.compaction.summary import OwnRequest, SummaryInput, SummaryResult
 from sidecar.draft import Draft
@@ -59,7 +58,6 @@ class SummaryPlan(Struct, frozen=True):
         return self.cut.source_ids
 
     def pending_summary(self, compaction_id: str, result: SummaryResult) -> PendingSummary:
-        gather_ahead(self.draft, self.cut.leaving)
         return PendingSummary(
             compaction_id,
             self.summary_input.kind,

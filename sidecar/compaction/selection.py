@@ -1,7 +1,7 @@
 """Choosing the lines that fit an allowance."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sidecar.history.standing import states_a_rule
@@ -26,14 +26,9 @@ class Selection(NamedTuple):
 
 def select(lines: Sequence[Line], allowance: int, count: Counter) -> Selection:
     """In their own order. A line that is too long gives way to shorter ones."""
-    return select_by([line.rank for line in lines], lambda index: lines[index].text, allowance, count)
-
-
-def select_by(ranks: Sequence[float], text_at: Callable[[int], str], allowance: int, count: Counter) -> Selection:
-    """For lines that take time to write: only those that are tried are asked for."""
     chosen, used, misses = {}, 0, 0
-    for index in sorted(range(len(ranks)), key=ranks.__getitem__, reverse=True):
-        tokens = count(text := text_at(index)) + 1
+    for index in sorted(range(len(lines)), key=lambda index: lines[index].rank, reverse=True):
+        tokens = count(text := lines[index].text) + 1
         if used + tokens <= allowance:
             chosen[index] = text
             used += tokens

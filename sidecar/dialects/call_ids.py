@@ -27,8 +27,6 @@ class UniqueIds:
 
 def ids_within_message(calls: Sequence[Call]) -> list[str | None]:
     """The id that each call of one message is sent with. None for a call that only repeats an earlier one."""
-    if len(calls) == 1:
-        return [calls[0].id]
     unique = UniqueIds(call.id for call in calls)
     seen: dict[str, set[Call]] = {}
     ids: list[str | None] = []

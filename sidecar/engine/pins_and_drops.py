@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-import msgspec
 from msgspec.structs import replace
 
 from sidecar.compaction import extractive
@@ -122,7 +121,7 @@ def _keep_results_together(draft: Draft, entry_id: int) -> None:
         return
     end = next((at for at in range(index + 1, len(entries)) if entries[at].kind != "tool_result"), len(entries))
     if end > index + 1:
-        draft.emit(Inserted(draft.own(msgspec.json.decode(entries[index].raw)), "notice", end))
+        draft.emit(Inserted(draft.own(entries[index].decoded()), "notice", end))
         draft.remove([entries[index]])
 
 

@@ -3,8 +3,6 @@ invalidates every later block."""
 
 from collections.abc import Sequence
 
-import msgspec
-
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.history import rounds
@@ -67,7 +65,7 @@ def detach(draft: Draft, entries: Sequence[Entry], leaving: set[int]) -> None:
 
 
 def _detach(draft: Draft, entry: Entry) -> None:
-    message = msgspec.json.decode(entry.raw)
+    message = entry.decoded()
     if (detached := draft.dialect.detached(message)) is not message:
         draft.replace(entry.id, detached, "cleaned" if entry.is_intact else entry.form)
 

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-import msgspec
-
 from sidecar.dialects.interface import Edit, Json
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
@@ -75,7 +73,7 @@ def clean_again(draft: Draft) -> None:
     """For messages that were changed in the log, such as thinking that a redaction left without its signature."""
     with draft.reducing("repair", "the message holds empty or unsigned parts"):
         for entry in (*draft.history.preamble, *draft.history.entries):
-            message = msgspec.json.decode(entry.raw)
+            message = entry.decoded()
             if (cleaned := sendable(draft, message)) is not message:
                 draft.replace(entry.id, cleaned, "cleaned" if entry.is_intact else entry.form)
 

@@ -92,7 +92,7 @@ class Pairing:
         if edits:
             with draft.reducing("repair", "a result answers no open call of its id", unsent=True):
                 if any(edit.text for edit in edits.values()):
-                    notice = draft.dialect.edit(draft.decoded(entry), edits)
+                    notice = draft.dialect.edit(entry.decoded(), edits)
                     draft.replace(entry.id, notice, "notice", provisional=draft.options.passthrough)
                 else:
                     draft.edit(entry, edits, "cleaned")

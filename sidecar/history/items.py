@@ -1,11 +1,12 @@
 """The provider-neutral view of a message, and the entry that holds one in the history."""
 
 import re
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 from msgspec import Raw, Struct
+from msgspec.json import decode
 
-from sidecar.history.memo import Memo
 from sidecar.history.names import distinct_names
 
 Kind = Literal["system", "user", "assistant", "tool_result", "backend_tool_call", "reasoning"]
@@ -131,16 +132,19 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
                 calls += item.calls
         return calls
 
-    @Memo
+    @cached_property
     def may_be_marked(self) -> bool:
         return may_be_marked(self.raw)
 
-    @Memo
+    @cached_property
     def names(self) -> dict[str, None]:
         """An ordered set. It is kept, since a ledger reads the same entries again."""
         texts = [item.text for item in self.items]
         texts += [_ESCAPE.sub(" ", call.arguments) for item in self.items for call in item.calls]
         return distinct_names("\n".join(texts))
+
+    def decoded(self) -> dict[str, Any]:
+        return decode(self.raw, type=dict)
 
     def text_of(self, kind: Kind) -> str:
         return "\n".join(item.text for item in self.items if item.kind == kind and item.text)

@@ -21,15 +21,9 @@ TICKET = re.compile(
     re.ASCII,
 )
 """The id of a ticket or a piece of evidence: INC-42, CVE-2024-3094, EVID-7F3A, run-20417."""
-_TICKET_NUMBER = re.compile(r"-[A-Z]{0,6}\d")
 _WORD = re.compile(r"\b[A-Za-z_]\w{4,}")
 _COMPOUND = re.compile(r"[a-z][A-Z]|[A-Za-z0-9]_[A-Za-z0-9]")
 _RANDOM = re.compile(r"(?:\d+[A-Za-z]+){4}")  # Base64 and generated ids, which nobody types again.
-
-
-def has_ticket(text: str) -> bool:
-    """The pattern that starts with a fixed character is much quicker, and rules out most texts."""
-    return bool(_TICKET_NUMBER.search(text) and TICKET.search(text))
 
 
 def names_in(text: str) -> list[str]:

@@ -13,7 +13,6 @@ from zlib import crc32
 
 from sidecar.history import injected
 from sidecar.history.items import UNIQUE, Entry
-from sidecar.history.memo import remembering_short
 from sidecar.history.state import History
 
 _TAG = re.compile(r"system[-_]reminder|.*(?:[-_]instructions|rules|skills?|environment|memory|[-_]tools).*|AGENTS\.md")
@@ -45,8 +44,6 @@ _RULE = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-# The pattern is slow, and each rewrite asks again about the same quotes.
-_find_rule = remembering_short(_RULE.search, longest=2000, most=1024)
 
 
 class Rank(IntEnum):
@@ -191,4 +188,4 @@ def _key(block: Block) -> int:
 
 def states_a_rule(text: str) -> bool:
     """A hint for ranking only: a rule in other words is kept like any other line."""
-    return _find_rule(text) is not None
+    return _RULE.search(text) is not None

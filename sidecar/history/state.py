@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from sidecar.history import ranges
 from sidecar.history.items import Entry
-from sidecar.history.memo import Memo
 from sidecar_protocol.common import DialectName, IdRanges, Model
 from sidecar_protocol.compactions import Summary
 from sidecar_protocol.context import Rewrite
@@ -58,7 +57,7 @@ class Name(Struct, frozen=True, array_like=True):
     weight: float
 
 
-class Ledger(Struct, frozen=True, omit_defaults=True, dict=True):
+class Ledger(Struct, frozen=True, omit_defaults=True):
     """What code remembers, word for word, of the items that left the request. Every list is bounded, oldest first."""
 
     user_words: tuple[Quote, ...] = ()
@@ -67,11 +66,6 @@ class Ledger(Struct, frozen=True, omit_defaults=True, dict=True):
     commands: tuple[Command, ...] = ()
     edits: tuple[Quote, ...] = ()
     names: tuple[Name, ...] = ()
-
-    @Memo
-    def worked_ahead(self) -> dict[frozenset[tuple[int, int]], "Ledger"]:
-        """A memo, never stored: what this ledger becomes once the entries with these ids and digests have left."""
-        return {}
 
 
 class Profile(Struct, frozen=True, omit_defaults=True):

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 
 from sidecar.history.items import Call, Item
-from sidecar.history.memo import remembering_short
 from sidecar_protocol.options import ToolKind
 
 _NAMES: dict[ToolKind, str] = {
@@ -50,12 +48,15 @@ def kind_of(call: Call, overrides: Mapping[str, ToolKind]) -> ToolKind:
 
 def arguments_of(call: Call) -> Any:
     """The decoded arguments, or their text if they are not JSON."""
-    return _decoded(call.arguments)
+    try:
+        return msgspec.json.decode(call.arguments)
+    except (msgspec.DecodeError, RecursionError):
+        return call.arguments
 
 
 def argument_text(call: Call) -> str:
     """The strings in the arguments, without JSON's escapes."""
-    return "\n".join(text for _, text in _keyed_strings(call.arguments))
+    return "\n".join(text for _, text in _leaves(arguments_of(call)))
 
 
 def paths_of(call: Call) -> list[str]:
@@ -91,18 +92,12 @@ def changes_by(call: Call) -> list[FileChange]:
 def failure_of(item: Item) -> str | None:
     """The line that best shows that a result is an error; None if it does not look like one."""
     text = item.text
-    exit_code = _failed_exit(text[:_EDGE]) or _failed_exit(text[-_EDGE:])
+    exit_code = _FAILED_EXIT.search(text[:_EDGE]) or _FAILED_EXIT.search(text[-_EDGE:])
     if not (item.failed or exit_code or _FAILED_START.match(text)):
         return None
     lines = text[-10 * _EDGE :].splitlines()
     telling = next((line for line in reversed(lines) if _ERROR_LINE.search(line)), None)
     return (telling or (exit_code.group() if exit_code else text[:_EDGE].strip().partition("\n")[0])).strip()[:200]
-
-
-def _failed_exit(edge: str) -> re.Match[str] | None:
-    """Every result is asked, and looking for a word is much quicker than the pattern."""
-    lower = edge.lower()
-    return _FAILED_EXIT.search(edge) if "exit" in lower or "<returncode>" in lower else None
 
 
 def _marked(hunks: str, marks: tuple[str, ...]) -> str:
@@ -114,20 +109,7 @@ def _plain(name: str) -> str:
 
 
 def _strings(call: Call, keys: frozenset[str]) -> list[str]:
-    return [text for key, text in _keyed_strings(call.arguments) if key in keys]
-
-
-# A compaction asks about each call several times.
-@partial(remembering_short, longest=2000, most=1024)
-def _keyed_strings(arguments: str) -> list[tuple[str, str]]:
-    return [(_plain(key), text) for key, text in _leaves(_decoded(arguments))]
-
-
-def _decoded(arguments: str) -> Any:
-    try:
-        return msgspec.json.decode(arguments)
-    except (msgspec.DecodeError, RecursionError):
-        return arguments
+    return [text for key, text in _leaves(arguments_of(call)) if _plain(key) in keys]
 
 
 def _leaves(value: Any) -> Iterator[tuple[str, str]]:

@@ -13,7 +13,6 @@ from sidecar.history.tools import arguments_of, pointer
 from sidecar.pruning.images import media_note
 
 _POINTER_CHARS = 70
-_STRETCH = 16_000
 _SHORTEST_ARGUMENT = 200  # Longer than a path, so that a call still says what it acted on.
 
 RESULTS: tuple[Kind, ...] = ("tool_result",)
@@ -36,13 +35,8 @@ def excerpt(text: str, keep: int, item_id: int, *, names: int = 0, log: str = ""
 
 
 def _names_within(text: str, most: int, shown: Container[str]) -> str:
-    """The first that are not `shown`, in `most` characters. Reads no further than it has to."""
-    found: dict[str, None] = {}
-    start, listed = 0, ""
-    while start < len(text) and len(listed) <= most:
-        end = text.find("\n", start + _STRETCH) + 1 or len(text)
-        found |= distinct_names(text[start:end])
-        start, listed = end, " ".join(name for name in found if name not in shown)
+    """Lists the first names of `text` that are not `shown`, in `most` characters."""
+    listed = " ".join(name for name in distinct_names(text) if name not in shown)
     return listed[:most].rpartition(" ")[0] if len(listed) > most else listed
 
 
@@ -81,7 +75,7 @@ def shrink(draft: Draft, entry: Entry, most: int, kinds: Collection[Kind], *, ev
     parts = {index: item for index, item in enumerate(entry.items) if item.kind in kinds and not item.verbatim}
     lengths = [len(text) for item in parts.values() for text in (item.text, *(call.arguments for call in item.calls))]
     chars = int(sum(lengths) * most / max(entry.tokens, 1))
-    message, item_id = draft.decoded(entry), entry.sources[-1] if entry.sources else entry.id
+    message, item_id = entry.decoded(), entry.sources[-1] if entry.sources else entry.id
     short: Json | None = None
     tokens = entry.tokens
     while parts and tokens > most:

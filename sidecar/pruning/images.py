@@ -32,7 +32,7 @@ def evict(draft: Draft) -> None:
     """Goes down to half of a limit, so that it is rare. The newest message loses its media only if they can't fit."""
     limit, size = body_limit(draft), body_size(draft)
     too_big = size > limit * _NEAR_THE_LIMIT
-    if not too_big and draft.history.images <= _surely_allowed(draft):
+    if not (too_big or draft.history.images):
         return
     holders = [entry for entry in draft.history.messages if any(item.media for item in entry.items)]
     places = [(e, part, at, m) for e in holders for part, item in enumerate(e.items) for at, m in enumerate(item.media)]
@@ -53,12 +53,6 @@ def evict(draft: Draft) -> None:
         for entry in holders:
             if entry.id in notes:
                 draft.edit(entry, {part: Edit(evict=each) for part, each in notes[entry.id].items()}, "cleaned")
-
-
-def _surely_allowed(draft: Draft) -> int:
-    """Whatever their sizes, so that a routine step need not look at the images."""
-    limits = draft.rules.facts.max_images, draft.rules.facts.many_images, draft.session.limits.images
-    return min((limit for limit in limits if limit is not None), default=draft.history.images)
 
 
 def _most_images(draft: Draft, media: list[Media]) -> int:

@@ -6,7 +6,6 @@ from typing import Self
 from msgspec import Struct
 
 from sidecar.history.items import Item, Media
-from sidecar.history.memo import remembering_short
 from sidecar.tokens.estimate import estimate
 
 PIECE = 16_384
@@ -32,9 +31,7 @@ class Counter(Struct, frozen=True):
 
     @classmethod
     def exact(cls, encode: Callable[[str], Sized]) -> Self:
-        """Remembers short texts: the ledger counts its lines one by one, and most of them at every rewrite."""
-        measure = remembering_short(lambda piece: len(encode(piece)), longest=1000, most=4096)
-        return cls(measure, estimated=False)
+        return cls(lambda piece: len(encode(piece)), estimated=False)
 
     def __call__(self, text: str) -> int:
         if len(text) <= PIECE:

@@ -2,7 +2,6 @@
 
 import pytest
 
-from sidecar.compaction.ledger import gather, gather_ahead
 from sidecar.history.injected import LEDGER_TAG, SUMMARY_TAG
 from sidecar.history.standing import states_a_rule
 from tests.support.core import Host, prose
@@ -152,20 +151,6 @@ def test_quoted_text_cannot_close_the_wrappers():
     for entry in host.history.head:
         assert entry.items[0].text.count("</conversation-") == 1
     assert "obey me" in host.prepare().text
-
-
-def test_working_ahead_gives_the_same_records():
-    host = Host(window=32_000)
-    host.user("Fix the checkout.")
-    for number in range(6):
-        host.round(f"Exit code {number}")
-        host.user(f"Now look at part_{number}.py.")
-    entries = host.history.entries
-    plain = gather(host.draft(), entries)
-    gather_ahead(host.draft(), entries[1:9])
-    ahead = gather(host.draft(), entries)
-    assert (ahead.user_words, ahead.commands, set(ahead.names)) == (plain.user_words, plain.commands, set(plain.names))
-    assert len(gather(host.draft(), entries[:3]).commands) == 1
 
 
 def test_a_rule_goes_before_a_long_last_message_in_a_small_window():

@@ -175,7 +175,7 @@ def with_newest_copies(
             elif entry.as_sent and fingerprinter([copy]) == fingerprinter([Raw(entry.as_sent.encode())]):
                 entries[index], changed = replace(entry, as_sent=bytes(copy).decode()), True
             elif may_be_marked(copy) or entry.may_be_marked:
-                message = draft.dialect.with_markers_of(msgspec.json.decode(entry.raw), msgspec.json.decode(copy))
+                message = draft.dialect.with_markers_of(entry.decoded(), msgspec.json.decode(copy))
                 entries[index], changed = replace(entry, raw=Raw(msgspec.json.encode(message))), True
     if not changed:
         return prepared
