@@ -7,7 +7,8 @@ from itertools import chain, dropwhile, takewhile
 import msgspec
 from msgspec import Raw, Struct
 
-from sidecar.dialects.interface import Dialect, Edit, Json, Parts, Request
+from sidecar.dialects.base import Dialect
+from sidecar.dialects.interface import Edit, Json, Parts, Request
 from sidecar.dialects.media import media_tokens
 from sidecar.dialects.models import ModelFacts
 from sidecar.history import events as ev

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import Any
 
 import click
@@ -10,8 +9,7 @@ from msgspec import Raw
 
 from sidecar.cli import terminal
 from sidecar.cli.terminal import counted, json_text, safe
-from sidecar.dialects.content import as_parts
-from sidecar.dialects.interface import Dialect
+from sidecar.dialects.base import Dialect
 from sidecar.dialects.registry import dialect_named
 from sidecar.history import injected
 from sidecar.history.items import Entry
@@ -79,15 +77,9 @@ def _session_lines(session: Session, status: StatusResult) -> Iterator[str]:
 
 
 def _system(session: Session, status: StatusResult) -> Any:
-    """The system text that is not in the transcript. An Anthropic request adds the leading system messages to it."""
-    dialect = dialect_named(status.dialect)
-    system = dialect.without_markers(session.preview().system)
-    if status.dialect != "anthropic" or not isinstance(system, list):
-        return system
-    messages = (dialect.without_markers(entry.message) for entry in session.transcript())
-    leading = takewhile(lambda message: message["role"] == "system", messages)
-    added = [block for message in leading for block in as_parts(message.get("content"))]
-    return [block for block in system if block not in added] or None
+    """Returns the system text that is not in the transcript."""
+    dialect, messages = dialect_named(status.dialect), (entry.message for entry in session.transcript())
+    return dialect.given_system(dialect.without_markers(session.preview().system), messages)
 
 
 def _page(session: Session, status: StatusResult) -> Iterator[str]:

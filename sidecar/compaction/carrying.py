@@ -44,7 +44,7 @@ def blocks_to_carry(draft: Draft, leaving: Sequence[Entry], held: Sequence[Entry
 
 def outdated(draft: Draft, cut: Cut) -> list[Entry]:
     """The held messages whose instructions must move out too: left in place, they would seem to overrule later ones."""
-    current, pinned = standing.in_force(draft.history), {pin.item_id for pin in draft.history.pins}
+    current, pinned = standing.in_force(draft.history), draft.history.pinned
     found, has_later = [], False
     for entry in reversed(cut.covered):
         lasts = [standing.place(block) in current for block in _injected(entry)]

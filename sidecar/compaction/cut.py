@@ -94,7 +94,7 @@ def _results_of(entry: Entry) -> Entry:
 def _held(draft: Draft) -> set[int]:
     """The task, its steers and the user's pinned messages stay as the messages that they are, images and all."""
     entries, task = draft.history.entries, task_of(draft.history)
-    pinned = {pin.item_id for pin in draft.history.pins}
+    pinned = draft.history.pinned
     held = {entry.id for entry in entries if entry.kind == "user" and (entry is task or entry.id in pinned)}
     if (urged := _task_behind_nudges(draft.history)) and urged.tokens <= draft.share(_URGED_TASK_PERCENT):
         held.add((task := urged).id)

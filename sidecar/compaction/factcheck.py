@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sidecar.compaction.answer import Rejection
 from sidecar.compaction.claims import Finder, claims_in, key_of
+from sidecar.compaction.selection import split_line
 from sidecar.compaction.summary import SummaryInput
 from sidecar.history import ranges
 from sidecar.history.items import Entry
@@ -25,8 +26,6 @@ _UNITS = frozenset(
 _MARKER = re.compile(r"[\s>]*+(?:(?:[-*+•]|#{1,6}+|\[[ xX]\])\s++|\**+\(?\d{1,3}+(?:[.)]\**+\s++|、))*")
 _FENCE = re.compile(r"\s*+(?:```|~~~)[\w+-]*+\s*+")
 _CODE = re.compile(r"`([^`]++)`")
-# A full stop after a lone letter ends an abbreviation.
-_CODE_OR_END = re.compile(r"`[^`]++`|(?P<end>(?:(?<!\.\w)\.|[!?])[*\"'”)]*+\s++|[。！？]\s*+)")
 _ID_LIST = r"\d{1,9}+(?>(?:(?:[-–]|,\ ?|,?\ (?:and|to)\ )\#?\d{1,9}+){0,20})(?![\w%]|\.\d)"
 _ITEM_REFERENCE = re.compile(
     rf"\b(?:items?|messages?)\ (?:ids?\ )?\#?{_ID_LIST} | (?<!\w)\[\#?{_ID_LIST}\]", re.X | re.I
@@ -81,19 +80,9 @@ def lines_of(text: str, item_ids: IdRanges, counts: Counts) -> list[Line]:
     for line in text.split("\n"):
         marker = _FENCE.fullmatch(line) or _MARKER.match(line)
         start = marker.end() if marker else 0
-        sentences = (Sentence(each, tuple(_claims(each, item_ids, counts))) for each in _split(line[start:]))
+        sentences = (Sentence(each, tuple(_claims(each, item_ids, counts))) for each in split_line(line[start:]))
         lines.append(Line(line[:start], tuple(sentences)))
     return lines
-
-
-def _split(line: str) -> Iterator[str]:
-    start = 0
-    for found in _CODE_OR_END.finditer(line):
-        if found["end"]:
-            yield line[start : found.end()]
-            start = found.end()
-    if start < len(line):
-        yield line[start:]
 
 
 def _claims(sentence: str, item_ids: IdRanges, counts: Counts) -> Iterator[str]:

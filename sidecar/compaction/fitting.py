@@ -81,7 +81,7 @@ def _goal(draft: Draft) -> int:
 
 
 def _open_to_trimming(draft: Draft) -> list[Entry]:
-    kept = {pin.item_id for pin in draft.history.pins} | {task.id for task in [task_of(draft.history)] if task}
+    kept = draft.history.pinned | {task.id for task in [task_of(draft.history)] if task}
     return [
         entry for entry in draft.history.entries if entry.id > 0 and entry.id not in kept and entry.kind != "system"
     ]
@@ -117,7 +117,7 @@ def _shrink_head(draft: Draft) -> None:
 
 def _trim_protected(draft: Draft) -> None:
     entries = [*_open_to_trimming(draft), *(entry for entry in draft.history.preamble if entry.kind != "system")]
-    pinned = {pin.item_id for pin in draft.history.pins}
+    pinned = draft.history.pinned
     with draft.reducing("trim", "the steers and the project instructions do not fit"):
         unpinned = [entry for entry in entries if entry.id not in pinned]
         shrink_together(draft, unpinned, draft.used - _excess(draft), ALL_TEXT, evict=True)

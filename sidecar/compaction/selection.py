@@ -1,7 +1,7 @@
-"""Choosing the lines that fit an allowance."""
+"""Splits text into sentences, and chooses the lines that fit an allowance."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sidecar.history.standing import states_a_rule
@@ -9,7 +9,8 @@ from sidecar.history.tools import pointer
 from sidecar.pruning.excerpts import clip
 from sidecar.tokens.counter import Counter
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+# A full stop after a lone letter ends an abbreviation.
+_CODE_OR_END = re.compile(r"`[^`]++`|(?P<end>(?:(?<!\.\w)\.|[!?])[*\"'”)]*+\s++|[。！？]\s*+)")
 _MOST_MISSES = 8  # Counting a line costs time, and by then little room is left.
 
 
@@ -37,8 +38,19 @@ def select(lines: Sequence[Line], allowance: int, count: Counter) -> Selection:
     return Selection([chosen[index] for index in sorted(chosen)], used)
 
 
+def split_line(line: str) -> Iterator[str]:
+    """Yields the sentences of one line, each with the space that follows it. Inline code is never split."""
+    start = 0
+    for found in _CODE_OR_END.finditer(line):
+        if found["end"]:
+            yield line[start : found.end()]
+            start = found.end()
+    if start < len(line):
+        yield line[start:]
+
+
 def sentences(text: str) -> list[str]:
-    return [sentence for each in _SENTENCE_END.split(text) if (sentence := each.strip())]
+    return [sentence for line in text.split("\n") for each in split_line(line) if (sentence := each.strip())]
 
 
 def quoted(text: str, longest: int, item_id: int, log: str = "") -> str:

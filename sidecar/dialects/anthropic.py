@@ -1,14 +1,15 @@
 """Anthropic's Messages."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from itertools import takewhile
+from typing import Any, ClassVar
 
 from sidecar.dialects import checks, markers
 from sidecar.dialects.anthropic_blocks import ROLE_OF_BLOCK, blocks_of, call_of, clean_block, edit_block, read_message
 from sidecar.dialects.anthropic_turns import render
-from sidecar.dialects.base import BaseDialect
+from sidecar.dialects.base import Dialect
 from sidecar.dialects.call_ids import ids_within_message
-from sidecar.dialects.content import without
+from sidecar.dialects.content import as_parts, without
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
 from sidecar.history.items import Call, Item
@@ -18,10 +19,12 @@ _ROLES = ("user", "assistant", "system")
 _FOREIGN_PARTS = checks.CHAT_PARTS | checks.RESPONSES_PARTS
 
 
-class Anthropic(BaseDialect):
+class Anthropic(Dialect):
     name: DialectName = "anthropic"
     reply_spans_messages = True
     roles_alternate = True
+    system_field: str | None = "system"
+    no_tool_calls: ClassVar[Json] = {"tool_choice": {"type": "none"}}
 
     def check(self, message: Json) -> None:
         checks.check_role(message, _ROLES)
@@ -68,6 +71,13 @@ class Anthropic(BaseDialect):
             )
 
         return [tool for tool in tools if not is_deferred(tool)] if isinstance(tools, list) else tools
+
+    def given_system(self, rendered: Any, transcript: Iterable[Json]) -> Any:
+        if not isinstance(rendered, list):
+            return rendered
+        leading = takewhile(lambda message: message["role"] == "system", map(self.without_markers, transcript))
+        moved = [block for message in leading for block in as_parts(message.get("content"))]
+        return [block for block in rendered if block not in moved] or None
 
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
         return render(parts)

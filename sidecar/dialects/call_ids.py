@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from sidecar.history.items import Call, Entry
 
+Places = list[tuple[int, int]]
+"""Indexes of entry and of item."""
 _STEM = 56
 """Leaves room for a suffix within the providers' 64 characters."""
 
@@ -45,26 +47,27 @@ def may_be_renamed(given: str, wanted: str) -> bool:
 
 def renamed_parts(entries: Sequence[Entry]) -> dict[int, dict[int, str]]:
     """The new id of each call whose id was used before, and of its result, by index of entry and of item."""
-    if not _has_repeats(entries):
+    ids = [call.id for entry in entries for item in entry.items for call in item.calls]
+    if len(set(ids)) == len(ids):
         return {}
     unique = UniqueIds()
-    waiting: dict[str, deque[str]] = {}
     renamed: dict[int, dict[int, str]] = {}
-    for at, entry in enumerate(entries):
-        for part, item in enumerate(entry.items):
-            if item.calls:
-                old = item.calls[0].id
-                new = unique.take(old)
-                waiting.setdefault(old, deque()).append(new)
-            elif item.call_id is not None and waiting.get(item.call_id):
-                old, new = item.call_id, waiting[item.call_id].popleft()
-            else:
-                continue
-            if new != old:
+    for call, places in paired_calls(entries):
+        if (new := unique.take(call.id)) != call.id:
+            for at, part in places:
                 renamed.setdefault(at, {})[part] = new
     return renamed
 
 
-def _has_repeats(entries: Sequence[Entry]) -> bool:
-    ids = [call.id for entry in entries for item in entry.items for call in item.calls]
-    return len(set(ids)) < len(ids)
+def paired_calls(entries: Sequence[Entry]) -> list[tuple[Call, Places]]:
+    """Returns each call with its place, then its result's. Calls that share an id are answered in order."""
+    pairs: list[tuple[Call, Places]] = []
+    waiting: dict[str | None, deque[Places]] = {}
+    for at, entry in enumerate(entries):
+        for part, item in enumerate(entry.items):
+            if item.calls:
+                pairs.append((item.calls[0], places := [(at, part)]))
+                waiting.setdefault(item.calls[0].id, deque()).append(places)
+            elif waiting.get(item.call_id):
+                waiting[item.call_id].popleft().append((at, part))
+    return pairs

@@ -1,15 +1,14 @@
-"""All that the core asks of a provider's message format."""
+"""The values that pass between the core and a dialect."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from msgspec import Raw, Struct
 
-from sidecar.dialects.models import ModelFacts
 from sidecar.history import ranges
-from sidecar.history.items import Call, Entry, Item
+from sidecar.history.items import Entry
 from sidecar.history.state import Frame
-from sidecar_protocol.common import DialectName, IdRanges
+from sidecar_protocol.common import IdRanges
 
 Json = dict[str, Any]
 
@@ -61,55 +60,3 @@ class Parts(Struct, frozen=True):
 class Request(Struct, frozen=True):
     messages: list[Raw]
     system: Raw | None = None
-
-
-class Dialect(Protocol):
-    """Stateless. No method changes its arguments."""
-
-    name: DialectName
-    reply_spans_messages: bool
-    """Whether neighbouring assistant-side messages are one reply, whose results follow the last of them."""
-    roles_alternate: bool
-    """Whether they must for every model."""
-
-    def check(self, message: Json) -> None:
-        """Raises `BadMessage`. Unknown blocks and fields pass."""
-
-    def parse(self, message: Json) -> tuple[Item, ...]:
-        """At least one item for any message that passed `check`. Results come before a user's text."""
-
-    def clean(self, message: Json) -> Json | None:
-        """Without the debris that the provider would reject: `message` itself if it has none, None if that is all."""
-
-    def is_tolerated(self, message: Json, model: str) -> bool:
-        """Whether the model's server may well take the debris that `clean` finds in this message."""
-
-    def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:
-        """`edits` is by index in `parse(message)`. None if nothing that may be sent is left."""
-
-    def detached(self, message: Json) -> Json | None:
-        """A part of a reply as it may be sent once the reasoning before it has left: often `message` itself."""
-
-    def user_message(self, text: str) -> Json: ...
-
-    def result_message(self, call: Call, text: str) -> Json: ...
-
-    def render(self, parts: Parts, facts: ModelFacts) -> Request:
-        """Runs on every step: an entry's `raw` goes out as it is, unless a role rule or a cache marker forbids."""
-
-    def without_markers(self, value: Any) -> Any:
-        """A message, system text or tool list without its cache markers, for comparing."""
-
-    def with_markers_of(self, message: Json, marked: Json) -> Json:
-        """`message` with exactly the cache markers of `marked`, the host's newer copy of its original."""
-
-    def prompt_tools(self, tools: Any, loaded: str) -> Any:
-        """Those of a tool list that the prompt holds: a deferred one only if the text `loaded` names it."""
-
-    def system_text(self, system: Any) -> str:
-        """The words of `context/prepare`'s `system`. Raises `BadMessage`."""
-
-    def tool_definition(self, name: str, description: str, schema: Json) -> Json: ...
-
-    def input_tokens(self, usage: Json) -> int | None:
-        """The size of the prompt, cached tokens included. None if this usage object cannot tell."""

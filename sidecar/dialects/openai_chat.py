@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.dialects import checks
-from sidecar.dialects.base import BaseDialect
+from sidecar.dialects.base import Dialect
 from sidecar.dialects.call_ids import ids_within_message
 from sidecar.dialects.content import (
     as_text,
@@ -31,7 +31,7 @@ _LEGACY = "function_call"
 """The old form of a call has no id. Its result names the function, so the name serves as one."""
 
 
-class OpenAIChat(BaseDialect):
+class OpenAIChat(Dialect):
     name: DialectName = "openai-chat"
     reply_spans_messages = False
 

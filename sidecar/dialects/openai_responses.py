@@ -1,6 +1,5 @@
 """OpenAI's Responses. Each input item is one message here, and one item."""
 
-from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,8 +9,8 @@ from msgspec.structs import replace
 
 from sidecar.dialects import checks
 from sidecar.dialects import responses_items as tools
-from sidecar.dialects.base import BaseDialect
-from sidecar.dialects.call_ids import renamed_parts
+from sidecar.dialects.base import Dialect
+from sidecar.dialects.call_ids import paired_calls, renamed_parts
 from sidecar.dialects.content import as_text, edit_content, read_content, read_verbatim, without, without_blank_text
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
@@ -35,9 +34,11 @@ class _Envelope(Struct, gc=False):
 _decode_envelopes = Decoder(list[_Envelope]).decode
 
 
-class OpenAIResponses(BaseDialect):
+class OpenAIResponses(Dialect):
     name: DialectName = "openai-responses"
     reply_spans_messages = True
+    array_field = "input"
+    system_field: str | None = "instructions"
 
     def check(self, message: Json) -> None:
         if message.get("type") is not None:
@@ -210,16 +211,12 @@ def _in_order_of_arrival(entries: list[Entry], *, everything: bool) -> list[Entr
 
 def _with_matching_outputs(entries: Sequence[Entry], envelopes: Sequence[_Envelope]) -> list[Entry]:
     """An output of another type than its call's answers nothing, in the provider's eyes."""
-    waiting: defaultdict[str | None, deque[Call]] = defaultdict(deque)  # Calls that share an id are answered in order.
     matching = list(entries)
-    for at, (entry, envelope) in enumerate(zip(entries, envelopes, strict=True)):
-        item = entry.items[0]
-        if item.calls:
-            waiting[item.calls[0].id].append(item.calls[0])
-        elif item.call_id is not None and waiting[item.call_id]:
-            call = waiting[item.call_id].popleft()
-            if item.kind == "tool_result" and not tools.fits(envelope.type, call):
-                matching[at] = _holding(entry, tools.output_for(call, item.text, succeeded=not item.failed))
+    for call, places in paired_calls(entries):
+        for at, _ in places[1:]:
+            item = entries[at].items[0]
+            if item.kind == "tool_result" and not tools.fits(envelopes[at].type, call):
+                matching[at] = _holding(entries[at], tools.output_for(call, item.text, succeeded=not item.failed))
     return matching
 
 

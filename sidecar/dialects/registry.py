@@ -8,7 +8,8 @@ from msgspec import Raw
 from msgspec.json import decode
 
 from sidecar.dialects.anthropic import Anthropic
-from sidecar.dialects.interface import BadMessage, Dialect, Json
+from sidecar.dialects.base import Dialect
+from sidecar.dialects.interface import BadMessage, Json
 from sidecar.dialects.openai_chat import OpenAIChat
 from sidecar.dialects.openai_responses import OpenAIResponses
 from sidecar.errors import Refusal

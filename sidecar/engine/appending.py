@@ -58,7 +58,7 @@ def append_all(
 ) -> None:
     """`first_index` is where these messages start in the host's array, for errors."""
     pairing, turns, backlog = Pairing(draft), draft.history.turns, _BACKLOG_BUDGETS * draft.capacity
-    reasoning.unbind(draft)
+    reasoning.unbind(draft)  # Now, since a rewind can stop just before any message of an append.
     for index, given in enumerate(messages):
         since = len(draft.events)
         _append(
@@ -70,13 +70,12 @@ def append_all(
             # What could not be cut, such as one huge round, is not tried again with every message.
             backlog = max(_BACKLOG_BUDGETS * draft.capacity, draft.history.tokens + draft.capacity)
         before = len(draft.events)
-        reasoning.unbind(draft, since)  # At once, since a rewind can stop between two messages of one append.
+        reasoning.unbind(draft, since)
         if len(draft.events) > before:
             pairing.forget()
     clears = draft.options.pruning == "classic" and not draft.options.passthrough
     if clears and draft.history.turns > turns and (cleared := classic.clear_old(draft)):
         write_head(draft, "hard_clear", gather_names(draft, cleared))
-        reasoning.unbind(draft)
 
 
 def _append(draft: Draft, parsed: ParsedMessage, info: MessageInfo | None, pairing: Pairing) -> None:

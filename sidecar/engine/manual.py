@@ -7,7 +7,6 @@ from sidecar.compaction.cut import before_tail, through
 from sidecar.compaction.levels import levels_of, tail_allowance
 from sidecar.compaction.plans import compaction_plan, valid_pending
 from sidecar.draft import Draft
-from sidecar.engine import reasoning
 from sidecar.engine.fallback import Fallback
 from sidecar.engine.preparing import MustWait, SummaryRequest
 from sidecar.engine.repair import repair
@@ -43,7 +42,6 @@ def compact_now(draft: Draft, params: CompactParams, fallback: Fallback | None, 
     if record is None:
         record = cause.because("there is nothing to gain").record(draft, "cancelled", "none")
         draft.emit(Attempted(record))
-    reasoning.unbind(draft)
     return record
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from sidecar.compaction.head import write_head
 from sidecar.draft import Draft
-from sidecar.engine import reasoning
 from sidecar.engine.system_and_tools import recount
 from sidecar.errors import Refusal
 from sidecar.history.events import Calibrated, Configured, Created, Limited, Rewritten
@@ -57,9 +56,7 @@ def configure(draft: Draft, profile: Profile) -> None:
     if profile.model.name != old.model.name:
         draft.emit(Calibrated(Calibration()), Limited(Limits()), Rewritten("model_switch"))
         recount(draft)
-        reasoning.unbind(draft)
     elif profile.model != old.model:
         draft.emit(Limited(Limits(binds_reasoning=draft.session.limits.binds_reasoning)))
     if draft.session.budget != draft.base.budget and draft.history.head:
         write_head(draft, "model_switch")
-        reasoning.unbind(draft)

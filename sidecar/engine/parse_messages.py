@@ -5,7 +5,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
-from sidecar.dialects.interface import Dialect, Json
+from sidecar.dialects.base import Dialect
+from sidecar.dialects.interface import Json
 from sidecar.dialects.registry import checked
 from sidecar.draft import Draft
 from sidecar.errors import Refusal

@@ -84,7 +84,6 @@ def drop(draft: Draft, originals: Sequence[Entry]) -> None:
     if (ledger, summaries) != (history.ledger, history.summaries):
         draft.keep_head(ledger, summaries)
     write_head(draft, "drop")
-    reasoning.unbind(draft)
     draft.emit(Reduced("drop", "the host dropped them", before, draft.predicted, ranges.of(ids)))
 
 
@@ -93,7 +92,6 @@ def _set_pins(draft: Draft, pins: tuple[Pin, ...]) -> None:
     draft.emit(Pinned(pins))
     if shown_pins(draft) != shown:
         write_head(draft, "pin")
-        reasoning.unbind(draft)
 
 
 def _unpair(draft: Draft, each: rounds.Round, ids: set[int]) -> None:

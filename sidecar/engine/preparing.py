@@ -50,7 +50,7 @@ def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> P
     require_revision(draft.base, params.expected_revision)
     reframe(draft, params)
     repair(draft)
-    reasoning.unbind(draft)
+    reasoning.unbind(draft)  # Before the request is measured, and again before it is rendered.
     if params.reminder and params.reminder.strip():
         draft.closing = params.reminder
         draft.closing_tokens = draft.own(draft.dialect.user_message(params.reminder)).tokens + BRIDGE_TOKENS

@@ -17,6 +17,7 @@ def is_bound(draft: Draft) -> bool:
 def unbind(draft: Draft, since: int = 0) -> None:
     """Strips for good the thinking and the kept reminders behind the rewrites in `draft.events[since:]`.
 
+    `engine.decide` does this after every decision, so call it only where a step needs the outcome sooner.
     Under `passthrough` the host answers for its own changes, as it would without us.
     """
     rewrites = (event for event in draft.events[since:] if isinstance(event, Rewritten))

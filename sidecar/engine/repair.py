@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from sidecar.dialects.interface import Edit, Json
 from sidecar.draft import Draft
-from sidecar.engine import reasoning
 from sidecar.engine.results import as_notice
 from sidecar.history import rounds
 from sidecar.history.events import Inserted, Rewritten
@@ -23,12 +22,6 @@ def repair(draft: Draft) -> None:
             break
     if draft.history.open_server_calls:
         _pair_server_tools(draft)
-
-
-def end_turn(draft: Draft) -> None:
-    """Fills in the results that will no longer come."""
-    repair(draft)
-    reasoning.unbind(draft)
 
 
 def mend(draft: Draft) -> None:
@@ -58,7 +51,6 @@ def repair_after_damage(draft: Draft) -> None:
     for each in rounds.newest_first(draft.history.entries, draft.spans):
         _fill(draft, each)
     mend(draft)
-    reasoning.unbind(draft)
 
 
 def sendable(draft: Draft, message: Json) -> Json | None:

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from sidecar.dialects.provider_errors import Diagnosis, diagnose
 from sidecar.draft import Draft
-from sidecar.engine import reasoning
 from sidecar.engine.fallback import Fallback
 from sidecar.engine.preparing import prepare
 from sidecar.engine.request_stats import RecentRequests, RequestStats
@@ -67,7 +66,6 @@ def report_error(draft: Draft, error: ProviderError, stats: RequestStats | None)
             trial.emit(Limited(replace(trial.session.limits, images=most)))
         case "reasoning" if any(item.kind == "reasoning" for entry in draft.history.entries for item in entry.items):
             trial.emit(Limited(replace(trial.session.limits, binds_reasoning=True)), Rewritten("reasoning"))
-            reasoning.unbind(trial)
         case _:
             return ReportResult(retry=False, cause=diagnosis.cause)
     after = _next_request(trial, stats)

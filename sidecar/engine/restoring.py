@@ -41,7 +41,6 @@ def settle_fork(draft: Draft) -> None:
     if (rewrite := draft.session.rewrite) and rewrite.from_item == 0:
         recount(draft)
         draft.emit(Rewritten(rewrite.reason))
-        reasoning.unbind(draft)
     _make_sendable(draft)
     _point_at_own_files(draft)
 
@@ -52,14 +51,12 @@ def _point_at_own_files(draft: Draft) -> None:
     head, own_path = draft.history.head, draft.log_to_quote or paths[draft.options.compaction_mode]
     if draft.history.summaries and head and own_path not in head[-1].text_of("user"):
         write_head(draft, "fork")
-        reasoning.unbind(draft)
 
 
 def settle_redaction(draft: Draft) -> None:
     recount(draft)
     draft.emit(Rewritten("redact"))
     _make_sendable(draft)
-    reasoning.unbind(draft)
 
 
 def may_be_unsettled(session: Session) -> bool:
@@ -82,4 +79,3 @@ def _make_sendable(draft: Draft) -> None:
     clean_again(draft)
     if len(draft.events) > before:
         mend(draft)
-        reasoning.unbind(draft)

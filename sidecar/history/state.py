@@ -154,6 +154,11 @@ class History(Struct, omit_defaults=True):
     def messages(self) -> list[Entry]:
         return [*self.preamble, *self.head, *self.entries]
 
+    @property
+    def pinned(self) -> set[int | None]:
+        """The ids of the pinned items."""
+        return {pin.item_id for pin in self.pins}
+
     def index_of(self, entry_id: int) -> int | None:
         """In `entries`, which are in the order of their ids but for our own and those that came late."""
         entries = self.entries

@@ -5,6 +5,7 @@ import unicodedata
 from pathlib import PurePath
 from typing import NamedTuple
 
+from sidecar.dialects.models import facts_for
 from sidecar.errors import Refusal
 from sidecar.importers.conversation import Conversation
 from sidecar.importers.records import label
@@ -14,12 +15,6 @@ _SUFFIXES = re.compile(r"(?:\.(?:jsonl?|ndjson|txt|log|gz|bz2|xz|zstd?)){1,4}$",
 _LONGEST_NAME = 120
 """Leaves room for a number within the 128 characters of a session id."""
 
-# The first row whose pattern is found in the model's name. Each is the family's usual window, not its largest.
-_WINDOWS = (
-    (r"\[1m\]|gemini|gpt-4\.1", 1_000_000),
-    (r"gpt-5|codex", 400_000),
-    (r"claude|(?:^|/)o\d", 200_000),
-)
 _STEPS = (200_000, 400_000, 1_000_000)
 _MOST_OUTPUT = 16_000
 UNKNOWN_MODEL = Model("unknown", 128_000, _MOST_OUTPUT)
@@ -69,4 +64,4 @@ def _told_window(conversation: Conversation) -> int:
 
 
 def _usual_window(model: str) -> int | None:
-    return next((window for pattern, window in _WINDOWS if re.search(pattern, model.lower())), None)
+    return facts_for(model, "openai-chat", {}).context_window

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
+from sidecar.dialects.fields import OUTPUT_CAPS
 from sidecar.dialects.fingerprints import Fingerprint, Fingerprinter, leading_of
 from sidecar.dialects.interface import BadMessage
 from sidecar.dialects.registry import dialect_named
@@ -26,7 +27,6 @@ UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 AGENT_WINDOW_HEADER = "x-sidecar-agent-window"
 """The window that the agent believes this request's model to have."""
 _ASKING_BYTES = 600  # A request for a title says so at once.
-OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 class Endpoint(NamedTuple):
@@ -38,11 +38,11 @@ class Endpoint(NamedTuple):
 
     @property
     def array_field(self) -> str:
-        return "input" if self.dialect == "openai-responses" else "messages"
+        return dialect_named(self.dialect).array_field
 
     @property
     def system_field(self) -> str | None:
-        return {"anthropic": "system", "openai-responses": "instructions"}.get(self.dialect)
+        return dialect_named(self.dialect).system_field
 
 
 _ENDPOINTS = (

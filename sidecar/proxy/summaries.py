@@ -7,11 +7,11 @@ import httpx2
 import msgspec
 
 from sidecar.dialects.content import as_text
+from sidecar.dialects.fields import OUTPUT_CAPS, fit_settings
 from sidecar.proxy import upstream
 from sidecar.proxy.conversations import Conversation
 from sidecar.proxy.replies import Reply
-from sidecar.proxy.requests import OUTPUT_CAPS, ModelRequest
-from sidecar.summarizers.calls import fit_settings
+from sidecar.proxy.requests import ModelRequest
 from sidecar_protocol import CompleteParams
 
 # Some providers only stream, so a summary is asked for in the way that the conversation is.

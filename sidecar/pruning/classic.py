@@ -52,7 +52,7 @@ def _aged(draft: Draft, turns: int) -> list[Entry]:
 def _edits(
     draft: Draft, entries: list[Entry], rule: Callable[[Entry, Item], Edit | None]
 ) -> list[tuple[Entry, dict[int, Edit]]]:
-    pinned = {pin.item_id for pin in draft.history.pins}
+    pinned = draft.history.pinned
     found = []
     for entry in entries:
         if entry.id > 0 and entry.id not in pinned:

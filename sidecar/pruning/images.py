@@ -40,7 +40,7 @@ def evict(draft: Draft) -> None:
     too_many = images > most
     if not too_big and not too_many:
         return
-    pinned = {pin.item_id for pin in draft.history.pins}
+    pinned = draft.history.pinned
     notes: defaultdict[int, defaultdict[int, dict[int, str]]] = defaultdict(lambda: defaultdict(dict))
     for entry, part, at, media in sorted(places, key=lambda place: place[0].id in pinned):
         slack = 1 if entry.id in pinned or _is_unanswered(draft, entry) else 0.5

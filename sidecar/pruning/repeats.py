@@ -44,7 +44,7 @@ def _subjects(entry: Entry) -> set[str]:
 def drop_stale(draft: Draft) -> None:
     """Only for when the prefix breaks anyway: reminders that a reply has followed, and results that came again."""
     entries = draft.history.entries
-    pinned = {pin.item_id for pin in draft.history.pins}
+    pinned = draft.history.pinned
     last_reply = max((index for index, entry in enumerate(entries) if entry.is_reply), default=0)
     staying = pinned | {entry_id for entry_id, _, _ in standing.in_force(draft.history)}
     with draft.reducing("drop", "stale reminders"):

@@ -24,7 +24,7 @@ class _Candidate(NamedTuple):
 
 def cap_all(draft: Draft) -> None:
     """Shortens the huge results that were let in whole."""
-    pinned = {pin.item_id for pin in draft.history.pins}
+    pinned = draft.history.pinned
     for entry in list(draft.history.entries):
         if entry.kind == "tool_result" and entry.is_intact and entry.id not in pinned:
             cap(draft, entry)
@@ -89,7 +89,7 @@ def clear_results(draft: Draft, entry: Entry, tools: dict[int, str]) -> None:
 def _candidates(draft: Draft, protected: int) -> list[_Candidate]:
     """Past the protected stretch, long results are trimmed; past twice that, all but short ones are cleared."""
     options = draft.options
-    pinned = {pin.item_id for pin in draft.history.pins}
+    pinned = draft.history.pinned
     worth_trimming = max(options.prune_trim_chars, 2 * options.prune_keep_chars)
     found, newer_tokens, newer_rounds, after_reply = [], 0, 0, False
     for entry in reversed(draft.history.entries):

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
+from sidecar import engine
 from sidecar.config.settings import Settings, SummarizerName
 from sidecar.dialects.models import facts_for
 from sidecar.dialects.registry import dialect_named
@@ -17,7 +18,6 @@ from sidecar.engine.arrays.sync import ClientView
 from sidecar.engine.fallback import SummaryStatus
 from sidecar.engine.repair import repair_after_damage
 from sidecar.engine.request_stats import RecentRequests
-from sidecar.engine.system_and_tools import recount
 from sidecar.errors import Refusal
 from sidecar.history import events as ev
 from sidecar.history.apply import start
@@ -202,9 +202,7 @@ class LiveSession:
         self, draft: Draft, decide: Callable[[Draft, *Arguments], T], *arguments: *Arguments
     ) -> T:
         def work() -> T:
-            if draft.history.estimated and not draft.rules.count.estimated:
-                recount(draft)
-            result = decide(draft, *arguments)
+            result = engine.decide(draft, decide, *arguments)
             if draft.events:
                 self.loaded.save(draft)
             return result

@@ -19,7 +19,7 @@ from sidecar.draft import Draft
 from sidecar.engine import appending, opening, pins_and_drops, preparing, reporting, restoring
 from sidecar.engine.arrays import alignment, passthrough
 from sidecar.engine.arrays.sync import ClientView
-from sidecar.engine.repair import end_turn
+from sidecar.engine.repair import repair
 from sidecar.engine.request_stats import tokens_by_kind, tokens_by_tool, usage_of
 from sidecar.errors import Refusal
 from sidecar.history.events import Rewound
@@ -155,7 +155,7 @@ class SessionService:
         async with self._turn(client, params) as live:
             if not params.force:
                 live.clients.require_lease(client)
-            await live.commit(end_turn)
+            await live.commit(repair)
             if live.clients.lease_holder:
                 live.clients.lease_holder = None
                 live.announce("turn")

@@ -5,36 +5,9 @@ import re
 import msgspec
 from msgspec import Raw
 
+from sidecar.dialects.fields import IDENTITY, JSON_IN_A_STRING, PAYLOADS, VOCABULARY, is_label, voided_signatures
 from sidecar.storage.lines import UNREADABLE
 from sidecar.storage.occurrences import MARK, PIECE, Needle
-
-_IDENTITY = frozenset(
-    {"role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "approval_request_id", "file_id", "container_id"}
-    | {"status", "phase", "media_type", "detail", "format", "ttl"}
-)
-"""Strings that pair messages or come from a provider's own lists. They are never changed."""
-
-_ENCODED = frozenset({"data", "file_data", "signature", "encrypted_content", "encrypted_index", "thought_signature"})
-"""Base64, in which any short text occurs by chance."""
-
-_PAYLOADS = frozenset({"input", "arguments"})
-"""A call's own JSON, in which no key or value has a meaning to the provider."""
-
-_TOOL_MARKS = _PAYLOADS | {"parameters", "input_schema"}
-_VOCABULARY = (
-    _IDENTITY
-    | _ENCODED
-    | _TOOL_MARKS
-    | {"content", "text", "name", "refusal", "tool_calls", "function", "function_call", "custom", "index", "audio"}
-    | {"image_url", "url", "input_audio", "file", "filename", "file_url", "source", "title", "context", "citations"}
-    | {"cited_text", "annotations", "logprobs", "is_error", "cache_control", "thinking", "reasoning", "summary"}
-    | {"reasoning_content", "reasoning_details", "extra_content", "output", "action", "operation", "command", "path"}
-    | {"diff", "query", "queries", "result", "results", "error", "code", "outputs", "server_label", "tools"}
-    | {"commands", "stdout", "stderr", "outcome", "exit_code", "return_code", "error_code", "env", "timeout_ms"}
-    | {"start_index", "end_index", "document_index", "document_title", "page_age", "server_name", "caller", "enabled"}
-    | {"description", "properties", "required", "items", "enum", "strict", "additionalProperties", "anyOf", "default"}
-)
-"""The keys of the providers' formats. Any other key is somebody's text."""
 
 _FEW_LETTERS = 3
 _PUNCTUATION = frozenset('"{}[]:,')
@@ -110,24 +83,23 @@ class Scrubber:
                 name = f"{name} {len(scrubbed)}"
             data = bytes(raw)
             scrubbed[name] = Raw(self._value(data, is_free=True) if is_free else self._field(key, data, fields))
-        if not is_free and "signature" in fields and scrubbed.get("thinking") != fields.get("thinking"):
-            scrubbed["signature"] = Raw(b'""')  # It no longer holds, and unsigned thinking stays out of requests.
+        for key in () if is_free else voided_signatures(fields, scrubbed):
+            scrubbed[key] = Raw(b'""')  # Unsigned thinking stays out of requests.
         return scrubbed
 
     def _is_format_key(self, key: str) -> bool:
         """Providers add keys that we do not know, and a letter or two is part of many of those."""
-        return key in _VOCABULARY or (len(self._whole.text) <= _FEW_LETTERS and key != self._whole.text)
+        return key in VOCABULARY or (len(self._whole.text) <= _FEW_LETTERS and key != self._whole.text)
 
     def _field(self, key: str, data: bytes, siblings: dict[str, Raw]) -> bytes:
         if not data.startswith(b'"'):
-            return self.free(data) if key in _PAYLOADS else self._value(data, is_free=False)
-        if key in _IDENTITY:
+            return self.free(data) if key in PAYLOADS else self._value(data, is_free=False)
+        if key in IDENTITY:
             return data
         before, string = self.count, msgspec.json.decode(data, type=str)
-        is_encoded = key in _ENCODED or (key in ("url", "image_url") and string.startswith("data:"))
-        if key == "arguments" and _is_json(string):
+        if key == JSON_IN_A_STRING and _is_json(string):
             string = self.free(string.encode()).decode()
-        elif (is_encoded and " " not in string) or (key == "name" and not _TOOL_MARKS.isdisjoint(siblings)):
+        elif is_label(key, string, siblings):
             string = self.label(string)
         else:
             string = self.text(string)

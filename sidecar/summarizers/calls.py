@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 from sidecar.compaction import prompt
 from sidecar.compaction.prompt import Block, Piece
 from sidecar.compaction.summary import OwnRequest, SummaryInput
+from sidecar.dialects import fields
 from sidecar.dialects.registry import dialect_named
 from sidecar.summarizers.interface import Summarizer, SummaryFailed
 from sidecar.tokens.counter import Counter
@@ -24,12 +25,6 @@ _SLACK_TOKENS = 80
 _SLACK_BYTES = 1024
 # Rendered text is counted with our tokenizer, not with the model's.
 _USABLE_WINDOW = 0.85
-# They would replace the request, continue a stored one, or make the answer something other than one piece of prose.
-_UNFIT_SETTINGS = frozenset(
-    {"model", "messages", "input", "system", "tools", "max_tokens", "max_completion_tokens", "max_output_tokens"}
-    | {"previous_response_id", "conversation", "background", "stream", "stream_options", "n", "stop", "stop_sequences"}
-    | {"response_format", "output_format", "prediction", "modalities", "audio"}
-)
 
 
 class Retry(Struct, frozen=True):
@@ -71,7 +66,7 @@ def repeat_of_own(summary_input: SummaryInput, target: Target, count: Counter) -
     if own is None or not target.is_own or summary_input.kind == "pass2":
         return None
     try:
-        settings = fit_settings(msgspec.json.decode(own.frame.settings))
+        settings = fields.fit_settings(msgspec.json.decode(own.frame.settings))
     except msgspec.ValidationError:  # A number that no float holds. Settings are stored unread.
         return None
     wanted = min(summary_input.max_tokens, target.output_limit)
@@ -83,10 +78,10 @@ def repeat_of_own(summary_input: SummaryInput, target: Target, count: Counter) -
     )
     closing = prompt.focused(closing, summary_input.instructions)
     room = min(target.output_limit, target.window - own.tokens - count(closing) - _SLACK_TOKENS)
-    thinking_budget = _thinking_budget(settings)
+    thinking_budget = fields.thinking_budget(settings)
     if room < wanted + thinking_budget and room < max(target.output_limit, thinking_budget + 1):
         return None
-    reasons = _reasons(settings) or any(
+    reasons = fields.asks_for_reasoning(settings) or any(
         item.kind == "reasoning" for entry in summary_input.entries for item in entry.items
     )
     first = own.with_instruction(closing)
@@ -180,34 +175,6 @@ def _bytes_of(own: OwnRequest, messages: Sequence[Raw]) -> int:
     return sum(len(each) + 1 for each in (frame.system, frame.tools, frame.settings, *messages))
 
 
-def fit_settings(settings: Any) -> Any:
-    """The settings of a request, without those that a summary call must not repeat."""
-    if not isinstance(settings, dict):
-        return settings
-    fit = {name: value for name, value in settings.items() if name not in _UNFIT_SETTINGS}
-    for name in ("text", "output_config"):
-        if isinstance(fit.get(name), dict):
-            fit[name] = {inner: value for inner, value in fit[name].items() if inner != "format"}
-    return fit
-
-
-def _thinking_budget(settings: Any) -> int:
-    match settings:
-        case {"thinking": {"budget_tokens": int(budget)}}:
-            return max(0, budget)
-    return 0
-
-
-def _reasons(settings: Any) -> bool:
-    match settings:
-        case {"thinking": {"type": "disabled"}} | {"reasoning_effort": "none"} | {"reasoning": {"effort": "none"}}:
-            return False
-        case {"thinking": dict()} | {"reasoning_effort": str()} | {"reasoning": dict()}:
-            return True
-    return False
-
-
 def _without_calls(settings: Any, dialect: DialectName) -> Any:
     """Only for a retry: on Anthropic this forfeits the cached messages."""
-    choice = {"type": "none"} if dialect == "anthropic" else "none"
-    return (settings or {}) | {"tool_choice": choice} if isinstance(settings, dict | None) else settings
+    return (settings or {}) | dialect_named(dialect).no_tool_calls if isinstance(settings, dict | None) else settings

@@ -6,6 +6,7 @@ from functools import cache
 import msgspec
 import tiktoken
 
+from sidecar import engine
 from sidecar.compaction.summary import SummaryResult
 from sidecar.dialects.models import facts_for
 from sidecar.dialects.registry import dialect_named, parser
@@ -88,7 +89,7 @@ class Host:
 
     def change(self, decide, profile=None):
         draft = self.draft(profile)
-        result = decide(draft)
+        result = engine.decide(draft, decide)
         if draft.events and self.store:
             self.store.commit(draft.change(), draft.session)
         self.session = draft.result()

@@ -4,13 +4,12 @@ Such an agent never adopts our request, so its array differs from the transcript
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import UNSET, Raw, Struct, UnsetType
+from msgspec import Raw, Struct, UnsetType
 
-from sidecar.dialects.fingerprints import Fingerprint, common_prefix, leading_of, rounds_in
-from sidecar.dialects.interface import BadMessage, Dialect
+from sidecar.dialects.base import Dialect, Setup
+from sidecar.dialects.fingerprints import Fingerprint, common_prefix, rounds_in
 from sidecar.draft import Draft
 from sidecar.engine.arrays.edits import ArrayView, Past, Transcript, leading_entries
 from sidecar.engine.parse_messages import parse_message
@@ -59,19 +58,10 @@ class Alignment(Struct, frozen=True):
         return self.messages[len(self.leading) + at]
 
 
-class _Setup(NamedTuple):
-    """The lines of the system text and the names of the tools, which tell one agent from another."""
-
-    system: set[str]
-    tools: set[str]
-
-
 def align(draft: Draft, messages: list[Raw], transcript: Transcript, past: Past) -> Alignment:
     """A message that the agent has revised in place is still that message, if a shared reply comes with or after it."""
-    transcript.fingerprinter.next_call()
-    fingerprints, stored = transcript.fingerprinter(messages), transcript.view(draft.history, past)
-    leading = leading_of(fingerprints)
-    body = fingerprints[len(leading) :]
+    leading, body = transcript.split(messages)
+    stored = transcript.view(draft.history, past)
     shared = common_prefix(body, stored.fingerprints)
     for at in range(shared, min(len(body), len(stored.ids))):
         item_id, raw = stored.ids[at], messages[len(leading) + at]
@@ -91,14 +81,14 @@ def match(draft: Draft, params: ArrayParams, transcript: Transcript, past: Past)
     aligned = align(draft, params.messages, transcript, past)
     frame, leading = draft.session.frame, aligned.messages[: len(aligned.leading)]
     opening = [entry.raw for entry in leading_entries(draft, aligned.stored.ids)]
-    stored = _setup(draft.dialect, frame.system, frame.tools, opening)
-    given = _setup(draft.dialect, params.system, params.tools, leading)
+    stored = _setup(draft, frame.system, frame.tools, opening)
+    given = _setup(draft, params.system, params.tools, leading)
     relation = _relation(draft, aligned, past, stored, given) if aligned.stored.ids else "continues"
     missing, same_system = len(aligned.missing), stored.system == given.system
     return MatchResult(relation, aligned.shared, missing, same_system, aligned.keeps_newest_reply)
 
 
-def _relation(draft: Draft, aligned: Alignment, past: Past, stored: _Setup, given: _Setup) -> Relation:
+def _relation(draft: Draft, aligned: Alignment, past: Past, stored: Setup, given: Setup) -> Relation:
     new, missing = aligned.new, aligned.missing
     goes_on = aligned.shared > 0 and not _has_reply(missing) and _has_reply(new[:1])
     if aligned.restarts or (missing and not (aligned.shares_a_reply or goes_on)):
@@ -152,28 +142,6 @@ def _talk(items: Sequence[Item]) -> tuple[object, ...]:
     )
 
 
-def _setup(dialect: Dialect, system: Raw | UnsetType, declared: Raw | UnsetType, leading: Sequence[Raw]) -> _Setup:
-    messages = [msgspec.json.decode(raw) for raw in leading]
-    contents = [msgspec.json.decode(system or NULL), *(each.get("content") for each in messages if _is_system(each))]
-    try:
-        lines = {line for content in contents for line in dialect.system_text(content).splitlines() if line.strip()}
-    except BadMessage:
-        lines = set()
-    lists = [None if declared is UNSET else msgspec.json.decode(declared), *(each.get("tools") for each in messages)]
-    return _Setup(lines, {_tool_name(tool) for each in lists if isinstance(each, list) for tool in each})
-
-
-def _is_system(message: dict[str, Any]) -> bool:
-    return message.get("role") in ("system", "developer")
-
-
-def _tool_name(tool: Any) -> str:
-    match tool:
-        case {"name": name} | {"function": {"name": name}} | {"type": name}:
-            return str(name)
-    return ""
-
-
 def _are_alike(one: set[str], other: set[str]) -> bool:
     """Whether half of the smaller is in the other. An agent's own compaction can move or shed much of its set-up."""
     return one == other or 2 * len(one & other) >= max(min(len(one), len(other)), 1)
@@ -181,3 +149,8 @@ def _are_alike(one: set[str], other: set[str]) -> bool:
 
 def _has_reply(fingerprints: Sequence[Fingerprint]) -> bool:
     return any(each.is_reply for each in fingerprints)
+
+
+def _setup(draft: Draft, system: Raw | UnsetType, declared: Raw | UnsetType, leading: Sequence[Raw]) -> Setup:
+    decode = msgspec.json.decode
+    return draft.dialect.setup(decode(system or NULL), decode(declared or NULL), [decode(raw) for raw in leading])

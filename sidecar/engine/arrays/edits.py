@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from sidecar.compaction.head import write_head
-from sidecar.dialects.fingerprints import Fingerprint, Fingerprinter, fingerprint_of
+from sidecar.dialects.fingerprints import Fingerprint, Fingerprinter, fingerprint_of, leading_of
 from sidecar.dialects.registry import parser
 from sidecar.draft import Draft
 from sidecar.engine import pins_and_drops
@@ -126,6 +126,13 @@ class Transcript:
         self._branch: IdRanges = ()
         self._fingerprints: dict[int, Fingerprint] = {}
         self._leading: dict[int, Fingerprint] = {}
+
+    def split(self, messages: Sequence[Raw]) -> tuple[list[Fingerprint], list[Fingerprint]]:
+        """Starts a call: returns the fingerprints of an array's leading system messages, and those of its body."""
+        self.fingerprinter.next_call()
+        fingerprints = self.fingerprinter(messages)
+        leading = leading_of(fingerprints)
+        return leading, fingerprints[len(leading) :]
 
     def view(self, history: History, past: Past) -> ArrayView:
         """Without the system messages that stood at the head of an array."""

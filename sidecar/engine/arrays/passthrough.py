@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from sidecar.compaction.head import write_head
 from sidecar.dialects.registry import parser
 from sidecar.draft import Draft
-from sidecar.engine import opening, reasoning
+from sidecar.engine import opening
 from sidecar.engine.appending import append_all, require_revision
 from sidecar.engine.arrays import edits
 from sidecar.engine.arrays.alignment import Alignment, align
@@ -82,7 +82,6 @@ def _adopt_revisions(draft: Draft, aligned: Alignment, shared: int, transcript: 
         if transcript.fingerprinter([entry.raw]) != [aligned.body[at]]:
             draft.emit(ev.Rewritten("edit", entry.id if entry.turn else 0))
             draft.replace(entry.id, parse_message(draft.dialect, aligned.message(at), at).message, "revised")
-    reasoning.unbind(draft)
 
 
 def _give_title(draft: Draft) -> None:

@@ -105,11 +105,9 @@ def prepare_array(
     require_revision(draft.base, params.expected_revision)
     if client_id and client_id == draft.base.author and client_view.revision != draft.base.transcript_revision:
         client_view = ClientView(draft.base.transcript_revision)  # It made the last change on an earlier connection.
-    transcript.fingerprinter.next_call()
     messages = params.messages or []
-    fingerprints = transcript.fingerprinter(messages)
-    leading = leading_of(fingerprints)
-    body, stored = fingerprints[len(leading) :], transcript.view(draft.history, past)
+    leading, body = transcript.split(messages)
+    stored = transcript.view(draft.history, past)
     match = _match(draft, body, stored, client_view, transcript, params.reminder)
     if params.expected_revision is None and client_view.revision != draft.base.transcript_revision:
         _refuse_if_stale(draft, body, match, client_view)
@@ -122,7 +120,7 @@ def prepare_array(
     if leading != match.view.leading and (leading or not has_our_system):
         edits.replace_leading(draft, messages[: len(leading)], leading, stored.ids, keep_hoisted=is_ours)
     known, first_new = len(leading) + len(match.ids), draft.session.next_item
-    append_all(draft, messages[known:], _infos(draft, fingerprints[known:], params.reminder), known)
+    append_all(draft, messages[known:], _infos(draft, body[len(match.ids) :], params.reminder), known)
     new_ids = range(first_new, draft.session.next_item)
     ids, through = [*match.ids, *new_ids], max([0, *stored.ids[: match.kept][-1:], *new_ids[-1:]])
 
