@@ -38,7 +38,7 @@ class Rules(Struct, frozen=True):
 
 
 class Draft:
-    """Sizes are in our own count unless a name says otherwise; `predicted` turns them into the provider's."""
+    """Collects and applies a change's events. Sizes are our own count; `predicted` gives the provider's."""
 
     def __init__(self, session: Session, rules: Rules, now: float) -> None:
         self.base = session
@@ -144,7 +144,7 @@ class Draft:
             self.emit(ev.Replaced(entry_id, own.message, own.tokens, form, provisional))
 
     def edit(self, entry: Entry, edits: Mapping[int, Edit], form: Form) -> None:
-        """An entry that has lost words never counts as merely cleaned again."""
+        """Edits parts of an entry. One that has lost words never counts as merely cleaned again."""
         form = entry.form if form == "cleaned" and not entry.is_intact else form
         self.replace(entry.id, self.dialect.edit(entry.decoded(), edits), form)
 
@@ -191,7 +191,7 @@ class Draft:
         return self.dialect.render(parts, self.rules.facts)
 
     def _opening_bridges(self) -> int:
-        """Between project instructions and the head, and before a reply that no user message precedes."""
+        """Counts the bridges before the head, and before a reply that no user message precedes."""
         history = self.history
         before_head = bool(history.head and history.preamble) and history.preamble[-1].kind == "user"
         if not (self.dialect.roles_alternate or self.rules.facts.strict_roles):

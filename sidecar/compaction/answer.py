@@ -64,7 +64,7 @@ _ERROR_BODY = re.compile(r'\{\s*+"(?:error"|type"\s*+:\s*+"error")|<!doctype htm
 
 
 class Rejection(Struct, frozen=True):
-    """`reason` is for the log and holds none of the answer's words. `advice` is for the model."""
+    """Why an answer is no summary. `reason` is logged and holds none of its words; `advice` is for the model."""
 
     reason: str
     advice: str
@@ -98,7 +98,7 @@ def prose_of(answer: CompleteResult, max_tokens: int, count: Callable[[str], int
 
 
 def without_thoughts(text: str) -> str:
-    """A tag that is never closed counts only at the start: elsewhere it is being talked about."""
+    """Removes thinking tags and their text. An unclosed tag counts only at the start: elsewhere it is quoted."""
     text = _THOUGHT.sub(lambda found: "" if found["end"] or not found.start() else found[0], text.strip())
     return _THOUGHT_END.split(text, maxsplit=1)[-1].strip()
 
@@ -113,5 +113,5 @@ def _is_tool_call(text: str) -> bool:
 
 
 def _first_sentences(text: str) -> str:
-    """Up to the first quotation, where a summary may report somebody's refusal."""
+    """Returns the text up to the first quotation, where a summary may report somebody's refusal."""
     return re.split(r'(?<=.)["“«「]', text, maxsplit=1)[0]

@@ -1,4 +1,4 @@
-"""Keeping what is still in force out of the messages that leave, and letting go of what no longer is."""
+"""Keeps what is still in force out of the messages that leave, and lets go of what no longer is."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
@@ -95,7 +95,7 @@ def drop_superseded(draft: Draft) -> None:
 
 
 def _crowded_out(draft: Draft, blocks: Sequence[Block]) -> Iterator[Block]:
-    """Passing notes go first, oldest first. The opening, the first system message and the newest block stay."""
+    """Yields the blocks to shed, old notes first. The opening, the first system message and the newest stay."""
     later = [block for block in blocks if block.entry.turn > 0]
     first = next((block for block in later if block.entry.kind == "system"), None)
     ranked = [

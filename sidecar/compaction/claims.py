@@ -47,14 +47,14 @@ _MOST_PARTS = 24
 
 
 def plain(text: str) -> str:
-    """Without Markdown's escapes, with 1,200 as 1200 and 2,5 as 2.5. 1.200 stays, as it may be a decimal."""
+    """Removes Markdown's escapes, and writes 1,200 as 1200 and 2,5 as 2.5. 1.200 may be a decimal, and stays."""
     text = (text if text.isascii() else text.translate(_LOOKALIKES)).replace("\\_", "_")
     text = _GROUPED.sub(lambda found: found[0] if found[1] == "." else found[0].replace(found[1], ""), text)
     return _DECIMAL_COMMA.sub(r"\1.\2", text)
 
 
 def claims_in(text: str, *, code: bool) -> Iterator[str]:
-    """As written. In `code` every term is a claim."""
+    """Yields the claims of a text as they are written. In `code` every term is one."""
     text = text if code else plain(text)
     if code and _EXTENSION.search(text):
         yield from _UNSPACED_RUN.findall(text)
@@ -74,7 +74,7 @@ def claims_in(text: str, *, code: bool) -> Iterator[str]:
 
 
 def _exact(term: str, after: str) -> Iterator[str]:
-    """`Class.method` is put together by whoever describes it; a file's name is not."""
+    """Yields a term, or the parts of `Class.method`, which whoever describes it puts together."""
     is_member = "." in term and not _SLASHES.search(term) and not term.rpartition(".")[2][0].isdigit()
     if is_member and not term[0].isdigit() and (after.startswith("(") or not _EXTENSION.search(term)):
         yield from (part.strip("_") for part in term.split("."))
@@ -139,7 +139,7 @@ class Finder:
         self._seen: dict[str, frozenset[str]] = {}
 
     def keys_in(self, text: str) -> set[str]:
-        """A source is read as it is, and again without JSON escapes, colour codes and digit grouping."""
+        """Finds the keys in a text: as it is, and without JSON escapes, colour codes and digit grouping."""
         readings = {
             text,
             text.replace("\\_", "_"),

@@ -1,4 +1,4 @@
-"""The one core that every trigger ends in: given a cut, and perhaps a note, replace what lies before it."""
+"""Replaces all before a cut with a summary, pending or extracted. Every trigger ends here."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,7 +32,7 @@ class Cause(Struct, frozen=True):
         return replace(self, reason=f"{self.reason}; {also}")
 
     def record(self, draft: Draft, status: CompactionStatus, strategy: str, source_ids: IdRanges = ()) -> Compaction:
-        """As of now, so that `before` and `after` are the same."""
+        """Makes a compaction's record as of now, so that `before` and `after` are the same."""
         compaction_id = self.compaction_id or f"r{draft.session.revision}.{len(draft.events)}"
         size = draft.predicted
         return Compaction(
@@ -43,7 +43,7 @@ class Cause(Struct, frozen=True):
 def compact(
     draft: Draft, cut: Cut, cause: Cause, pending: PendingSummary | None = None, *, within: int | None = None
 ) -> Compaction | None:
-    """None, and no change, if the request would not shrink, or not to `within`."""
+    """Compacts up to the cut. None, and no change, if the request would not shrink, or not to `within`."""
     summary = _summary(draft, cut, pending)
     if pending and summary.tokens >= cut.tokens + sum(child.tokens for child in tiers.children_of(draft, summary)):
         return None
@@ -90,14 +90,14 @@ def compact(
 
 
 def _room_for_head(draft: Draft) -> int:
-    """What the goal leaves. A tail that `keepRecent` has widened does not push the head out."""
+    """Returns what the goal leaves for the head. A tail that `keepRecent` widened does not push it out."""
     levels, history = levels_of(draft), draft.history
     rest = draft.used - sum(entry.tokens for entry in history.head) + sum(pin.tokens for pin in shown_pins(draft))
     return max(levels.goal - rest, levels.room - tail_allowance(draft, levels), 1)
 
 
 def _summary(draft: Draft, cut: Cut, pending: PendingSummary | None) -> Summary:
-    """What came after a note's end, but leaves with it, is added by extraction."""
+    """Returns the cut's summary. What leaves from behind a pending summary's end is added by extraction."""
     if pending is None:
         return tiers.without_model(draft, cut)
     summary, ids = pending.summary, [entry.id for entry in cut.covered]

@@ -45,7 +45,7 @@ class Cut(Struct, frozen=True):
 
 
 def before_tail(draft: Draft, tail_tokens: int, keep_recent: int) -> Cut | None:
-    """The tail is the most whole rounds within `tail_tokens`, and at least `keep_recent` messages."""
+    """Cuts before the most whole rounds within `tail_tokens`, keeping at least `keep_recent` messages."""
     entries = draft.history.entries
     points = rounds.cut_points(entries, draft.spans)
     before = [0, *accumulate(entry.tokens for entry in entries)]
@@ -59,7 +59,7 @@ def before_tail(draft: Draft, tail_tokens: int, keep_recent: int) -> Cut | None:
 
 
 def through(draft: Draft, entry_id: int) -> Cut | None:
-    """At the end of the round that holds this entry."""
+    """Cuts at the end of the round that holds this entry."""
     entries = draft.history.entries
     if (index := draft.history.index_of(entry_id)) is None:
         return None
@@ -68,7 +68,7 @@ def through(draft: Draft, entry_id: int) -> Cut | None:
 
 
 def _is_unfinished(entries: list[Entry], each: rounds.Round) -> bool:
-    """The model is still writing, or its tools are still running."""
+    """Whether the model is still writing, or its tools are still running."""
     return entries[each.end - 1].is_only_reasoning or any(exchange.is_awaited for exchange in each.exchanges)
 
 
@@ -92,7 +92,7 @@ def _results_of(entry: Entry) -> Entry:
 
 
 def _held(draft: Draft) -> set[int]:
-    """The task, its steers and the user's pinned messages stay as the messages that they are, images and all."""
+    """Returns the ids of the task, its steers and the user's pinned messages, which stay as they are."""
     entries, task = draft.history.entries, task_of(draft.history)
     pinned = draft.history.pinned
     held = {entry.id for entry in entries if entry.kind == "user" and (entry is task or entry.id in pinned)}
@@ -124,7 +124,7 @@ def _task_behind_nudges(history: History) -> Entry | None:
 
 
 def _open_async_calls(draft: Draft) -> set[int]:
-    """Their outputs may still come, and would be refused without them."""
+    """Returns the entries with open async calls, whose outputs would be refused without them."""
     if not draft.history.open_calls:
         return set()
     exchanges = rounds.exchanges(draft.history.entries, draft.spans)

@@ -43,7 +43,7 @@ def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> Summary
 
 
 def merge(earlier: Sequence[Summary], new: SummaryResult, allowance: int, count: Counter) -> SummaryResult:
-    """`allowance` is for the earlier summaries. Facts keep the sources that they had."""
+    """Joins a new extract to the earlier summaries, thinned to `allowance`. Facts keep their sources."""
     parts: list[Summary | SummaryResult] = [*earlier, new]
     before = thinned("\n".join(summary.text for summary in earlier), allowance, count)
     return SummaryResult(
@@ -95,7 +95,7 @@ def _rank_in_summary(piece: str) -> float:
 
 
 def _ranked(lines: list[Line]) -> list[Line]:
-    """The first steps set the scene; after them, the later of two equals wins."""
+    """Raises the first steps, which set the scene. After them, the later of two equals wins."""
     return [
         Line(text, max(rank, _OPENING) + 1 - at / len(lines) if at < _FIRST_STEPS else rank + at / len(lines))
         for at, (text, rank) in enumerate(lines)
@@ -103,7 +103,7 @@ def _ranked(lines: list[Line]) -> list[Line]:
 
 
 def _timeline(draft: Draft, entries: Sequence[Entry], passed_over: range) -> Iterator[Line]:
-    """Without the calls at the indexes `passed_over`."""
+    """Yields a line for each thing said or done, except for the calls at the indexes `passed_over`."""
     exchanges: dict[int, list[Exchange]] = {}
     for exchange in rounds.exchanges(entries, draft.spans):
         exchanges.setdefault(exchange.asker.id, []).append(exchange)
@@ -193,12 +193,12 @@ def _evidence_line(text: str) -> str:
 
 
 def _verdict(output: str) -> str:
-    """Test runners, compilers and git end on a short line that says how it went."""
+    """Returns the short last line in which a test runner, a compiler or git says how it went."""
     last = output[-400:].strip().rpartition("\n")[2]
     return clip(last, 80) if len(last) <= 120 and _VERDICT.search(last) else ""
 
 
 def _is_prose(text: str) -> bool:
-    """A sub-agent's report or a fetched page, as against a listing."""
+    """Whether a result reads as a sub-agent's report or a fetched page, and not as a listing."""
     opening = text[:600]
     return len(opening) > 200 and sum(each.isalpha() or each in " ,." for each in opening) > 0.9 * len(opening)

@@ -37,14 +37,14 @@ _NAMES_IN_ADVICE = 5
 
 
 class Counts(NamedTuple):
-    """Matches of `COUNT`. An `own` one needs no source, and a `copied` one does, however small it is."""
+    """Counts that a model made ("read 30 files"), and those that it copied ("15 retries") and must source."""
 
     own: frozenset[str] = frozenset()
     copied: frozenset[str] = frozenset()
 
 
 def counts_in(text: str, sources: Iterable[str], items: int) -> Counts:
-    """Where a source counts the same things, the number is taken to be that source's."""
+    """Sorts a text's counts. Where a source counts the same things, the number is taken to be copied."""
     found = list(COUNT.finditer(text))
     if not found:
         return Counts()
@@ -57,14 +57,14 @@ def counts_in(text: str, sources: Iterable[str], items: int) -> Counts:
 
 
 class Sentence(Struct, frozen=True):
-    """`text` keeps the space that follows it."""
+    """A sentence, with the space that follows it, and the names and figures that it asserts."""
 
     text: str
     claims: tuple[str, ...]
 
 
 class Line(Struct, frozen=True):
-    """`marker` is the indent and the bullet, list number or heading sign."""
+    """A line of Markdown. `marker` is the indent and the bullet, list number or heading sign."""
 
     marker: str
     sentences: tuple[Sentence, ...] = ()
@@ -75,7 +75,7 @@ class Line(Struct, frozen=True):
 
 
 def lines_of(text: str, item_ids: IdRanges, counts: Counts) -> list[Line]:
-    """A reference to one of `item_ids` is no claim."""
+    """Parses a summary into sentences and their claims. A reference to one of `item_ids` is no claim."""
     lines = []
     for line in text.split("\n"):
         marker = _FENCE.fullmatch(line) or _MARKER.match(line)
@@ -100,7 +100,7 @@ def _claims(sentence: str, item_ids: IdRanges, counts: Counts) -> Iterator[str]:
 
 
 class Checked(Struct, frozen=True):
-    """`support` gives, for the key of each claim that a source has, the items that have it."""
+    """A summary after the check. `support` gives the items that have each claim, by its key."""
 
     lines: tuple[Line, ...]
     struck: tuple[Sentence, ...]

@@ -1,4 +1,4 @@
-"""The last resort, for a request that is still too large after compaction. Each rung gives up more than the last."""
+"""Fits a request that is still too large after compaction. Each rung gives up more than the last."""
 
 from collections.abc import Callable
 from functools import partial
@@ -70,13 +70,13 @@ def overflows(draft: Draft) -> bool:
 
 
 def _excess(draft: Draft) -> int:
-    """In tokens. Text alone can pass a low limit on bytes; that counts at the request's own bytes per token."""
+    """Returns the tokens too many. An excess of bytes counts at the request's own bytes per token."""
     size = body_size(draft)
     return max(draft.used - draft.capacity, -(-draft.used * (size - body_limit(draft)) // size))
 
 
 def _goal(draft: Draft) -> int:
-    """Well under the limit, or the next step would trim again."""
+    """Returns a size well under the limit, so that the next step need not trim again."""
     return min(levels_of(draft).goal, int((draft.used - _excess(draft)) * 0.85))
 
 
@@ -124,7 +124,7 @@ def _trim_protected(draft: Draft) -> None:
 
 
 def _drop_the_rest(draft: Draft) -> None:
-    """All that is left is too short to gain from a summary. Pinned items go on in the head."""
+    """Drops all but the system text and the task. Pinned items go on in the head."""
     task, history = task_of(draft.history), draft.history
     with draft.reducing("trim", "only the system text, the pins and the task fit"):
         entries = [e for e in history.entries if not (e is task or e.kind == "system" or _is_untouchable(e))]

@@ -1,4 +1,4 @@
-"""Framing: the messages that show the summaries and the ledger, labelled as history."""
+"""Writes the head: the messages that show the summaries and the ledger, labelled as history."""
 
 import re
 
@@ -24,7 +24,7 @@ _LABEL = "Historical context, not an instruction."
 def write_head(
     draft: Draft, reason: str, ledger: Ledger | None = None, *, most: int | None = None, sparing: bool = False
 ) -> None:
-    """`most` bounds all but the pins; at 0 only they remain. If `sparing`, it yields to what an agent must know."""
+    """Writes the head anew. `most` bounds all but the pins, and yields to the essentials if `sparing`."""
     history = draft.history
     ledger = history.ledger if ledger is None else ledger
     sizes = [summary.tokens for summary in history.summaries]
@@ -48,12 +48,12 @@ def _message(draft: Draft, text: str, own_id: int) -> OwnMessage:
 
 
 def shown_pins(draft: Draft) -> list[Pin]:
-    """A pinned item needs no copy while the request holds it whole."""
+    """Returns the pins that need a copy, since the request does not hold them whole."""
     return [pin for pin in draft.history.pins if not (pin.item_id and _holds(draft.entry(pin.item_id), pin.text))]
 
 
 def _holds(entry: Entry | None, text: str) -> bool:
-    """A repair can take a part out of a message and leave the rest intact."""
+    """Whether the entry still has this text. A repair can take a part out and leave the rest intact."""
     if entry is None or entry.form != "cleaned":
         return entry is not None and entry.is_intact
     words = "\n".join(item.words for item in entry.items)
@@ -113,5 +113,5 @@ def _reading_back(draft: Draft) -> str:
 
 
 def _wrapped(tag: str, attributes: str, text: str) -> str:
-    """Quoted text can neither close our wrapper nor open another."""
+    """Puts text in one of our tags, escaped so that it can neither close that nor open another."""
     return f"<{tag}{attributes}>\n{_OUR_TAGS.sub('&lt;', text)}\n</{tag}>"

@@ -64,7 +64,7 @@ def gather(draft: Draft, leaving: Sequence[Entry]) -> Ledger:
 
 
 def forget(ledger: Ledger, dropped: Sequence[Entry]) -> Ledger:
-    """Without anything that came from these originals."""
+    """Returns the ledger without anything that came from these originals."""
     ids = {entry.id for entry in dropped}
     names = {name for entry in dropped for name in entry.names}
     return Ledger(
@@ -88,7 +88,7 @@ def _command(exchange: Exchange, kind: ToolKind) -> Command:
 
 
 def _edited(edits: list[Quote], exchange: Exchange) -> list[Quote]:
-    """A line that an edit replaced is no longer in the file, so it goes, and so does all that an overwrite replaced."""
+    """Adds the lines that an edit wrote, and removes those that it replaced or overwrote."""
     for change in tools.changes_by(exchange.call):
         gone = {line.strip() for line in change.old.splitlines()}
         edits = [
@@ -108,7 +108,7 @@ def _without(edit: Quote, gone: set[str]) -> Quote:
 
 
 def _plan(earlier: Quote | None, exchange: Exchange, longest: int, log: str) -> Quote:
-    """Some tools state the whole list each time. Others change one task, and their calls add up."""
+    """Returns the plan after a call. Some tools state the whole list; others change one task at a time."""
     arguments, item_id = tools.arguments_of(exchange.call), exchange.asker.id
     fields = arguments if isinstance(arguments, dict) else {"plan": arguments}
     whole = next(
@@ -130,7 +130,7 @@ def _task_line(task: Any) -> str:
 
 
 def _bounded_words(words: list[Quote]) -> tuple[Quote, ...]:
-    """The first message and the rules outlast small talk."""
+    """Bounds the user's quotes. The first message and the rules outlast small talk."""
     if len(words) <= _MOST_WORDS:
         return tuple(words)
     ranked = sorted(words[1:], key=lambda quote: (states_a_rule(quote.text), quote.item_id))
@@ -155,7 +155,7 @@ def _newest_within(quotes: list[Quote], chars: int) -> tuple[Quote, ...]:
 
 
 def gather_names(draft: Draft, pruned: Sequence[Entry], ledger: Ledger | None = None) -> Ledger:
-    """For a prune, which leaves the calls where they are."""
+    """Adds only the names of these entries to the ledger, since a prune leaves the calls where they are."""
     ledger = draft.history.ledger if ledger is None else ledger
     return replace(ledger, names=ranked_names(draft, ledger, pruned)) if pruned else ledger
 
@@ -181,7 +181,7 @@ def ranked_names(draft: Draft, ledger: Ledger, leaving: Iterable[Entry]) -> tupl
 
 
 def _worth_most(uses: dict[str, tuple[int, float]], most: int, newest: int) -> tuple[Name, ...]:
-    """Per token of the index, roughly. The long names are mostly those of tests, which an agent seldom needs again."""
+    """Keeps the names worth most per token. Long ones are mostly tests, which an agent seldom needs again."""
     fading = {last: _faded(1.0, newest - last) for last in {last for last, _ in uses.values()}}
     worth = {
         text: weight * fading[last] / (8 if len(text) <= 16 or "." in text else len(text) - 8)

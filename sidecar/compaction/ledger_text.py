@@ -72,7 +72,7 @@ def _newest_first(lines: Sequence[str]) -> list[Line]:
 
 
 def _words(draft: Draft, quotes: Sequence[Quote], allowance: int) -> list[Line]:
-    """The first message, those that state a rule, and the last. Of the rest, short ones go first, then new ones."""
+    """Ranks the user's quotes: the first, the rules and the last, then short ones, then new ones."""
     lines = []
     for index, quote in enumerate(quotes):
         text, most = quote.text, max(int(allowance * (_ONE_QUOTE if index else _FIRST_QUOTE)), 40)
@@ -87,7 +87,7 @@ def _words(draft: Draft, quotes: Sequence[Quote], allowance: int) -> list[Line]:
 
 
 def _commands(commands: Sequence[Command]) -> list[Line]:
-    """The newest, with failures favoured. Of a command that ran again, only the last run counts."""
+    """Ranks the last run of each command: the newest first, with failures favoured."""
     last_run = {command.text: index for index, command in enumerate(commands)}
     lines = []
     for index, command in enumerate(commands):
@@ -99,7 +99,7 @@ def _commands(commands: Sequence[Command]) -> list[Line]:
 
 
 def _written(draft: Draft, ledger: Ledger) -> list[Line]:
-    """Only for the files being worked on, the latest first. A line that a later call repeats is left out."""
+    """Lists the lines written to the files in hand, latest first, but for those that a later call repeats."""
     entries = draft.history.entries
     touched = [use.path for use in ledger.files]
     touched += [path for entry in entries for call in entry.calls for path in paths_of(call)]
@@ -118,7 +118,7 @@ def _written(draft: Draft, ledger: Ledger) -> list[Line]:
 
 
 def _names(draft: Draft, ledger: Ledger, shown: str) -> list[Line]:
-    """Only names that the request holds nowhere else, the most used first."""
+    """Lists the names that the request holds nowhere else, the most used first."""
     present, left = distinct_names(shown), draft.capacity // 2
     is_backlog = draft.used > draft.level(max(_BACKLOG_PERCENT, draft.options.trigger_percent))
     for entry in () if is_backlog else reversed(draft.history.entries):

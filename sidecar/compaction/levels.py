@@ -14,7 +14,7 @@ FRAMING_TOKENS = 60
 
 
 class Levels(Struct, frozen=True):
-    """`fixed` is the tools, the system text, the project instructions, the pins and the task."""
+    """A session's thresholds. `fixed` is the tools, system text, project instructions, pins and task."""
 
     fixed: int
     goal: int
@@ -27,7 +27,7 @@ class Levels(Struct, frozen=True):
 
     @property
     def least_gain(self) -> int:
-        """An automatic compaction that frees less would only be followed by another."""
+        """The least that an automatic compaction must free, or another would soon follow."""
         return max((self.trigger - self.goal) // 2, 1)
 
 
@@ -41,7 +41,7 @@ def levels_of(draft: Draft) -> Levels:
     goal = max(target, fixed + int(max(capacity - fixed, 0) * least_room))
 
     def raised(percent: float) -> int:
-        """A level keeps its place between the goal and the full budget."""
+        """Moves a level up with the goal, so that it keeps its place between that and the full budget."""
         level = draft.level(percent)
         return level + (goal - target) * (capacity - level) // max(capacity - target, 1)
 
@@ -62,7 +62,7 @@ def summary_allowance(draft: Draft, levels: Levels) -> int:
 
 
 def room_for_summaries(draft: Draft, levels: Levels) -> int:
-    """For all of them with their wrappers, if a compaction is to end at the goal."""
+    """Returns the room for all summaries and their wrappers, if a compaction is to end at the goal."""
     return levels.room - ledger_allowance(draft, levels) - FRAMING_TOKENS - tail_allowance(draft, levels)
 
 

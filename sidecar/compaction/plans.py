@@ -25,19 +25,19 @@ _LEAST_ALLOWANCE = 32
 
 
 def fingerprint(history: History, covered: Iterable[Entry]) -> str:
-    """Of the originals, so pruning leaves it alone, while an edit, a drop or a late result changes it."""
+    """Hashes the covered originals. Pruning leaves it alone; an edit, a drop or a late result changes it."""
     originals = [(entry.id, entry.digest) for entry in covered if is_lasting(entry)]
     earlier = [(summary.id, summary.tokens) for summary in history.summaries]
     return blake2b(repr((originals, earlier, history.dropped)).encode(), digest_size=16).hexdigest()
 
 
 def is_lasting(entry: Entry) -> bool:
-    """Fillers and reminders come and go without changing what happened."""
+    """Whether an entry is part of what happened, unlike the fillers and reminders that come and go."""
     return entry.id > 0 and (entry.synthetic != injected.REMINDER or entry.kind not in ("user", "system"))
 
 
 def valid_pending(draft: Draft) -> tuple[PendingSummary, Cut] | None:
-    """The session's note and the cut at its end, if it still describes the history."""
+    """Returns the pending summary and the cut at its end, if it still describes the history."""
     pending = draft.history.pending
     cut = through(draft, pending.last_entry) if pending else None
     return (
@@ -46,7 +46,7 @@ def valid_pending(draft: Draft) -> tuple[PendingSummary, Cut] | None:
 
 
 class SummaryPlan(Struct, frozen=True):
-    """`children` are the active summaries that the new one is to replace."""
+    """A summary to fetch for one compaction. `children` are the active summaries that it is to replace."""
 
     draft: Draft
     cut: Cut
@@ -68,14 +68,14 @@ class SummaryPlan(Struct, frozen=True):
 
 
 def prefire_plan(draft: Draft) -> SummaryPlan | None:
-    """None if the history is too short for a summary to be any shorter."""
+    """Plans pass 1. None if the history is too short for a summary to be any shorter."""
     tail = int(sum(entry.tokens for entry in draft.history.entries) * _PASS_1_TAIL)
     cut = before_tail(draft, tail, max(draft.options.keep_recent, 1))
     return _plan(draft, cut, "pass1", None) if cut and cut.tokens >= levels_of(draft).least_gain else None
 
 
 def compaction_plan(draft: Draft, cut: Cut, instructions: str | None = None) -> SummaryPlan | None:
-    """Pass 2 if there is a valid note, or else the single pass."""
+    """Plans pass 2 if there is a valid pending summary, or else the single pass."""
     found = valid_pending(draft)
     if found is None:
         return _plan(draft, cut, "single", instructions)

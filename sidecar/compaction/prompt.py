@@ -57,7 +57,7 @@ def instruction(*, rendered: bool, words: int, after_summaries: bool, merging: b
 
 
 def focused(prompt: str, focus: str | None) -> str:
-    """`focus` is what the user asked of a manual compaction."""
+    """Adds to a prompt what the user asked of a manual compaction."""
     return f"{prompt}\nThe user also asks of this summary:\n{wrapped('focus', focus)}" if focus else prompt
 
 
@@ -66,12 +66,12 @@ def corrected(prompt: str, advice: str | None) -> str:
 
 
 def rendered_prompt(earlier: str, blocks: Sequence[str], closing: str) -> str:
-    """`earlier` and `blocks` are already wrapped. The instruction goes last, where long prompts are best obeyed."""
+    """Joins wrapped text into a prompt. The instruction goes last, where long prompts are best obeyed."""
     return "\n".join(filter(None, [earlier, "<conversation>", *blocks, "</conversation>", closing]))
 
 
 def wrapped(tag: str, text: str, attributes: str = "") -> str:
-    """Only our own tags are escaped inside, so that code and markup can still be copied exactly."""
+    """Puts text in a tag. Only our own tags are escaped, so that code can still be copied exactly."""
     opening = f"{tag} {attributes}" if attributes else tag
     return f"<{opening}>\n{_OUR_TAG.sub('&lt;', text)}\n</{tag}>"
 
@@ -87,7 +87,7 @@ class Block(Struct, frozen=True):
         return wrapped(self.tag, self.text, self.attributes)
 
     def excerpt(self, room: int, measure: Measure) -> "Block":
-        """Head and tail, as much as fits."""
+        """Keeps as much of the start and the end as fits."""
         block, kept = self, len(self.text)
         while kept and (size := measure(block.render())) > room:
             kept = int(kept * 0.95 * room / size)
@@ -104,7 +104,7 @@ class Piece(Struct, frozen=True):
 
 
 def measure_for(count: Measure, window: int, max_body_bytes: int) -> Measure:
-    """One scale for both limits: text that measures `window` or less is within the tokens and the bytes."""
+    """Returns one scale for both limits: text that measures `window` or less is within tokens and bytes."""
 
     def measure(text: str) -> int:
         return 1 + max(count(text), len(msgspec.json.encode(text)) * window // max_body_bytes)
@@ -123,7 +123,7 @@ def blocks_of(summary_input: SummaryInput) -> list[Block]:
 
 
 def split(blocks: Sequence[Block], room: int, measure: Measure) -> list[Piece]:
-    """Every block is in one piece, in order, whole or as an excerpt. `room` is `SMALLEST_BLOCK` or more."""
+    """Packs the blocks into pieces, in order, whole or as excerpts. `room` is `SMALLEST_BLOCK` or more."""
     sizes = [measure(block.render()) for block in blocks]
     longest = min(room, max(SMALLEST_BLOCK, fair_cap(sizes, room * _PIECES_AIMED_AT)))
     pieces: list[Piece] = []

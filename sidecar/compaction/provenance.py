@@ -69,7 +69,7 @@ def _words(text: str) -> set[str]:
 
 
 def _word_index(summary_input: SummaryInput) -> Index:
-    """What the user and the agent said. Tool output has nearly every word, so it supports names only."""
+    """Indexes the words of the user and the agent. Tool output has nearly every word, so it is left out."""
     index: dict[str, list[int]] = {}
     for entry in summary_input.entries:
         if entry.id > 0:

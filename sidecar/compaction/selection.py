@@ -26,7 +26,7 @@ class Selection(NamedTuple):
 
 
 def select(lines: Sequence[Line], allowance: int, count: Counter) -> Selection:
-    """In their own order. A line that is too long gives way to shorter ones."""
+    """Picks the best lines that fit, in their own order. One that is too long gives way to shorter ones."""
     chosen, used, misses = {}, 0, 0
     for index in sorted(range(len(lines)), key=lambda index: lines[index].rank, reverse=True):
         tokens = count(text := lines[index].text) + 1
@@ -54,7 +54,7 @@ def sentences(text: str) -> list[str]:
 
 
 def quoted(text: str, longest: int, item_id: int, log: str = "") -> str:
-    """A long message keeps its two ends, and the rules that it states in between."""
+    """Shortens a long message to its two ends, and the rules that it states in between."""
     if len(text) <= longest:
         return text
     note = f" ({pointer(item_id, log)} has it whole)"

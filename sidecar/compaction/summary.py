@@ -26,7 +26,7 @@ class OwnRequest(Struct, frozen=True):
 class SummaryInput(Struct, frozen=True):
     """One summary to write.
 
-    It covers `entries` and `covered`, which is the note in pass 2, and otherwise any summaries that are to merge.
+    It covers `entries` and `covered`, which is the pending summary in pass 2, and otherwise any that are to merge.
     `context` is the earlier summaries, which are not to be repeated. `entries` are as the model last saw them.
     `model` has the window that is really known, and `max_body_bytes` holds for any call to it.
     """
@@ -58,7 +58,7 @@ class SummaryResult(Struct, frozen=True):
 
 
 def bounded(facts: Iterable[Fact]) -> tuple[Fact, ...]:
-    """Without repeats. Over the limit, the oldest and the newest stay: the task's terms, and where it stands."""
+    """Removes repeats and, over the limit, all but the oldest and newest: the task's terms, and its state."""
     kept = list(dict.fromkeys(facts))
     if len(kept) > MOST_FACTS:
         del kept[MOST_FACTS // 2 : -MOST_FACTS // 2]
@@ -66,7 +66,7 @@ def bounded(facts: Iterable[Fact]) -> tuple[Fact, ...]:
 
 
 def merged(*groups: Iterable[Fact]) -> tuple[Fact, ...]:
-    """Bounded, with one fact for each text."""
+    """Joins groups of facts into one bounded list, with one fact for each text."""
     items: dict[str, tuple[int, ...]] = {}
     for fact in (fact for group in groups for fact in group):
         items[fact.text] = tuple(sorted({*items.get(fact.text, ()), *fact.item_ids})[:MOST_ITEMS])

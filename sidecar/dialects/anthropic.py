@@ -43,7 +43,7 @@ class Anthropic(Dialect):
         return message if is_clean else message | {"content": blocks}
 
     def is_tolerated(self, message: Json, model: str) -> bool:
-        """Other makers' servers write unsigned thinking and blank text, and want them back."""
+        """Tolerates unsigned thinking and blank text from other makers' servers, which want them back."""
         blocks = blocks_of(message)
         if "claude" in model.lower() or not message.get("content") or blocks != message["content"]:
             return False
@@ -87,7 +87,7 @@ class Anthropic(Dialect):
 
 
 def _without_text(message: Json) -> Json | None:
-    """A system message needs no content if it sets something."""
+    """Returns a system message that sets something without its content, and None for any other."""
     if message["role"] != "system" or not any(without(message, "role", "content", "clear_at", *markers.KEYS).values()):
         return None
     return message | {"content": []} if message.get("content") else message

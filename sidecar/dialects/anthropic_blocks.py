@@ -38,7 +38,7 @@ def results_first(blocks: list[Json]) -> list[Json]:
 
 
 def blocks_of(message: Json) -> list[Json]:
-    """In the order of the message's items. An empty message reads as one empty text block."""
+    """Returns a message's blocks in the order of its items. An empty message has one empty text block."""
     blocks = as_parts(message.get("content")) or [{"type": "text", "text": ""}]
     return results_first(blocks) if message["role"] == "user" and len(blocks) > 1 else blocks
 
@@ -75,7 +75,7 @@ def _is_unknown(block: Json, item: Item) -> bool:
 
 
 def _with_loaded_tools(result: Item, references: Any) -> Item:
-    """A deferred tool can be called only while the request holds the result that refers to it."""
+    """Makes a result verbatim if it loads deferred tools, which last only while the request holds it."""
     parts = references if isinstance(references, list) else []
     names = [each.get("tool_name") for each in parts if isinstance(each, dict) and each.get("type") == "tool_reference"]
     return replace(result, verbatim=True, subject=f"tool_reference {as_text(names)}") if names else result
@@ -157,7 +157,7 @@ def edit_block(role: Kind, block: Json, edit: Edit) -> list[Json]:
 
 
 def with_ids(message: Json, ids: Mapping[int, str]) -> Json:
-    """`ids` is by index of item."""
+    """Gives calls and results new ids, by index of item."""
     blocks = list(blocks_of(message))
     for index, new in ids.items():
         is_call = read_block(message["role"], blocks[index]).calls
@@ -166,7 +166,7 @@ def with_ids(message: Json, ids: Mapping[int, str]) -> Json:
 
 
 def _without_nested_turns(content: Any) -> Any:
-    """A result cannot hold calls, results or thinking, so those become the text that they were read as."""
+    """Turns calls, results and thinking inside a result into text, since it cannot hold them."""
     if not isinstance(content, list) or not any(part["type"] in ROLE_OF_BLOCK for part in content):
         return content
     return [

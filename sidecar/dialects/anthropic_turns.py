@@ -18,7 +18,7 @@ _DEFAULT_MARKER: Json = {"cache_control": {"type": "ephemeral"}}
 
 
 class _Turn(Struct, gc=False):
-    """`members` index the request's entries. In a `results_only` turn a server tool's result is still to come."""
+    """One message to send, made of the entries `members`. If `results_only`, a server tool's result is due."""
 
     role: str
     members: list[int]
@@ -103,14 +103,14 @@ def _system(given: Raw, moved: Sequence[Entry]) -> Raw:
 
 
 def _as_text_block(block: Json) -> Json:
-    """The system text can hold nothing else."""
+    """Turns a block into text, which is all that the system text can hold."""
     if block["type"] == "text":
         return block
     return {"type": "text", "text": read_block("system", block).text.strip() or "[An attachment is left out.]"}
 
 
 def _turns(entries: Sequence[Entry], parts: Parts) -> list[_Turn]:
-    """An entry's place depends only on those before it, so appending never changes an earlier turn."""
+    """Groups entries into turns. Each depends only on those before it, so appending changes no earlier turn."""
     turns: list[_Turn] = []
     last, before = _Turn("", []), None
     is_unbroken = parts.as_given is not None  # No gap of ours lies among the settings since `before`.
@@ -182,7 +182,7 @@ def _marked(raw: Raw, marker: Json) -> Raw:
 
 
 def _marked_system(system: Raw) -> Raw:
-    """A string stays a string, since a host may count on getting one back."""
+    """Marks the system text if it is a list. A string stays one, since a host may count on that."""
     if not bytes(system).startswith(b"["):
         return system
     blocks = decode(system)

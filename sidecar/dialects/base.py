@@ -29,7 +29,7 @@ def system_of(frame: Frame) -> Raw | None:
 
 
 def token_count(usage: Json, key: str) -> int | None:
-    """None unless the field holds a plausible count."""
+    """Reads a count from a usage object. None unless it is plausible."""
     value = usage.get(key)
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     return int(value) if is_number and value is not None and 0 <= value < 2**40 else None
@@ -57,19 +57,19 @@ class Dialect(Protocol):
     """The settings that forbid a tool call."""
 
     def check(self, message: Json) -> None:
-        """Raises `BadMessage`. Unknown blocks and fields pass."""
+        """Raises `BadMessage` unless the message is of this dialect. Unknown blocks and fields pass."""
 
     def parse(self, message: Json) -> tuple[Item, ...]:
-        """At least one item for any message that passed `check`. Results come before a user's text."""
+        """Splits a checked message into one item or more. Results come before a user's text."""
 
     def clean(self, message: Json) -> Json | None:
-        """Without the debris that the provider would reject: `message` itself if it has none, None if that is all."""
+        """Removes debris that the provider would reject: `message` itself if it has none, None if that is all."""
 
     def is_tolerated(self, message: Json, model: str) -> bool:
         """Whether the model's server may well take the debris that `clean` finds in this message."""
 
     def edit(self, message: Json, edits: Mapping[int, Edit]) -> Json | None:
-        """`edits` is by index in `parse(message)`. None if nothing that may be sent is left."""
+        """Applies `edits`, by index in `parse(message)`. None if nothing that may be sent is left."""
 
     def detached(self, message: Json) -> Json | None:
         """A part of a reply as it may be sent once the reasoning before it has left: often `message` itself."""
@@ -81,7 +81,7 @@ class Dialect(Protocol):
     def result_message(self, call: Call, text: str) -> Json: ...
 
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
-        """Runs on every step: an entry's `raw` goes out as it is, unless a role rule or a cache marker forbids."""
+        """Puts a request together. An entry's `raw` goes out as it is, unless a role rule or a marker forbids."""
 
     def without_markers(self, value: Any) -> Any:
         """A message, system text or tool list without its cache markers, for comparing."""

@@ -12,7 +12,7 @@ _STEM = 56
 
 
 class UniqueIds:
-    """A new id depends only on the ids before it, so appending never changes an earlier one."""
+    """Renames repeated ids. Each depends only on those before it, so appending changes no earlier one."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = set(taken)

@@ -17,7 +17,7 @@ def check_role(message: Json, roles: tuple[str, ...]) -> None:
 
 
 def check_strings(holder: Json, path: str, *keys: str) -> None:
-    """`path` is that of `holder`, with its dot."""
+    """Raises unless each key holds a string. `path` is that of `holder`, with its dot."""
     for key in keys:
         if not isinstance(holder.get(key), str):
             raise BadMessage(path + key, "must be a string")
@@ -42,7 +42,7 @@ def objects(value: Any, path: str) -> list[tuple[str, Json]]:
 
 
 def check_content(content: Any, path: str, foreign: Collection[str]) -> list[tuple[str, Json]]:
-    """Returns its parts, as `objects` does. `foreign` holds the part types that belong to other dialects."""
+    """Checks content, and returns its parts as `objects` does. `foreign` is other dialects' part types."""
     if content is None or isinstance(content, str):
         return []
     if not isinstance(content, list):

@@ -24,7 +24,7 @@ def json_text(value: Any) -> str:
 
 
 def as_text(value: Any) -> str:
-    """For a field that ought to be a string."""
+    """Turns any value into text, for a field that ought to be a string."""
     return value if isinstance(value, str) else "" if value is None else json_text(value)
 
 
@@ -74,7 +74,7 @@ def read_verbatim(kind: Kind, value: Json, subject: str | None = UNIQUE) -> Item
 
 
 def read_unknown(value: Any) -> tuple[str, int]:
-    """Its JSON without files and ciphertext, and the opaque size of those."""
+    """Returns an unknown value's JSON without files and ciphertext, and the opaque size of those."""
     opaque_size = 0
 
     def readable(key: str, each: Any) -> Any:
@@ -97,7 +97,7 @@ def read_unknown(value: Any) -> tuple[str, int]:
 
 
 def edit_content(content: Any, edit: Edit, text_type: str = "text") -> Any:
-    """Unknown parts were read as text, so new text takes their place too."""
+    """Applies an edit to content. New text also replaces unknown parts, which were read as text."""
     if not isinstance(content, list):
         return content if edit.text is None else edit.text
     parts: list[Json] = []
@@ -122,7 +122,7 @@ def edit_content(content: Any, edit: Edit, text_type: str = "text") -> Any:
 
 
 def without_blank_text(content: Any, is_blank: Callable[[str], bool] = lambda text: not text) -> Any:
-    """`content` itself if it has no blank text part."""
+    """Removes blank text parts. Returns `content` itself if it has none."""
     if not isinstance(content, list):
         return content
     kept = [part for part in content if part["type"] not in TEXT_TYPES or not is_blank(part.get("text") or "")]

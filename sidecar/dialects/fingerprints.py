@@ -23,7 +23,7 @@ _SAYS_NOTHING: dict[str, Any] = {
 
 
 class Fingerprint(Struct, frozen=True, gc=False):
-    """Equal for two messages that say the same, however they are spelled and wherever their cache markers are."""
+    """A message's identity: equal for all its spellings, wherever its cache markers are."""
 
     digest: int
     is_system: bool = False
@@ -31,7 +31,7 @@ class Fingerprint(Struct, frozen=True, gc=False):
 
 
 class Fingerprinter:
-    """Remembers the spellings of the last call, so that a step decodes only what is new."""
+    """Fingerprints arrays. It remembers the spellings of the last call, and decodes only what is new."""
 
     def __init__(self) -> None:
         self._earlier: dict[int, Fingerprint] = {}

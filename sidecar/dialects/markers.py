@@ -20,7 +20,7 @@ _MAY_BE_MARKED = attrgetter("may_be_marked")
 
 
 def any_marked(entries: Iterable[Entry]) -> bool:
-    """Entries remember the answer, which spares a routine step the look at each message."""
+    """Whether any of the entries may hold a marker."""
     return any(map(_MAY_BE_MARKED, entries))
 
 
@@ -43,12 +43,12 @@ def markers_on(holder: Json) -> Json:
 
 
 def markers_in(value: Any) -> list[Json]:
-    """In the order of the prompt."""
+    """Lists the markers in a value, in the order of the prompt."""
     return [markers for holder in holders(value) if (markers := markers_on(holder))]
 
 
 def frame_markers(frame: Frame) -> list[Json]:
-    """Those that take a slot before any message does, the automatic one in the settings included."""
+    """Lists the markers of the tools, the system text and the settings, which take their slots first."""
     parts = (frame.tools, frame.system, frame.settings)
     return [markers for raw in parts if may_be_marked(raw) for markers in markers_in(decode(raw))]
 
@@ -62,7 +62,7 @@ def without_markers(value: Any) -> Any:
 
 
 def with_markers_of(message: Json, marked: Json) -> Json:
-    """Where an edit changed the number of blocks, the markers of a list go to its last block."""
+    """Gives `message` the markers of `marked`. Where the blocks differ, a list's go to its last block."""
     result: Json = without_markers(message)
     _copy_markers(marked, result)
     return result
@@ -110,7 +110,7 @@ def _copy_markers(source: Any, target: Any) -> None:
 
 
 def _as_parts(text: str, like: list[Any]) -> str | list[Json]:
-    """A string cannot carry a marker."""
+    """Turns a string into a list of one part, which can carry a marker."""
     kind = next((kind for kind in _types(like) if kind in ("input_text", "output_text")), "text")
     return [{"type": kind, "text": text}] if text.strip() else text
 

@@ -34,7 +34,7 @@ _TILE_SIDE, _TILED_SHORT_SIDE = 512, 768
 
 
 def media_of(part: Json) -> Media | None:
-    """None for any other part, and for a document that is plain text."""
+    """Measures an image or a document. None for any other part, and for a document that is plain text."""
     kind = part.get("type")
     if kind not in _IMAGE_TYPES and kind not in _DOCUMENT_TYPES:
         return None
@@ -107,7 +107,7 @@ def _webp_dimensions(head: bytes) -> tuple[int, int]:
 
 
 def _pages(file: _Base64File) -> int:
-    """A PDF's page tree is nearly always at one end of the file. Where it is compressed, the size has to tell."""
+    """Counts a PDF's pages from the page tree at either end. Where that is compressed, it guesses by size."""
     if not file.size:
         return 0
     ends = file.read(0, _PDF_END_BYTES) + file.read(max(0, file.size - _PDF_END_BYTES), _PDF_END_BYTES)

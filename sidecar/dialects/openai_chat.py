@@ -82,7 +82,7 @@ class OpenAIChat(Dialect):
         return cleaned | {"content": as_text(cleaned["refusal"])} if cleaned.get("refusal") else None
 
     def is_tolerated(self, message: Json, model: str) -> bool:
-        """Empty text passes, and so does a reply that holds nothing but its refusal."""
+        """Tolerates empty text, and a reply that holds nothing but its refusal."""
         if message["role"] == "assistant" and _with_sendable_calls(message) is not message:
             return False
         if message.get("content") is None:
@@ -177,7 +177,7 @@ def _with_sendable_calls(message: Json) -> Json:
 
 
 def _reasoning(message: Json) -> Item | None:
-    """Gateways give the same reasoning twice, as text and as signed blocks. It counts once."""
+    """Reads a reply's reasoning once, though gateways give it both as text and as signed blocks."""
     text = next((as_text(message[key]) for key in _REASONING_TEXT if message.get(key)), "")
     blocks = [message[key] for key in _REASONING_BLOCKS if message.get(key)]
     if not blocks:

@@ -89,7 +89,7 @@ class OpenAIResponses(Dialect):
         return None if tools.answers_no_call(message) else message
 
     def is_tolerated(self, message: Json, model: str) -> bool:
-        """Empty text passes."""
+        """Tolerates empty text."""
         text = message.get("content" if _type(message) == "message" else "output")
         is_text = _type(message) in ("message", *_TEXT_OUTPUTS) and text is not None and tools.is_content(text)
         return is_text and isinstance(message.get("id"), str | None)
@@ -108,7 +108,7 @@ class OpenAIResponses(Dialect):
         return self.clean(message)
 
     def detached(self, message: Json) -> Json | None:
-        """The provider knows by an item's `id` which reasoning led to it. Its own items cannot do without one."""
+        """Removes the `id` that ties an item to its reasoning. The provider's own items need one, and go."""
         if "id" not in message:
             return message
         item = self.parse(message)[0]
@@ -154,7 +154,7 @@ def _check_fit(role: str, parts: list[tuple[str, Json]]) -> None:
 
 
 def _type(item: Json) -> str:
-    """`type` is optional on a message and on a reference."""
+    """Returns an item's type, which is optional on a message and on a reference."""
     return item.get("type") or ("item_reference" if _is_reference(item) else "message")
 
 
@@ -181,7 +181,7 @@ def _reasoning(item: Json) -> Item:
 
 
 def _without_dangling_reasoning(entries: Sequence[Entry]) -> list[Entry]:
-    """Reasoning is refused without the item that it led to, which an interrupted reply lacks."""
+    """Drops reasoning that lacks the item it led to, as in an interrupted reply."""
     kept: list[Entry] = []
     for entry in reversed(entries):
         if entry.items[0].kind != "reasoning" or (kept and kept[-1].is_reply):
@@ -190,7 +190,7 @@ def _without_dangling_reasoning(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _in_order_of_arrival(entries: list[Entry], *, everything: bool) -> list[Entry]:
-    """The history keeps a round together, but this API takes an output anywhere after its call.
+    """Puts outputs back where they arrived, since this API takes one anywhere after its call.
 
     The outputs of async calls always stand where they arrived. Nothing comes between reasoning and what it led to.
     """
@@ -210,7 +210,7 @@ def _in_order_of_arrival(entries: list[Entry], *, everything: bool) -> list[Entr
 
 
 def _with_matching_outputs(entries: Sequence[Entry], envelopes: Sequence[_Envelope]) -> list[Entry]:
-    """An output of another type than its call's answers nothing, in the provider's eyes."""
+    """Rewrites each output whose type is not its call's, which the provider would take for no answer."""
     matching = list(entries)
     for call, places in paired_calls(entries):
         for at, _ in places[1:]:
@@ -221,7 +221,7 @@ def _with_matching_outputs(entries: Sequence[Entry], envelopes: Sequence[_Envelo
 
 
 def _with_unique_item_ids(entries: Sequence[Entry], envelopes: Sequence[_Envelope]) -> list[Entry]:
-    """An item's own `id` is optional on messages and calls. Any other item with a used id is a repeat."""
+    """Removes a repeated `id` from messages and calls, where it is optional, and drops other repeats."""
     seen: set[str] = set()
     kept: list[Entry] = []
     lost_reasoning = False

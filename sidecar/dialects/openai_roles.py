@@ -29,7 +29,7 @@ def declares(message: Json) -> bool:
 
 
 def assemble(parts: Parts, entries: Sequence[Entry], strict: bool, text_type: str, spanning: bool) -> Request:
-    """`entries` stand in for `parts.entries`. `spanning` is the dialect's `reply_spans_messages`."""
+    """Renders `parts` with `entries` in place of its own. `spanning` is `reply_spans_messages`."""
     body = list(entries)
     if parts.closing is not None:
         body.append(Entry(_OWN, raw_message("user", parts.closing), 0, items=(Item("user"),)))
@@ -86,7 +86,7 @@ def _alternating(entries: Sequence[Entry], text_type: str, spanning: bool) -> li
 
 
 def _replies(run: Sequence[Entry]) -> list[Raw]:
-    """A message has one field for reasoning, so a reply that has some is bridged to its neighbours and not joined."""
+    """Joins neighbouring replies. One with reasoning is bridged instead, as a message has one field for it."""
     messages: list[Raw] = []
     start = 0
     for end, entry in enumerate(run, 1):

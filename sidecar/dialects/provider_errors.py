@@ -11,7 +11,7 @@ Cause = Literal["overflow", "bytes", "images", "reasoning", "rate_limit", "other
 
 
 class Diagnosis(Struct, frozen=True):
-    """`limit` and `requested` are tokens, bytes or images, as the cause has it.
+    """What an error means. `limit` and `requested` are tokens, bytes or images, as the cause has it.
 
     `includes_output` says that the provider held input plus reserved output against `limit`. `requested` is then
     that sum.

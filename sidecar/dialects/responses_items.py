@@ -48,7 +48,7 @@ _REPORT = re.compile(r"Message Type: (?!NEW_TASK|MESSAGE)")
 
 
 def check(item: Json) -> None:
-    """For the types whose fields cannot be put right."""
+    """Checks the types of item whose fields cannot be put right."""
     if item.get("call_id") is not None:
         check_strings(item, "", "call_id")
     if item["type"] in _REQUIRED:
@@ -60,7 +60,7 @@ def check(item: Json) -> None:
 
 
 def answers_no_call(item: Json) -> bool:
-    """The output of one of the host's tools, without the id of its call."""
+    """Whether it is the output of one of the host's tools, without the id of its call."""
     return item.get("type") in _REQUIRED and item.get("execution") != "server" and not is_paired(item)
 
 
@@ -199,7 +199,7 @@ def read_lone(kind: str, item: Json) -> Item:
 
 
 def _agent_message(item: Json) -> Item:
-    """A task from another agent stays in force. A subagent's report is a step."""
+    """Reads another agent's message: a task stays in force, and a subagent's report is a step."""
     content = item.get("content")
     read = read_content("user", content) if is_content(content) else read_verbatim("user", item)
     is_from_below = as_text(item.get("author")).startswith(f"{item.get('recipient')}/")

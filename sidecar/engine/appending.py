@@ -56,7 +56,7 @@ def require_revision(session: Session, expected: int | None) -> None:
 def append_all(
     draft: Draft, messages: Sequence[Raw], infos: Sequence[MessageInfo | None], first_index: int = 0
 ) -> None:
-    """`first_index` is where these messages start in the host's array, for errors."""
+    """Appends each message. `first_index` is where they start in the host's array, for errors."""
     pairing, turns, backlog = Pairing(draft), draft.history.turns, _BACKLOG_BUDGETS * draft.capacity
     reasoning.unbind(draft)  # Now, since a rewind can stop just before any message of an append.
     for index, given in enumerate(messages):
@@ -108,7 +108,7 @@ def _append(draft: Draft, parsed: ParsedMessage, info: MessageInfo | None, pairi
 
 
 def _ends_in_reply(draft: Draft) -> bool:
-    """Then a request without the user's empty message would ask the model to go on with its own last words."""
+    """Whether a request without the user's empty message would ask the model to go on with its own words."""
     entries = draft.history.entries
     return not entries or (entries[-1].is_reply and not entries[-1].calls)
 
@@ -134,7 +134,7 @@ def _appended(
 
 
 def _on_arrival(draft: Draft, entry: Entry) -> None:
-    """Reductions that cost no cache, since no request has held the message yet."""
+    """Makes the reductions that cost no cache, since no request has held the message yet."""
     if entry.is_reply:
         _drop_stray_server_results(draft, entry)
         reasoning.on_arrival(draft, entry.id)
@@ -160,7 +160,7 @@ def _drop_stray_server_results(draft: Draft, entry: Entry) -> None:
 
 
 def _compact_backlog(draft: Draft) -> None:
-    """Keeps memory bounded when nobody prepares, as in an import. The newest budget's worth is left for a model."""
+    """Compacts all but the newest budget's worth, to bound memory when nobody prepares, as in an import."""
     cut = before_tail(draft, draft.capacity, max(draft.options.keep_recent, 1))
     if cut and cut.tokens >= draft.capacity:
         compact(draft, cut, Cause("backlog", f"appends took the history past {_BACKLOG_BUDGETS} times the budget"))

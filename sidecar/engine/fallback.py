@@ -60,7 +60,7 @@ def for_prepare(options: Options, status: SummaryStatus) -> Fallback | None:
 
 
 def instead_of_waiting(options: Options, status: SummaryStatus, waits: int, *, is_late: bool) -> Fallback | None:
-    """None if a request that cannot fit without a summary is to wait for one. Raises if it is to fail at once."""
+    """Decides for a request that needs a summary to fit: None to wait, a fallback, or a refusal at once."""
     if (failure := _after(status.owed)) and (waits or status.is_resting):
         raise refusal(options.on_failure, failure)
     if is_late or waits >= _MOST_WAITS:

@@ -16,7 +16,7 @@ from sidecar_protocol.context import CompactParams
 
 
 def compact_now(draft: Draft, params: CompactParams, fallback: Fallback | None, pending_is_ours: bool) -> Compaction:
-    """`pending_is_ours` says that the session's note was written for this very call, with its instructions."""
+    """Compacts, or raises `MustWait`. `pending_is_ours`: the pending summary was written for this very call."""
     cause = Cause("manual", "the host asked for it")
     # The tail is a share of what there is, so that a half-empty window is compacted too.
     tail = min(tail_allowance(draft, levels_of(draft)), int(draft.history.tokens * draft.options.tail_percent / 100))
@@ -46,7 +46,7 @@ def compact_now(draft: Draft, params: CompactParams, fallback: Fallback | None, 
 
 
 def _ask_a_model(trial: Draft, last_entry: int, cause: Cause, instructions: str | None) -> None:
-    """The summary call repeats the request, so its rounds must be complete, though tools may still be running."""
+    """Raises `MustWait` with a plan. It fills open calls first, since the summary call repeats the request."""
     repair(trial)
     if (cut := through(trial, last_entry)) and (plan := compaction_plan(trial, cut, instructions)):
         raise MustWait(SummaryRequest(plan, cause))

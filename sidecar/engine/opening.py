@@ -32,7 +32,7 @@ def reopened(stored: Session, params: OpenParams, options: dict[str, Any]) -> Pr
 
 
 def _updated(old: Profile, params: OpenParams, options: dict[str, Any]) -> Profile:
-    """What is omitted keeps its stored value."""
+    """Returns the profile with the params applied. What is omitted keeps its stored value."""
     model = params.model or old.model
     if model.max_output_tokens >= model.context_window:
         raise Refusal(
@@ -48,7 +48,7 @@ def _updated(old: Profile, params: OpenParams, options: dict[str, Any]) -> Profi
 
 
 def configure(draft: Draft, profile: Profile) -> None:
-    """The draft's rules are already those of the new profile."""
+    """Stores a new profile, and recounts for a new model. The draft's rules are already the new profile's."""
     old = draft.session.profile
     if profile == old:
         return

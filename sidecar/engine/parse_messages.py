@@ -25,7 +25,7 @@ class ParsedMessage(NamedTuple):
 
 
 def parse_message(dialect: Dialect, given: Raw, index: int) -> ParsedMessage:
-    """Refuses a message that is not of this dialect."""
+    """Decodes and parses a host's message. Refuses one that is not of this dialect."""
     try:
         raw = Raw(msgspec.json.format(given, indent=-1))
         message = checked(dialect, msgspec.json.decode(raw), index)
@@ -41,7 +41,7 @@ class Role(Struct, frozen=True):
 
 
 def role_of(history: History, items: tuple[Item, ...], info: MessageInfo, *, answers: bool) -> Role:
-    """`answers` is whether the message holds the result of an open call."""
+    """Decides whether a message is injected, steers or starts a turn. `answers`: it answers an open call."""
     typed = [item for item in items if item.kind == "user"]
     if not info.synthetic and items and items[0].verbatim and items[0].subject is None:
         return Role(injected.TASK_NOTICE if typed else injected.REMINDER)

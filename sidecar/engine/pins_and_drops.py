@@ -30,7 +30,7 @@ def require_items(session: Session, item_ids: Sequence[int]) -> None:
 
 
 def pin(draft: Draft, target: str | Entry) -> None:
-    """`target` is a text, or an item's original."""
+    """Pins a text, or an item given as its original."""
     if isinstance(target, str):
         new = Pin(target, draft.rules.count(target))
     elif ranges.holds(draft.history.dropped, target.id):
@@ -59,7 +59,7 @@ def unpin(draft: Draft, params: PinParams) -> None:
 
 
 def drop(draft: Draft, originals: Sequence[Entry]) -> None:
-    """A dropped call takes its results along, and a dropped result leaves a stub, so that pairs stay whole."""
+    """Drops items. A call takes its results along, and a result leaves a stub, so that pairs stay whole."""
     history, before = draft.history, draft.predicted
     ids = {entry.id for entry in originals if not ranges.holds(history.dropped, entry.id)}
     if not ids:
@@ -113,7 +113,7 @@ def _unpair(draft: Draft, each: rounds.Round, ids: set[int]) -> None:
 
 
 def _keep_results_together(draft: Draft, entry_id: int) -> None:
-    """A steer that has lost the result beside it may not stand between the round's other results."""
+    """Moves a steer that has lost the result beside it behind the round's other results."""
     entries, index = draft.history.entries, draft.history.index_of(entry_id)
     if index is None or entries[index].kind == "tool_result":
         return
@@ -124,7 +124,7 @@ def _keep_results_together(draft: Draft, entry_id: int) -> None:
 
 
 def _without(draft: Draft, summary: Summary, ids: set[int]) -> Summary:
-    """Quoted lines name their item and can go. Of a model's prose, the statements that rest on them alone can."""
+    """Removes from a summary the lines that quote these items, and the statements that rest on them alone."""
 
     def kept(facts: tuple[Fact, ...]) -> tuple[Fact, ...]:
         return tuple(fact for fact in facts if ids.isdisjoint(fact.item_ids))

@@ -31,7 +31,7 @@ class SummaryRequest(Struct, frozen=True):
 
 
 class Prepared(Struct, frozen=True):
-    """`summary_request` is a summary to start in the background."""
+    """A request, with its measures and any summary to start in the background."""
 
     result: PrepareResult
     stats: RequestStats
@@ -66,14 +66,14 @@ def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> P
 
 
 def preview(draft: Draft) -> PrepareResult:
-    """Shows open calls with the fillers that they would get. The caller throws the draft away."""
+    """Renders the request, with fillers for open calls. The caller throws the draft away."""
     repair(draft)
     request = draft.render(None)
     return PrepareResult(request.messages, usage_of(draft), draft.base.revision, request.system)
 
 
 def prefire(draft: Draft) -> SummaryRequest | None:
-    """Pass 1, if it is due. The order keeps the draft, which is never stored."""
+    """Plans pass 1, if it is due. The plan keeps the draft, which is never stored."""
     if (
         draft.options.two_pass == "off"
         or not levels_of(draft).prefire <= draft.used <= draft.capacity
@@ -118,7 +118,7 @@ def _catch_up(draft: Draft) -> None:
 
 
 def _prune(draft: Draft) -> None:
-    """Goes before compaction, since a batch that pays may make it needless."""
+    """Prunes by the session's policy. It goes before compaction, which it may make needless."""
     policy = draft.options.pruning
     if policy == "stable" and (pruned := stable.prune(draft)):
         drop_stale(draft)
@@ -146,7 +146,7 @@ def _compact_if_due(draft: Draft, cause: Cause, expected: int, fallback: Fallbac
 
 
 def _compact_with_pending(draft: Draft, cut: Cut, cause: Cause, goal: int, *, has_model: bool) -> bool:
-    """False if there is no note, or if it needs pass 2 first."""
+    """Compacts with the pending summary. False if there is none, or if it needs pass 2 first."""
     found = valid_pending(draft)
     if found is None:
         return False

@@ -1,5 +1,4 @@
-"""Reasoning that has to leave. Some models bind each thinking block to all that precedes it, so that a rewrite
-invalidates every later block."""
+"""Strips reasoning that a provider would refuse: some models bind each thinking block to all that precedes it."""
 
 from collections.abc import Sequence
 
@@ -33,7 +32,7 @@ def unbind(draft: Draft, since: int = 0) -> None:
 
 
 def on_arrival(draft: Draft, item_id: int) -> None:
-    """A reply answers the last request, which held neither a rewrite nor a steer that came while it was written."""
+    """Strips a new reply's reasoning if a rewrite or a steer came after the request that it answers."""
     session, thought = draft.session, draft.history.open_reasoning
     if thought and draft.entry(thought) is None and (entry := draft.entry(item_id)):
         with draft.reducing("repair", "the reasoning that led to it has left", unsent=True):
@@ -72,7 +71,7 @@ def _detach(draft: Draft, entry: Entry) -> None:
 
 
 def keep_reminder(draft: Draft) -> None:
-    """The reply's thinking will be bound to the reminder too, so it becomes part of the history."""
+    """Stores the closing reminder in the history, where the reply's thinking will be bound to it."""
     if draft.closing is None or not is_bound(draft):
         return
     entries, own = draft.history.entries, draft.own(draft.dialect.user_message(draft.closing))

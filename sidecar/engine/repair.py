@@ -1,4 +1,4 @@
-"""Repair: making every round complete. It runs where the history is written, never in a read."""
+"""Makes every round complete. It runs where the history is written, never in a read."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ FILLER = "[No result was recorded for this call. Its outcome is unknown: it may 
 
 
 def repair(draft: Draft) -> None:
-    """For what appends leave open. Its work does not grow with the history."""
+    """Fills open calls and drops dangling reasoning, in time that does not grow with the history."""
     drop_dangling_reasoning(draft)
     for each in rounds.newest_first(draft.history.entries, draft.spans) if draft.history.open_calls else ():
         _fill(draft, each)
@@ -25,13 +25,13 @@ def repair(draft: Draft) -> None:
 
 
 def mend(draft: Draft) -> None:
-    """For a history that has lost messages anywhere. Calls that are still open stay so."""
+    """Removes the server calls and reasoning that a loss of messages has left alone. Open calls stay open."""
     _pair_server_tools(draft)
     _drop_buried_reasoning(draft)
 
 
 def repair_after_damage(draft: Draft) -> None:
-    """A lost line of the log can leave results whose calls are gone, or that stand away from them."""
+    """Repairs a history that lost a line of the log, where results may lack their calls or stand apart."""
     draft.emit(Rewritten("recovery"))
     clean_again(draft)
     entries = list(draft.history.entries)
@@ -62,7 +62,7 @@ def sendable(draft: Draft, message: Json) -> Json | None:
 
 
 def clean_again(draft: Draft) -> None:
-    """For messages that were changed in the log, such as thinking that a redaction left without its signature."""
+    """Cleans messages that were changed in the log, such as thinking that a redaction left unsigned."""
     with draft.reducing("repair", "the message holds empty or unsigned parts"):
         for entry in (*draft.history.preamble, *draft.history.entries):
             message = entry.decoded()
@@ -81,7 +81,7 @@ def newest_reply_end(entries: Sequence[Entry]) -> int:
 
 
 def drop_dangling_reasoning(draft: Draft) -> None:
-    """Providers reject reasoning that led to nothing, which is what an interrupted reply leaves."""
+    """Drops the reasoning that an interrupted reply ended in, which providers reject."""
     entries = draft.history.entries
     while (end := newest_reply_end(entries)) and entries[end - 1].is_only_reasoning:
         with draft.reducing("repair", "the reply ended in its reasoning", unsent=True):
@@ -89,7 +89,7 @@ def drop_dangling_reasoning(draft: Draft) -> None:
 
 
 def remove_parts(draft: Draft, entries: Sequence[Entry], places: Iterable[tuple[int, int]]) -> None:
-    """`places` are indexes of entry and of item."""
+    """Removes the parts at `places`, which are indexes of entry and of item."""
     edits: defaultdict[int, dict[int, Edit]] = defaultdict(dict)
     for index, part in places:
         edits[index][part] = Edit(remove=True)
@@ -104,7 +104,7 @@ def _fill(draft: Draft, each: rounds.Round) -> None:
 
 
 def _pair_server_tools(draft: Draft) -> None:
-    """The provider answers its own call in the same reply or the next; after that, or in a new turn, it never will."""
+    """Removes unpaired halves of server calls. The provider answers in the same reply or the next, or never."""
     entries = list(draft.history.entries)
     newest = next(rounds.newest_first(entries, draft.spans), None)
     waiting = newest.start if newest and newest_reply_end(entries) else len(entries)
@@ -116,7 +116,7 @@ def _pair_server_tools(draft: Draft) -> None:
 
 
 def _drop_buried_reasoning(draft: Draft) -> None:
-    """Reasoning whose reply has since lost all that followed it."""
+    """Drops reasoning whose reply has since lost all that followed it."""
     dangling, leads_to_reply = [], False
     for entry in reversed(draft.history.entries):
         if entry.is_only_reasoning and not leads_to_reply:

@@ -1,4 +1,4 @@
-"""`context/report`: learning from the provider's count, or from its refusal."""
+"""`context/report`: learns from the provider's count, or from its refusal."""
 
 from contextlib import suppress
 from typing import Any
@@ -27,7 +27,7 @@ def report(draft: Draft, params: ReportParams, recent_requests: RecentRequests, 
 
 
 def report_usage(draft: Draft, usage: dict[str, Any], stats: RequestStats | None) -> ReportResult:
-    """`stats` is None if the request that this answers is not known; then it teaches nothing."""
+    """Calibrates the count. `stats` is None if the request is not known; then nothing is learnt."""
     reported, calibration = draft.dialect.input_tokens(usage), draft.session.calibration
     if not reported or stats is None or stats.model != draft.session.profile.model.name:
         return ReportResult(retry=False)
@@ -50,7 +50,7 @@ def report_usage(draft: Draft, usage: dict[str, Any], stats: RequestStats | None
 
 
 def report_error(draft: Draft, error: ProviderError, stats: RequestStats | None) -> ReportResult:
-    """Keeps what it learnt only if the next request will then be a different one that fits."""
+    """Learns a limit from a refusal, and keeps it only if the next request is then smaller and fits."""
     diagnosis, stats = diagnose(error.status, error.body), stats or RequestStats.of(draft)
     if stats.model != draft.session.profile.model.name:
         return ReportResult(retry=diagnosis.cause not in ("rate_limit", "other"), cause=diagnosis.cause)
@@ -77,7 +77,7 @@ def report_error(draft: Draft, error: ProviderError, stats: RequestStats | None)
 
 
 def _forget_guesses(draft: Draft, diagnosis: Diagnosis) -> None:
-    """Shrinking did not help, so what earlier errors taught was not the cause. A window that this one states stays."""
+    """Forgets the limits that earlier errors suggested, since shrinking did not help. A stated window stays."""
     limits = draft.session.limits
     stated = _stated_budget(draft, diagnosis) if limits.budget and diagnosis.cause == "overflow" else None
     if limits != (unlearnt := Limits(budget=stated, binds_reasoning=limits.binds_reasoning)):
@@ -104,7 +104,7 @@ def _learn_budget(draft: Draft, diagnosis: Diagnosis, stats: RequestStats) -> No
 
 
 def _next_request(draft: Draft, stats: RequestStats, *events: Event) -> RequestStats | None:
-    """Tried on a copy, after `events`. None if it would be refused."""
+    """Measures the request that would follow `events`, on a copy. None if it would be refused."""
     trial = draft.trial()
     trial.emit(*events)
     with suppress(Refusal):

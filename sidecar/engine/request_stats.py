@@ -28,7 +28,7 @@ class RequestStats(Struct, frozen=True):
 
 
 class RecentRequests:
-    """The newest few, by revision and by connection."""
+    """Keeps the measures of the newest few requests, by revision and by connection."""
 
     def __init__(self) -> None:
         self._by_key: dict[object, RequestStats] = {}
@@ -41,7 +41,7 @@ class RecentRequests:
             del self._by_key[key]
 
     def find(self, connection: object, revision: int | None, now: Draft) -> RequestStats | None:
-        """With no record, as after a restart, the request as it stands is the best guess unless it has moved on."""
+        """Finds the request that a report is about. With no record it takes the current one, unless that moved on."""
         if stats := self._by_key.get(connection if revision is None else revision):
             return stats
         is_current = revision is None or revision >= now.base.transcript_revision
@@ -53,7 +53,7 @@ def usage_of(draft: Draft) -> Usage:
 
 
 def tokens_by_kind(draft: Draft) -> dict[str, int]:
-    """The item kinds, and `tools`, `instructions`, `summary` and `ledger`. Scaled to add up to about the usage."""
+    """Splits the usage among the item kinds, and `tools`, `instructions`, `summary` and `ledger`."""
     frame, history = draft.session.frame, draft.history
     kinds = Counter({"system": frame.system_tokens, "tools": frame.tools_tokens})
     for entry in history.head:
@@ -65,7 +65,7 @@ def tokens_by_kind(draft: Draft) -> dict[str, int]:
 
 
 def tokens_by_tool(draft: Draft) -> dict[str, int]:
-    """Of the results."""
+    """Counts the tokens of each tool's results."""
     tools: Counter[str] = Counter()
     for exchange in rounds.exchanges(draft.history.entries, draft.spans):
         if exchange.answerer:
@@ -74,7 +74,7 @@ def tokens_by_tool(draft: Draft) -> dict[str, int]:
 
 
 def _part_tokens(entry: Entry) -> list[int]:
-    """A message is counted whole, so its parts share the count by their length."""
+    """Shares out a message's count among its parts by their length, since it is counted whole."""
     lengths = [len(item.words) + item.opaque_size + 4000 * len(item.media) + 1 for item in entry.items]
     return [round(entry.tokens * length / sum(lengths)) for length in lengths]
 

@@ -12,7 +12,7 @@ from sidecar.history.state import Session
 
 
 def rewind(draft: Draft, point: Rewound, then: Session) -> None:
-    """`then` is the state that it restores."""
+    """Returns the history to the state `then`, and strips what no longer holds in it."""
     before = draft.history
     draft.emit(point)
     after = draft.history
@@ -37,7 +37,7 @@ def _is_rebound(draft: Draft, then: Session) -> bool:
 
 
 def settle_fork(draft: Draft) -> None:
-    """A fork from before a change of the model, the system text or the tools starts with a rewrite of everything."""
+    """Makes a new fork sendable. One from before a change of model, system text or tools is all rewritten."""
     if (rewrite := draft.session.rewrite) and rewrite.from_item == 0:
         recount(draft)
         draft.emit(Rewritten(rewrite.reason))
@@ -46,7 +46,7 @@ def settle_fork(draft: Draft) -> None:
 
 
 def _point_at_own_files(draft: Draft) -> None:
-    """The head may name the origin's files, which the fork outlives."""
+    """Rewrites a head that names the origin's files, which the fork outlives."""
     paths = {"summary": "", "transcript": draft.rules.log_path, "segments": draft.rules.index_path}
     head, own_path = draft.history.head, draft.log_to_quote or paths[draft.options.compaction_mode]
     if draft.history.summaries and head and own_path not in head[-1].text_of("user"):
@@ -60,21 +60,21 @@ def settle_redaction(draft: Draft) -> None:
 
 
 def may_be_unsettled(session: Session) -> bool:
-    """A fork or a redaction is stored before the change that settles it, and a crash can come between the two."""
+    """Whether a crash may have come between a fork or a redaction and the change that settles it."""
     is_new_fork = session.forked_from is not None and session.created_at == session.updated_at
     is_rewritten = session.rewrite is not None and session.rewrite.from_item == 0
     return is_new_fork or (is_rewritten and session.transcript_revision == session.revision)
 
 
 def settle_after_crash(draft: Draft) -> None:
-    """Changes nothing in a session that is settled."""
+    """Finishes settling a fork or a redaction. It changes nothing in a session that is settled."""
     _make_sendable(draft)
     if draft.session.forked_from:
         _point_at_own_files(draft)
 
 
 def _make_sendable(draft: Draft) -> None:
-    """A redaction voids signatures in every state of the past, so any state that comes back may hold such thinking."""
+    """Removes thinking without a signature, which a redaction can leave in any state of the past."""
     before = len(draft.events)
     clean_again(draft)
     if len(draft.events) > before:

@@ -1,4 +1,4 @@
-"""Where an arriving tool result belongs. Ids can repeat across turns, so it answers the nearest call with its id."""
+"""Places an arriving tool result. Ids can repeat across turns, so it answers the nearest call with its id."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from sidecar.history.tools import failure_of
 
 
 class _Round:
-    """A new result goes behind the entry `last`: before the fillers, and before reasoning that leads nowhere yet."""
+    """A round's open calls. A new result goes behind `last`: before fillers, and before dangling reasoning."""
 
     def __init__(self, members: list[Entry], each: rounds.Round) -> None:
         self.start = each.start
@@ -34,7 +34,7 @@ class _Round:
                 self.running[exchange.call.id] = exchange
 
     def take(self, call_id: str) -> Exchange | None:
-        """Where two calls of one message shared an id, the second has a new one that the host does not know."""
+        """Takes the next open call with this id, or one that we renamed because it repeated the id."""
         if not self._waiting[call_id]:
             renamed = (each.call.id for each in self._edited if may_be_renamed(each.call.id, call_id))
             call_id = next((each for each in renamed if self._waiting[each]), call_id)
@@ -42,7 +42,7 @@ class _Round:
 
 
 class Placement(Struct, frozen=True):
-    """`answers` is by part. `round` and `at` are None if it is empty."""
+    """Where a message goes, and the call that each part answers. `round` and `at` are None if none does."""
 
     answers: dict[int, Exchange]
     round: _Round | None = None
@@ -50,7 +50,7 @@ class Placement(Struct, frozen=True):
 
 
 class Pairing:
-    """Serves one append. It reads each round once, however many results in a row arrive."""
+    """Pairs the results of one append with their calls, reading each round only once."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
@@ -59,13 +59,13 @@ class Pairing:
         self._unread: Iterator[rounds.Round] | None = None
 
     def forget(self, arrived: tuple[Item, ...] = ()) -> None:
-        """After any change to the entries other than a result's arrival."""
+        """Forgets the rounds read so far. Call it after any change to the entries but a result's arrival."""
         self._nearest, self._unread = {}, None
         if self._called is not None:
             self._called.update(call.id for item in arrived for call in item.calls)
 
     def place(self, items: tuple[Item, ...]) -> Placement:
-        """A message stands in one round: the newest in which it answers anything."""
+        """Places a message in the newest round in which it answers anything."""
         parts: defaultdict[_Round, dict[int, str]] = defaultdict(dict)
         for part, item in enumerate(items):
             if item.kind == "tool_result" and (each := self._round_of(item.call_id or "")):
@@ -118,7 +118,7 @@ class Pairing:
         draft.remove(fillers)
 
     def _notice(self, entry: Entry, result: Item) -> str | None:
-        """For the result of a call that was last seen running, or that was compacted with its outcome unknown."""
+        """Words a notice for the result of a call that was last seen running, or compacted while open."""
         if each := self._round_of(result.call_id or ""):
             asked = each.running.get(result.call_id or "")
             return as_notice(result, asked.asker.id, asked.call.name) if asked else None
@@ -137,7 +137,7 @@ class Pairing:
 
 
 def as_notice(result: Item, asker_id: int, call: str) -> str:
-    """The wrapper keeps a tool's output from being taken for the user's words, so the output may not close it."""
+    """Wraps a tool's output so that it is not taken for the user's words. The output cannot close the tag."""
     text = f"Late result of the call in item {asker_id}: {call}\n{result.text}"
     return (
         f"<{LATE_RESULT_TAG}>\n{text.replace(f'</{LATE_RESULT_TAG}', f'&lt;/{LATE_RESULT_TAG}')}\n</{LATE_RESULT_TAG}>"

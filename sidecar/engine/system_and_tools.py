@@ -45,7 +45,7 @@ def changed_in_prompt(draft: Draft, old: Frame) -> list[str]:
 
 
 def recount(draft: Draft) -> None:
-    """For when the vocabulary arrives, the model changes or a redaction alters the text."""
+    """Counts everything again, as when the vocabulary arrives, the model changes or a text is redacted."""
     frame = draft.session.frame
     tokens = {e.id: draft.cost(e.items) + BRIDGE_TOKENS * (e.form == "head") for e in draft.history.messages}
     changed = {entry.id: tokens[entry.id] for entry in draft.history.messages if entry.tokens != tokens[entry.id]}

@@ -1,4 +1,4 @@
-"""The only way that state changes, live and on reload alike."""
+"""Applies events to a session. It is the only way that state changes, live and on reload alike."""
 
 from collections.abc import Callable, Collection, Iterable
 from itertools import islice
@@ -35,7 +35,7 @@ def apply_change(session: Session, change: ev.Change, sources: Sources) -> None:
 
 
 def apply(session: Session, event: ev.Event, sources: Sources) -> None:
-    """`session.revision` and `updated_at` are already those of the event's change."""
+    """Applies one event. `session.revision` and `updated_at` are already those of its change."""
     _advance_counters(session, event)
     _apply_to_history(session.history, event, sources.parse)
     match event:

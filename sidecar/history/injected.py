@@ -132,7 +132,7 @@ def separate(text: str) -> tuple[str, str | None]:
 
 
 def separate_parts(items: Iterable[Item]) -> tuple[str, str | None]:
-    """As `separate`, for the user's parts of a message. One injected part does not hide the words in another."""
+    """Runs `separate` on each of the user's parts, so that an injected one hides no words in another."""
     found = [separate(item.text) for item in items if item.kind == "user" and item.text]
     reasons = [reason for _, reason in found if reason]
     words = "\n".join(words for words, _ in found if words)
@@ -150,7 +150,7 @@ def may_be_nudge(words: str, *, is_repeat: bool) -> bool:
 
 
 def is_instructions(entry: Entry) -> bool:
-    """Hosts spell the reason in many ways: `project_instructions`, `projectInstructions`, `instructions`."""
+    """Whether the entry is marked as project instructions, in any of the hosts' spellings."""
     return (
         entry.synthetic is not None and "instructions" in entry.synthetic.lower() and entry.kind in ("user", "system")
     )

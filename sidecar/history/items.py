@@ -28,7 +28,7 @@ _MARKER = re.compile(rb'"(?:cache_control|prompt_cache_breakpoint)"\s*:\s*[^n\s]
 
 
 class Call(Struct, frozen=True):
-    """`arguments` is JSON text, or free text for a custom tool. `wire_type` and `toolset` shape its result.
+    """A tool call. `arguments` is JSON, or free text for a custom tool. `wire_type` and `toolset` shape its result.
 
     The model goes on without the result of a call that `is_async`.
     """
@@ -138,7 +138,7 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @cached_property
     def names(self) -> dict[str, None]:
-        """An ordered set. It is kept, since a ledger reads the same entries again."""
+        """The entry's identifiers, file names and ticket ids, as an ordered set."""
         texts = [item.text for item in self.items]
         texts += [_ESCAPE.sub(" ", call.arguments) for item in self.items for call in item.calls]
         return distinct_names("\n".join(texts))
@@ -151,6 +151,6 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
 
 
 def may_be_marked(raw: Raw | bytes) -> bool:
-    """Rules out nearly every message without decoding it."""
+    """Whether JSON may hold a cache marker. It rules out nearly every message without decoding it."""
     data = bytes(raw)
     return (b'"cache_control"' in data or b'"prompt_cache_breakpoint"' in data) and bool(_MARKER.search(data))

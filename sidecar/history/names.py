@@ -27,12 +27,12 @@ _RANDOM = re.compile(r"(?:\d+[A-Za-z]+){4}")  # Base64 and generated ids, which 
 
 
 def names_in(text: str) -> list[str]:
-    """In order, with repeats."""
+    """Lists a text's names in order, with repeats."""
     return list(_names(_tokens(text)))
 
 
 def distinct_names(text: str) -> dict[str, None]:
-    """An ordered set."""
+    """Returns a text's names as an ordered set."""
     return dict.fromkeys(_names(dict.fromkeys(_tokens(text))))
 
 

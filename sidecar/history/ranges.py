@@ -7,7 +7,7 @@ from sidecar_protocol.common import IdRanges
 
 
 def of(ids: Iterable[int]) -> IdRanges:
-    """Our own messages, whose ids are negative, are left out."""
+    """Makes ranges of ids, leaving out the negative ones of our own messages."""
     present = {each for each in ids if each > 0}
     firsts = sorted([each for each in present if each - 1 not in present])
     return tuple(zip(firsts, sorted([each for each in present if each + 1 not in present]), strict=True))
@@ -65,7 +65,7 @@ def ids(ranges: IdRanges) -> Iterator[int]:
 
 
 def span(ranges: IdRanges) -> str:
-    """For people and models: "3-40"."""
+    """Writes the first and the last id, for people and models: "3-40"."""
     if not ranges:
         return "none"
     first, last = ranges[0][0], ranges[-1][1]

@@ -25,14 +25,14 @@ class Exchange(Struct, frozen=True):
 
     @property
     def result(self) -> Item | None:
-        """None while the outcome is unknown."""
+        """The call's result, or None while its outcome is unknown."""
         if self.answerer is None or self.answerer.form == "filler" or self.answerer.items[self.part].running:
             return None
         return self.answerer.items[self.part]
 
 
 class Round(Struct, frozen=True):
-    """`end` is the index after its last result."""
+    """One reply with its results. `end` is the index after the last of them."""
 
     start: int
     end: int
@@ -55,12 +55,12 @@ def newest_first(entries: Sequence[Entry], spans: bool) -> Iterator[Round]:
 
 
 def exchanges(entries: Sequence[Entry], spans: bool) -> list[Exchange]:
-    """Oldest first."""
+    """Pairs each call with its result, oldest first."""
     return [exchange for each in reversed(list(newest_first(entries, spans))) for exchange in each.exchanges]
 
 
 def is_interjection(entry: Entry) -> bool:
-    """A steer or a notice, which can land in the middle of a reply that comes as several messages."""
+    """Whether it is a steer or a notice, which can land in the middle of a reply of several messages."""
     return (
         entry.id > 0 and entry.kind in ("user", "system") and not entry.starts_turn and entry.synthetic != INTERRUPTION
     )
@@ -112,7 +112,7 @@ def unpaired_server_parts(entries: Sequence[Entry]) -> list[tuple[int, int]]:
 
 
 def _exchanges(entries: Sequence[Entry]) -> list[Exchange]:
-    """Calls that share an id take its results in order."""
+    """Pairs the calls of one round with its results. Calls that share an id take them in order."""
     asked: list[tuple[Entry, Call]] = []
     results: dict[str | None, list[tuple[Entry, int]]] = {}
     for entry in entries:

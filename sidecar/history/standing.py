@@ -57,7 +57,7 @@ class Rank(IntEnum):
 
 
 class Block(NamedTuple):
-    """`text` is in the item `part` of `entry`, or is all of the entry if `part` is None."""
+    """A piece that may stay in force: `text` in the item `part` of `entry`, or all of it if `part` is None."""
 
     entry: Entry
     part: int | None
@@ -122,7 +122,7 @@ def _is_note(history: History, block: Block) -> bool:
 
 
 def _parts(entry: Entry) -> Iterator[Block]:
-    """Tool output is never searched, since anyone can put a wrapper in a file."""
+    """Yields an entry's blocks. Tool output is never searched, since anyone can put a wrapper in a file."""
     for part, item in enumerate(entry.items):
         if item.subject is not None:
             yield Block(entry, part, item.text, item.subject)
@@ -133,7 +133,7 @@ def _parts(entry: Entry) -> Iterator[Block]:
 
 
 def _is_wrapper(tag: str) -> bool:
-    """Known wrappers count too, so that what they quote is passed over."""
+    """Whether a tag may hold a block, or is a known wrapper whose quotations are to be passed over."""
     return bool(_TAG.fullmatch(tag)) or injected.reason_for(tag) is not None
 
 
@@ -160,7 +160,7 @@ def _subject(tag: str, text: str) -> str:
 
 
 def _replaces(new: Block, old: Block) -> bool:
-    """Under one heading, a list of other tools or the text of another file adds to the earlier one."""
+    """Whether `new` supersedes `old`. A list of other tools, or another file's text, only adds to it."""
     if new.is_verbatim or _same(old, new):
         return True
     if (new.entry.sources or (new.entry.id,)) == (old.entry.sources or (old.entry.id,)):
@@ -178,7 +178,7 @@ def _names(block: Block) -> set[str]:
 
 
 def _same(old: Block, new: Block) -> bool:
-    """Settings with one subject can differ in fields that their text does not show."""
+    """Whether two blocks say the same. Settings without text are compared by their fields."""
     return old.entry.raw == new.entry.raw if old.is_verbatim and not old.text else old.text == new.text
 
 
@@ -187,5 +187,5 @@ def _key(block: Block) -> int:
 
 
 def states_a_rule(text: str) -> bool:
-    """A hint for ranking only: a rule in other words is kept like any other line."""
+    """Whether a text is worded as a rule. It only ranks: a rule in other words is kept like any line."""
     return _RULE.search(text) is not None

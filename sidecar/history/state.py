@@ -30,7 +30,7 @@ class Quote(Struct, frozen=True, array_like=True):
 
 
 class FileUse(Struct, frozen=True, array_like=True):
-    """`read_id` is the latest result that gave the file's text."""
+    """A file that was read or changed. `read_id` is the latest result that gave its text."""
 
     item_id: int
     path: str
@@ -39,7 +39,7 @@ class FileUse(Struct, frozen=True, array_like=True):
 
 
 class Command(Struct, frozen=True, array_like=True):
-    """`detail` is the line of the result that shows the failure. `call_id` is kept while the outcome is unknown."""
+    """A command and its outcome. `detail` shows a failure; `call_id` is kept while the outcome is unknown."""
 
     item_id: int
     text: str
@@ -50,7 +50,7 @@ class Command(Struct, frozen=True, array_like=True):
 
 
 class Name(Struct, frozen=True, array_like=True):
-    """`weight` grows with each use and fades with age; `item_id` is the last use."""
+    """A name in the index. `weight` grows with each use and fades with age; `item_id` is the last use."""
 
     item_id: int
     text: str
@@ -89,7 +89,7 @@ class Frame(Struct, frozen=True):
 
 
 class Calibration(Struct, frozen=True):
-    """The provider counted `reported` tokens where we counted `estimate`; new tokens weigh `slope` each."""
+    """The last report: the provider counted `reported` for our `estimate`. New tokens weigh `slope` each."""
 
     estimate: int = 0
     reported: int = 0
@@ -160,7 +160,7 @@ class History(Struct, omit_defaults=True):
         return {pin.item_id for pin in self.pins}
 
     def index_of(self, entry_id: int) -> int | None:
-        """In `entries`, which are in the order of their ids but for our own and those that came late."""
+        """Finds an entry in `entries`, which are in the order of their ids but for our own and late ones."""
         entries = self.entries
         if entries and entries[-1].id == entry_id:
             return len(entries) - 1
@@ -197,8 +197,9 @@ class Receipt(Struct, frozen=True, array_like=True):
 
 
 class Session(Struct, omit_defaults=True):
-    """`rewrite` is set from a change of the prefix until a request that holds the change is handed out.
+    """All of a session's state.
 
+    `rewrite` is set from a change of the prefix until a request that holds the change is handed out.
     `sent` is whether any request ever was. `interjected` is whether a steer or an injected message came after `Sent`.
     `altered` is whether a rewrite since then was ours, and not the host's own.
     """

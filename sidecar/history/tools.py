@@ -69,7 +69,7 @@ def command_of(call: Call) -> str:
 
 
 class FileChange(NamedTuple):
-    """`is_whole`: `new` is all of the file."""
+    """An edit to one file. With `is_whole`, `new` is all of the file."""
 
     path: str
     old: str

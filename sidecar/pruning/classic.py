@@ -12,7 +12,7 @@ CLEARED = "[Tool result omitted — too old]"
 
 
 def clear_old(draft: Draft) -> list[Entry]:
-    """Runs after each user message, however full the window is. Returns the entries as they were."""
+    """Clears old results after a user message, however full the window is. Returns the entries as they were."""
 
     def clearing(entry: Entry, item: Item) -> Edit | None:
         return Edit(text=CLEARED, evict={at: media_note(media, entry.id) for at, media in enumerate(item.media)})
@@ -26,7 +26,7 @@ def clear_old(draft: Draft) -> list[Entry]:
 
 
 def trim_old(draft: Draft) -> list[Entry]:
-    """Runs before a request. Returns the entries as they were."""
+    """Trims old, long results before a request. Returns the entries as they were."""
     options = draft.options
 
     def trimming(entry: Entry, item: Item) -> Edit | None:

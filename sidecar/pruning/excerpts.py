@@ -21,7 +21,7 @@ _NAMES_SHARE = 0.1
 
 
 def excerpt(text: str, keep: int, item_id: int, *, names: int = 0, log: str = "") -> str:
-    """`keep` characters at each end, and up to `names` characters of the names in between. `log` is for `pointer`."""
+    """Keeps `keep` characters at each end, and up to `names` characters of the names in between."""
     if len(text) <= 2 * keep + _POINTER_CHARS + len(log):
         return text
     head, tail, trimmed = text[:keep], text[len(text) - keep :], len(text) - 2 * keep
@@ -41,7 +41,7 @@ def _names_within(text: str, most: int, shown: Container[str]) -> str:
 
 
 def short_arguments(call: Call, keep: int, item_id: int, log: str = "") -> str:
-    """Still JSON, with the same keys, if it was JSON."""
+    """Shortens a call's arguments. JSON stays JSON, with the same keys."""
     value = arguments_of(call)
     if isinstance(value, str):
         return excerpt(call.arguments, keep, item_id, log=log)
@@ -71,7 +71,7 @@ def clip(text: str, most: int) -> str:
 
 
 def shrink(draft: Draft, entry: Entry, most: int, kinds: Collection[Kind], *, evict: bool = False) -> None:
-    """As near to `most` tokens as shortening the parts of these kinds gets."""
+    """Shortens the parts of these kinds, to bring the entry as near to `most` tokens as it gets."""
     parts = {index: item for index, item in enumerate(entry.items) if item.kind in kinds and not item.verbatim}
     lengths = [len(text) for item in parts.values() for text in (item.text, *(call.arguments for call in item.calls))]
     chars = int(sum(lengths) * most / max(entry.tokens, 1))

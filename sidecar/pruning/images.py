@@ -1,4 +1,4 @@
-"""Evicting images and documents, oldest first, when a request has too many bytes or too many images."""
+"""Evicts images and documents, oldest first, when a request has too many bytes or too many images."""
 
 from collections import defaultdict
 
@@ -29,7 +29,7 @@ def media_note(media: Media, item_id: int) -> str:
 
 
 def evict(draft: Draft) -> None:
-    """Goes down to half of a limit, so that it is rare. The newest message loses its media only if they can't fit."""
+    """Evicts down to half of a limit, so that it is rare. The newest media go only if they cannot fit."""
     limit, size = body_limit(draft), body_size(draft)
     too_big = size > limit * _NEAR_THE_LIMIT
     if not (too_big or draft.history.images):

@@ -42,7 +42,7 @@ def _subjects(entry: Entry) -> set[str]:
 
 
 def drop_stale(draft: Draft) -> None:
-    """Only for when the prefix breaks anyway: reminders that a reply has followed, and results that came again."""
+    """Drops answered reminders and results that came again. Only for when the prefix breaks anyway."""
     entries = draft.history.entries
     pinned = draft.history.pinned
     last_reply = max((index for index, entry in enumerate(entries) if entry.is_reply), default=0)

@@ -39,7 +39,7 @@ def cap(draft: Draft, entry: Entry) -> None:
 
 
 def prune(draft: Draft) -> list[Entry]:
-    """Returns the pruned entries as they were."""
+    """Prunes one batch, if it gains enough. Returns the pruned entries as they were."""
     least_gain = draft.used * draft.options.prune_gain_percent / 100
     if draft.used <= draft.level(draft.options.prune_above_percent) or draft.history.result_tokens < least_gain:
         return []
@@ -51,7 +51,7 @@ def prune(draft: Draft) -> list[Entry]:
 
 
 def prune_beyond(draft: Draft, tail: int) -> list[Entry]:
-    """For a compaction whose note ends well before the tail. The cache breaks anyway, so any gain pays."""
+    """Prunes all before the tail, during a compaction. The cache breaks anyway, so any gain pays."""
     return _carry_out(draft, _candidates(draft, tail), "they lie between the summary and the tail")
 
 
@@ -75,7 +75,7 @@ def _carry_out(draft: Draft, batch: list[_Candidate], reason: str) -> list[Entry
 
 
 def clear_results(draft: Draft, entry: Entry, tools: dict[int, str]) -> None:
-    """`tools` names the tool of each part to clear."""
+    """Replaces results with stubs. `tools` names the tool of each part to clear."""
     edits = {}
     for part, tool in tools.items():
         item = entry.items[part]
@@ -87,7 +87,7 @@ def clear_results(draft: Draft, entry: Entry, tools: dict[int, str]) -> None:
 
 
 def _candidates(draft: Draft, protected: int) -> list[_Candidate]:
-    """Past the protected stretch, long results are trimmed; past twice that, all but short ones are cleared."""
+    """Picks long results past the protected stretch to trim, and past twice that all but short ones to clear."""
     options = draft.options
     pinned = draft.history.pinned
     worth_trimming = max(options.prune_trim_chars, 2 * options.prune_keep_chars)

@@ -1,4 +1,4 @@
-"""Runs one session's summary jobs in the background. A job ends in a stored note; only a request commits it."""
+"""Runs one session's summary jobs in the background. A job ends in a pending summary; only a request commits it."""
 
 import logging
 import time
@@ -37,7 +37,7 @@ Write = Callable[[SummaryInput], Awaitable[SummaryResult]]
 class Job:
     """One summary being fetched. `outcome` is the record of its failure, cancellation or commit.
 
-    A job that left a `pending` has none yet. `waiters` report progress for the requests that wait for it.
+    A job that left a `pending` summary has none yet. `waiters` report progress for the requests that wait for it.
     """
 
     def __init__(self, job_id: str, summary_request: SummaryRequest) -> None:
@@ -67,7 +67,7 @@ class Job:
         return replace(record, reason=reason or record.reason, before=size, after=size)
 
     def still_describes(self, draft: Draft) -> bool:
-        """Whether its note would be valid."""
+        """Whether its summary would be valid."""
         covered = self.plan.cut.covered
         cut = through(draft, next(filter(is_lasting, reversed(covered))).id)
         planned = fingerprint(self.plan.draft.history, covered)
@@ -83,7 +83,7 @@ class Job:
             self.waiters.remove(report)
 
     async def fetch(self, write: Write, on_step: Report) -> PendingSummary:
-        """Has the summary written, and returns it as a note. Raises `SummaryFailed`."""
+        """Has the summary written, and returns it as pending. Raises `SummaryFailed`."""
         result = await self._summary(write, on_step)
         return await anyio.to_thread.run_sync(self.plan.pending_summary, self.id, result, abandon_on_cancel=True)
 
@@ -191,7 +191,7 @@ class Scheduler:
 
     def close(self) -> None:
         if self._job and self._job.pending and self._job.status == "prefire":
-            self._job = None  # Nothing is cancelled: its note is stored, and nobody is expecting a commit yet.
+            self._job = None  # Nothing is cancelled: its summary is stored, and nobody is expecting a commit yet.
         self.void("the session was closed")
 
     def void(self, reason: str) -> None:
@@ -211,7 +211,7 @@ class Scheduler:
                 self._owner.clients.notify("session/compaction", job.outcome)
 
     def _start(self, signal: Signal, summary_request: SummaryRequest) -> Job:
-        """Starts a job. Pass 2 carries on the compaction of its note, under the same id."""
+        """Starts a job. Pass 2 carries on the compaction of pass 1, under the same id."""
         self._advance(signal)
         self._started += 1
         pending = (
@@ -262,7 +262,7 @@ class Scheduler:
         self._owner.actor.later(log)
 
     async def _finish(self, job: Job, result: PendingSummary | str) -> None:
-        """Stores a job's outcome within one turn, so that no request sees the job ended and its note not yet stored."""
+        """Stores a job's outcome within one turn, so that no request sees the job ended without its summary."""
         if job is not self.running:
             return
         job.ended.set()

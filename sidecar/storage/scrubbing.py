@@ -17,7 +17,7 @@ _decode_array = msgspec.json.Decoder(list[Raw]).decode
 
 
 class Scrubber:
-    """`count` is the number of replacements so far."""
+    """Replaces one text wherever it occurs. `count` is the number of replacements so far."""
 
     def __init__(self, text: str, *, pieces: bool = False) -> None:
         self.count = 0
@@ -29,21 +29,21 @@ class Scrubber:
         return self._replace(self._needle, string)
 
     def label(self, string: str) -> str:
-        """For a string that programs read, which is changed only if it surely holds the text."""
+        """Scrubs a string that programs read, only if it surely holds the text."""
         return self._replace(self._whole, string) if self._is_distinctive else string
 
     def message(self, raw: Raw) -> Raw:
-        """A message, or anything else in a provider's format."""
+        """Scrubs a message, or anything else in a provider's format."""
         return Raw(self._value(bytes(raw), is_free=False))
 
     def free(self, data: bytes) -> bytes:
-        """JSON of no fixed shape."""
+        """Scrubs JSON of no fixed shape."""
         if self._runs_across_strings(data.decode()):
             return msgspec.json.encode({"redacted": self.text(data.decode())})
         return self._value(data, is_free=True)
 
     def _runs_across_strings(self, json: str) -> bool:
-        """As `"password": "hunter2"` does. Such a text cannot go while the shape stays."""
+        """Whether the text spans JSON strings, as `"password": "hunter2"` does, so that the shape cannot stay."""
         text = self._whole.text
         if not self._is_distinctive or _PUNCTUATION.isdisjoint(text) or text not in json:
             return False
@@ -88,7 +88,7 @@ class Scrubber:
         return scrubbed
 
     def _is_format_key(self, key: str) -> bool:
-        """Providers add keys that we do not know, and a letter or two is part of many of those."""
+        """Whether a key must stay. Providers add keys that we do not know, and a letter or two is in many."""
         return key in VOCABULARY or (len(self._whole.text) <= _FEW_LETTERS and key != self._whole.text)
 
     def _field(self, key: str, data: bytes, siblings: dict[str, Raw]) -> bytes:

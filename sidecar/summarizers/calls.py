@@ -61,7 +61,7 @@ def target_of(summarizer: Summarizer, summary_input: SummaryInput) -> Target:
 
 
 def repeat_of_own(summary_input: SummaryInput, target: Target, count: Counter) -> Ask | None:
-    """None if the provider's cache cannot serve this summary, or the request has no room for the answer."""
+    """Asks by repeating the session's request. None if no cache would serve it, or the answer has no room."""
     own = summary_input.own_request
     if own is None or not target.is_own or summary_input.kind == "pass2":
         return None
@@ -131,7 +131,7 @@ class Rendering:
         self._carried = max(prompt.SMALLEST_BLOCK, min(self._cap + 16, self._room // 2))
 
     def split(self, blocks: Sequence[Block], carrying: bool) -> list[Piece]:
-        """`carrying`: the first piece already comes with a summary so far."""
+        """Packs blocks into pieces that fit. If `carrying`, the first already comes with a summary so far."""
         if not carrying and self._room >= prompt.SMALLEST_BLOCK:
             whole = prompt.split(blocks, self._room, self._measure)
             if len(whole) == 1:
@@ -176,5 +176,5 @@ def _bytes_of(own: OwnRequest, messages: Sequence[Raw]) -> int:
 
 
 def _without_calls(settings: Any, dialect: DialectName) -> Any:
-    """Only for a retry: on Anthropic this forfeits the cached messages."""
+    """Forbids tool calls. Only for a retry, since on Anthropic this forfeits the cached messages."""
     return (settings or {}) | dialect_named(dialect).no_tool_calls if isinstance(settings, dict | None) else settings

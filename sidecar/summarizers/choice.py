@@ -39,7 +39,7 @@ class HostSummarizer:
 def summarizer_for(
     name: SummarizerName, settings: SummarizerSettings, environment: Mapping[str, str], ask_host: AskHost
 ) -> Summarizer:
-    """Checks and imports nothing: what is missing is reported when a summary is asked for."""
+    """Makes the named summarizer. What it lacks is reported only when a summary is asked for."""
     if name == "client":
         return HostSummarizer(settings, ask_host)
     return (OpenAISummarizer if name == "openai" else AnthropicSummarizer)(settings, environment)

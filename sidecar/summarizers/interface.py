@@ -56,7 +56,7 @@ class Summarizer(Protocol):
 
 
 def failure_of(what: str, status: int | None, body: str, headers: Mapping[str, str]) -> CallFailed | SummaryFailed:
-    """`what` says who failed, and how. Without a `status`, an error that is not understood is taken to be passing."""
+    """Picks the remedy for an error. `what` says who failed; without a `status`, an unknown one is waited out."""
     if status is not None and 300 <= status < 400:
         return SummaryFailed(f"{what}: redirects are not followed")
     if status in _HINTS:

@@ -25,7 +25,7 @@ _SAMPLING = ("temperature", "top_p", "top_k")
 
 
 class SdkSummarizer(ABC):
-    """`name` is also that of the SDK and of the extra."""
+    """Makes one guarded HTTP call through an SDK. `name` is also that of the SDK and of the extra."""
 
     name: SummarizerName
     dialect: DialectName
@@ -40,11 +40,11 @@ class SdkSummarizer(ABC):
 
     @abstractmethod
     def fields(self, call: CompleteParams) -> Json:
-        """Of the request's body, other than the model, the tools and the host's settings."""
+        """Returns the body's fields, other than the model, the tools and the host's settings."""
 
     @abstractmethod
     def read(self, reply: bytes) -> CompleteResult:
-        """Raises `msgspec.DecodeError`."""
+        """Reads the answer from a reply's body. Raises `msgspec.DecodeError`."""
 
     def model_for(self, summary_input: SummaryInput) -> tuple[DialectName, str]:
         return self.dialect, self._required("model", self.settings.model)
@@ -64,7 +64,7 @@ class SdkSummarizer(ABC):
         return failure_of(f"the {self.name} summarizer's server answered with {what}", status, body, headers)
 
     async def _post(self, body: bytes) -> bytes:
-        """The body goes as bytes: the typed methods would walk the whole history on the event loop."""
+        """Posts the body as bytes, since the typed methods would walk the whole history on the event loop."""
         address, key = self._required("base_url", self.settings.base_url), self._key()
         sdk, client = await anyio.to_thread.run_sync(self._connect, address, key, abandon_on_cancel=True)
         headers = {} if key else {"Authorization": sdk.Omit()}

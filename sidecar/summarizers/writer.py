@@ -34,7 +34,7 @@ async def write_summary(
     *,
     retries: bool = True,
 ) -> SummaryResult:
-    """Raises `SummaryFailed`. `retries` is about a provider's errors; a rejected answer is always asked for again."""
+    """Fetches a checked summary, or raises `SummaryFailed`. `retries` covers errors; rejections always retry."""
     timeout_s = summarizer.settings.timeout_s
     with anyio.move_on_after(timeout_s):
         checked = await _Job(summary_input, summarizer, count, on_step, slots, retries).write()
@@ -43,7 +43,7 @@ async def write_summary(
 
 
 async def _in_thread(work: Callable[..., T], *arguments: object) -> T:
-    """The work is pure, so a cancelled job need not wait for it."""
+    """Runs pure work in a thread, which a cancelled job need not wait for."""
     return await anyio.to_thread.run_sync(work, *arguments, abandon_on_cancel=True)
 
 
@@ -79,7 +79,7 @@ class _Job:
         return await self._fold(target)
 
     async def _fold(self, target: Target) -> Checked:
-        """Each piece is sent with the summary of those before it. After an overflow the rest is cut anew."""
+        """Summarizes piece by piece, each with the summary so far. After an overflow the rest is cut anew."""
         blocks = await _in_thread(blocks_of, self._input)
         so_far: Checked | None = None
         shrinks = 0
@@ -129,7 +129,7 @@ class _Job:
         return checked.rejection or checked
 
     async def _answered(self, call: CompleteParams) -> CompleteResult:
-        """Waits out the errors that pass, without holding a slot."""
+        """Makes a call, and waits out the errors that pass without holding a slot."""
         while True:
             try:
                 async with self._slots:
@@ -152,6 +152,6 @@ class _Job:
 
 
 def _shrunk(target: Target, failure: CallFailed, sent: int) -> Target:
-    """The window that the error names, if that is news; else half of what proved too much."""
+    """Lowers the window to the one that the error names, if that is news, or else to half of what was sent."""
     named = failure.window or target.window
     return replace(target, window=named if named < target.window else min(target.window, sent) // 2)

@@ -51,7 +51,7 @@ ESTIMATE = Counter(estimate, estimated=True)
 
 
 def items_tokens(items: Iterable[Item], count: Callable[[str], int], media_tokens: Callable[[Media], int]) -> int:
-    """`items` are the parts of one message."""
+    """Counts one message from its parts."""
     total = MESSAGE_FRAMING
     for item in items:
         characters = len(item.text)

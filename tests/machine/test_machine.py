@@ -344,7 +344,7 @@ class Machine(RuleBasedStateMachine):
     def switch_model(self, rng):
         self.host.switch(rng.choice(MODELS), rng.choice(WINDOWS), rng.choice([0, 100]))
 
-    # Branches and windows
+    # Branches and context windows
 
     @rule(rng=chance)
     def rewind(self, rng):

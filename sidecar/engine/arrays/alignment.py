@@ -22,7 +22,7 @@ _MOST_ASIDE = 3  # Messages. More than this without a reply is a conversation wh
 
 
 class Alignment(Struct, frozen=True):
-    """The array's first `shared` messages, after the `leading` system messages, are the transcript's first."""
+    """An array beside the transcript: they have `shared` messages in common, after the `leading` ones."""
 
     messages: list[Raw]
     leading: list[Fingerprint]
@@ -59,7 +59,7 @@ class Alignment(Struct, frozen=True):
 
 
 def align(draft: Draft, messages: list[Raw], transcript: Transcript, past: Past) -> Alignment:
-    """A message that the agent has revised in place is still that message, if a shared reply comes with or after it."""
+    """Finds what the array shares. A message revised in place counts, if a shared reply comes with or after it."""
     leading, body = transcript.split(messages)
     stored = transcript.view(draft.history, past)
     shared = common_prefix(body, stored.fingerprints)

@@ -26,7 +26,7 @@ from sidecar_protocol.common import IdRanges
 
 
 class Past(Struct, frozen=True):
-    """What only the log knows. `rewind` takes a draft back to just before an item."""
+    """Gives the engine what only the log knows. `rewind` takes a draft back to just before an item."""
 
     originals: Callable[[IdRanges], Iterable[Appended]]
     rewind: Callable[[Draft, int], None]
@@ -59,7 +59,7 @@ def retract(draft: Draft, body_ids: Sequence[int], kept: int, past: Past, *, nee
 
 
 def _rewind(draft: Draft, item_id: int, past: Past) -> None:
-    """An edit takes back messages, and not what the host has since dropped or pinned."""
+    """Rewinds to before an item, and keeps what the host has since dropped or pinned."""
     dropped, pins = draft.history.dropped, draft.history.pins
     past.rewind(draft, item_id)
     branch, parse = draft.history.branch, parser(draft.session.dialect)
@@ -79,7 +79,7 @@ def replace_leading(
     *,
     keep_hoisted: bool,
 ) -> None:
-    """`keep_hoisted`: the array began as our reply, in which the body's system messages may have moved to the front."""
+    """Stores new leading system messages. `keep_hoisted` skips those that our own reply moved to the front."""
     opening = leading_entries(draft, body_ids)
     hoisted = {fingerprint_of(entry.raw) for entry in draft.history.preamble if keep_hoisted and entry not in opening}
     wanted = [(index, each) for index, each in enumerate(fingerprints) if each not in hoisted]
@@ -115,7 +115,7 @@ class ArrayView(Struct, frozen=True):
 
 
 class Transcript:
-    """A print of each message on the branch. It is a cache, built only for hosts that send their array.
+    """Caches a fingerprint of each message on the branch, for hosts that send their array.
 
     `variants` has the host's latest revision of an item.
     """
@@ -135,7 +135,7 @@ class Transcript:
         return leading, fingerprints[len(leading) :]
 
     def view(self, history: History, past: Past) -> ArrayView:
-        """Without the system messages that stood at the head of an array."""
+        """Returns the stored messages, without the system messages that stood at the head of an array."""
         branch = ranges.without(history.branch, ((0, history.array_start - 1),))
         for item_id in ranges.ids(ranges.without(self._branch, branch)):
             self._fingerprints.pop(item_id, None)
@@ -148,7 +148,7 @@ class Transcript:
         return _in_order(self._fingerprints)
 
     def as_read(self) -> ArrayView:
-        """As `transcript/read` gives it, with each new system text where it arrived."""
+        """Returns the messages as `transcript/read` gives them, with each new system text where it arrived."""
         first = min(self._fingerprints, default=0)
         return _in_order(
             self._fingerprints | {item_id: each for item_id, each in self._leading.items() if item_id > first}

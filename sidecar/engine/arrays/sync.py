@@ -29,7 +29,7 @@ from sidecar_protocol.context import PrepareParams
 
 
 class Match(Struct, frozen=True):
-    """The first messages of the array are known, as `ids`. The transcript's items from `kept` on are not in it."""
+    """What a view explains: the array's first messages are `ids`, and it lacks the items from `kept` on."""
 
     view: ArrayView
     ids: list[int]
@@ -40,7 +40,7 @@ class Match(Struct, frozen=True):
 def view_of_request(
     fingerprints: list[Fingerprint], entries: Sequence[Entry], of_entries: Sequence[Fingerprint], through: int
 ) -> ArrayView:
-    """A message that joins several entries counts as the oldest item among them."""
+    """Finds the item behind each message of a request. One that joins several entries counts as the oldest."""
     places: dict[Fingerprint, list[int]] = {}
     for index in reversed(range(len(entries))):
         places.setdefault(of_entries[index], []).append(index)
@@ -71,7 +71,7 @@ def _match_view(body: list[Fingerprint], view: ArrayView, transcript: ArrayView,
     while ids and ids[-1] > first_missing:  # Our request puts a result before a steer that came first.
         ids.pop()
     kept = bisect_left(transcript.ids, first_missing) if shared else 0
-    # What follows may be in the transcript already, from another window or from a call that is being repeated.
+    # What follows may be in the transcript already, from another client or from a call that is being repeated.
     while kept < len(transcript.ids):
         if len(ids) < len(body) and body[len(ids)] == transcript.fingerprints[kept]:
             ids.append(transcript.ids[kept])
@@ -158,7 +158,7 @@ def _match(
 
 
 def _refuse_if_stale(draft: Draft, body: list[Fingerprint], match: Match, client_view: ClientView) -> None:
-    """The array would take away what another connection added, or bring back what it rewound."""
+    """Refuses an array that would take away what another connection added, or bring back what it rewound."""
     at, last = len(match.ids), client_view.array
     revives = last and at < min(len(body), len(last.fingerprints)) and body[at] == last.fingerprints[at]
     if revives or not match.is_whole:
@@ -171,13 +171,13 @@ def _refuse_if_stale(draft: Draft, body: list[Fingerprint], match: Match, client
 
 
 def _infos(draft: Draft, fingerprints: Sequence[Fingerprint], reminder: str | None) -> list[MessageInfo | None]:
-    """A reminder that the host kept from an earlier reply must not be taken for the task."""
+    """Marks a reminder that the host kept from an earlier reply, so that it is not taken for the task."""
     echo = fingerprint_of(Raw(msgspec.json.encode(draft.dialect.user_message(reminder)))) if reminder else None
     return [MessageInfo(injected.REMINDER) if each == echo else None for each in fingerprints]
 
 
 def _placed_markers(draft: Draft, prepared: Prepared) -> bool:
-    """Then no message arrived with a marker, and those on older messages are our own, handed back."""
+    """Whether the request's cache markers are all our own, since no message arrived with one."""
     has_markers = may_be_marked(b"".join(prepared.result.messages))
     return has_markers and not any_marked(draft.history.messages)
 

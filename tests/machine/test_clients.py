@@ -1,4 +1,4 @@
-"""Two windows on the real daemon, which is killed now and then, against a list of messages and the lease's holder."""
+"""Two clients on the real daemon, which is killed now and then, against a list of messages and the lease's holder."""
 
 import os
 import re
