@@ -11,6 +11,7 @@ from sidecar.dialects.base import Dialect
 from sidecar.dialects.interface import Edit, Json, Parts, Request
 from sidecar.dialects.media import media_tokens
 from sidecar.dialects.models import ModelFacts
+from sidecar.dialects.registry import parser
 from sidecar.history import events as ev
 from sidecar.history import ranges
 from sidecar.history.apply import Sources, apply
@@ -48,7 +49,6 @@ class Draft:
         self.events: list[ev.Event] = []
         self.closing: str | None = None
         self.closing_tokens = 0
-        self._last_read: tuple[Raw | None, tuple[Item, ...]] = None, ()
 
     @property
     def history(self) -> History:
@@ -87,7 +87,7 @@ class Draft:
 
     def emit(self, *events: ev.Event) -> None:
         for event in events:
-            apply(self.session, event, Sources(self._items_of, self.rules.restore))
+            apply(self.session, event, Sources(parser(self.dialect.name), self.rules.restore))
             self.events.append(event)
 
     def change(self) -> ev.Change:
@@ -127,14 +127,9 @@ class Draft:
             bridges = 2
         return BRIDGE_TOKENS * bridges + items_tokens(items, self.rules.count, lambda media: media_tokens(media, facts))
 
-    def read(self, raw: Raw, items: tuple[Item, ...]) -> tuple[Item, ...]:
-        """Remembers the parts of a message that is about to be emitted, so that its event need not parse it again."""
-        self._last_read = raw, items
-        return items
-
     def own(self, message: Json) -> ev.OwnMessage:
         raw = Raw(msgspec.json.encode(message))
-        return ev.OwnMessage(self.session.next_own, raw, self.cost(self.read(raw, self.dialect.parse(message))))
+        return ev.OwnMessage(self.session.next_own, raw, self.cost(self.dialect.parse(message)))
 
     def replace(self, entry_id: int, message: Json | None, form: Form, *, provisional: bool = False) -> None:
         if message is None:
@@ -198,6 +193,3 @@ class Draft:
             return before_head
         opening = chain(history.preamble, history.head, history.entries[:1])
         return before_head + any(entry.is_reply for entry in takewhile(lambda entry: entry.kind != "user", opening))
-
-    def _items_of(self, raw: Raw) -> tuple[Item, ...]:
-        return self._last_read[1] if raw is self._last_read[0] else self.dialect.parse(msgspec.json.decode(raw))

@@ -133,7 +133,7 @@ def check_facts(text: str, summary_input: SummaryInput) -> Checked:
     )
     said = (each for entry in summary_input.entries for each in _texts(entry))
     # One message can hold several calls, and the ids count what earlier summaries cover.
-    items = sum(len(entry.calls) for entry in summary_input.entries) + sum(last - first + 1 for first, last in item_ids)
+    items = sum(len(entry.calls) for entry in summary_input.entries) + ranges.size(item_ids)
     lines = lines_of(text, item_ids, counts_in(text, said, items))
     support = _support(
         {key_of(claim) for line in lines for each in line.sentences for claim in each.claims}, summary_input

@@ -23,7 +23,6 @@ _ROLES = ("user", "assistant", "system", "developer")
 _FOREIGN_PARTS = checks.CHAT_PARTS | checks.ANTHROPIC_PARTS | {"text"}
 _TEXT_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
-_COMMON_TYPES = {None, "message", "reasoning", "function_call", "function_call_output"}
 
 
 class _Envelope(Struct, gc=False):
@@ -123,15 +122,9 @@ class OpenAIResponses(Dialect):
 
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
         entries = [*parts.preamble, *parts.entries]
-        # One decoding of them all shows which of the passes over each item are needed. Most often none is.
         envelopes = _decode_envelopes(b"[%b]" % b",".join([entry.raw for entry in entries]))
-        types, item_ids = {each.type for each in envelopes}, [each.id for each in envelopes if isinstance(each.id, str)]
-        if not types <= _COMMON_TYPES:
-            entries = _with_matching_outputs(entries, envelopes)
-        if len(set(item_ids)) < len(item_ids):
-            entries = _with_unique_item_ids(entries, envelopes)
-        if "reasoning" in types:
-            entries = _without_dangling_reasoning(entries)
+        entries = _with_matching_outputs(entries, envelopes)
+        entries = _without_dangling_reasoning(_with_unique_item_ids(entries, envelopes))
         for at, ids in renamed_parts(entries).items():
             item = decode(entries[at].raw)
             entries[at] = _holding(entries[at], item | {tools.id_key(item): ids[0]})

@@ -80,7 +80,6 @@ def append_all(
 
 def _append(draft: Draft, parsed: ParsedMessage, info: MessageInfo | None, pairing: Pairing) -> None:
     raw, message, items = parsed
-    draft.read(raw, items)
     sent = sendable(draft, message)
     sent_items = items if sent is message else draft.dialect.parse(sent) if sent else ()
     placement = pairing.place(sent_items) if sent_items and sent_items[0].kind == "tool_result" else None

@@ -162,8 +162,6 @@ def _account(history: History, came: Iterable[Entry] = (), went: Iterable[Entry]
 def _count(history: History, entry: Entry, sign: int) -> None:
     history.tokens += sign * entry.tokens
     history.size += sign * len(entry.raw)
-    if entry.kind == "tool_result":
-        history.result_tokens += sign * entry.tokens
     for item in entry.items:
         if item.media:
             history.images += sign * sum(media.kind == "image" for media in item.media)
@@ -208,7 +206,6 @@ def _recount(history: History, event: ev.Recounted) -> None:
     for part in (history.preamble, history.head, history.entries):
         part[:] = [replace(entry, tokens=event.tokens.get(entry.id, entry.tokens)) for entry in part]
     history.tokens = sum(entry.tokens for entry in history.messages)
-    history.result_tokens = sum(entry.tokens for entry in history.entries if entry.kind == "tool_result")
     history.estimated = event.estimated
 
 

@@ -126,11 +126,7 @@ class Entry(Struct, frozen=True, omit_defaults=True, dict=True):
     @property
     def calls(self) -> list[Call]:
         """The calls that the host must answer."""
-        calls: list[Call] = []
-        for item in self.items:
-            if item.calls and item.kind == "assistant":
-                calls += item.calls
-        return calls
+        return [call for item in self.items if item.kind == "assistant" for call in item.calls]
 
     @cached_property
     def may_be_marked(self) -> bool:

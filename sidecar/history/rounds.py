@@ -1,7 +1,7 @@
 """Rounds: one reply with its results. `spans` says whether neighbouring assistant-side messages are one reply."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -113,19 +113,13 @@ def unpaired_server_parts(entries: Sequence[Entry]) -> list[tuple[int, int]]:
 
 def _exchanges(entries: Sequence[Entry]) -> list[Exchange]:
     """Pairs the calls of one round with its results. Calls that share an id take them in order."""
-    asked: list[tuple[Entry, Call]] = []
-    results: dict[str | None, list[tuple[Entry, int]]] = {}
+    results: defaultdict[str | None, deque[tuple[Entry, int]]] = defaultdict(deque)
     for entry in entries:
         for part, item in enumerate(entry.items):
             if item.kind == "tool_result":
-                results.setdefault(item.call_id, []).append((entry, part))
-            elif item.kind == "assistant":
-                for call in item.calls:
-                    asked.append((entry, call))
-    for each in results.values():
-        each.reverse()
-    found = []
-    for entry, call in asked:
-        answerer, part = waiting.pop() if (waiting := results.get(call.id)) else (None, 0)
-        found.append(Exchange(entry, call, answerer, part))
-    return found
+                results[item.call_id].append((entry, part))
+    return [
+        Exchange(entry, call, *(results[call.id].popleft() if results[call.id] else (None, 0)))
+        for entry in entries
+        for call in entry.calls
+    ]

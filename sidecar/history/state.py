@@ -143,7 +143,6 @@ class History(Struct, omit_defaults=True):
     tokens: int = 0
     size: int = 0
     images: int = 0
-    result_tokens: int = 0
     open_calls: int = 0
     open_server_calls: int = 0
 
@@ -162,8 +161,6 @@ class History(Struct, omit_defaults=True):
     def index_of(self, entry_id: int) -> int | None:
         """Finds an entry in `entries`, which are in the order of their ids but for our own and late ones."""
         entries = self.entries
-        if entries and entries[-1].id == entry_id:
-            return len(entries) - 1
         index = bisect_left(entries, entry_id, key=_ID) if entry_id > 0 else len(entries)
         if index < len(entries) and entries[index].id == entry_id:
             return index

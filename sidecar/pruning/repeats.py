@@ -76,24 +76,17 @@ def says_unchanged(result: Item) -> bool:
 
 def point_to_lost_reads(draft: Draft, ledger: Ledger) -> None:
     """Tells the model how to get the text behind each such answer, where we have taken the earlier read away."""
-    entries = draft.history.entries
-    if not any(item.kind == "tool_result" and _lacks_note(item) for entry in entries for item in entry.items):
-        return
     lost = {use.path: use.read_id for use in ledger.files}
     whole: set[str] = set()
-    for each in rounds.exchanges(entries, draft.spans):
+    for each in rounds.exchanges(draft.history.entries, draft.spans):
         if not (each.answerer and each.result) or tools.kind_of(each.call, draft.options.tool_kinds) in ("edit", "run"):
             continue
         path = next(iter(tools.paths_of(each.call)), each.call.arguments)
         if not says_unchanged(each.result):
             (whole.add if each.answerer.is_intact else whole.discard)(path)
             lost[path] = each.answerer.id
-        elif _lacks_note(each.result) and path not in whole and (path in lost or draft.history.summaries):
+        elif _NOTE not in each.result.text and path not in whole and (path in lost or draft.history.summaries):
             _add_note(draft, each.answerer.id, each.part, lost.get(path, 0))
-
-
-def _lacks_note(result: Item) -> bool:
-    return says_unchanged(result) and _NOTE not in result.text
 
 
 def _add_note(draft: Draft, entry_id: int, part: int, read_id: int) -> None:

@@ -41,7 +41,7 @@ def cap(draft: Draft, entry: Entry) -> None:
 def prune(draft: Draft) -> list[Entry]:
     """Prunes one batch, if it gains enough. Returns the pruned entries as they were."""
     least_gain = draft.used * draft.options.prune_gain_percent / 100
-    if draft.used <= draft.level(draft.options.prune_above_percent) or draft.history.result_tokens < least_gain:
+    if draft.used <= draft.level(draft.options.prune_above_percent):
         return []
     batch = _candidates(draft, draft.share(draft.options.prune_keep_percent))
     gain = sum(candidate.gain for candidate in batch)

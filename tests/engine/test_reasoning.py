@@ -38,6 +38,14 @@ class Bound:
         return request
 
 
+def test_a_decision_that_rewrites_the_prefix_need_not_strip_the_thinking_itself():
+    bound = Bound()
+    bound.step()
+    assert thinking_in(bound.step())
+    bound.host.change(lambda draft: draft.emit(ev.Rewritten("anything")))
+    assert not thinking_in(bound.step())
+
+
 def test_one_conversation_with_reminders_a_steer_an_interruption_and_a_compaction_during_a_call():
     bound = Bound()
     host = bound.host
