@@ -314,8 +314,17 @@ def test_matching_and_quoting_change_nothing(windows):
     for number in range(20):
         array += work(number)
     request, question = host.prepare(array), CHAT.user("Which file was that?")
-    assert host.call("context/match", messages=[*array, question]) == {"relation": "quotes", "shared": len(array)}
+    assert host.call("context/match", messages=[*array, question]) == {
+        "relation": "quotes",
+        "shared": len(array),
+        "sameSystem": True,
+    }
     assert host.call("context/quote", messages=[*array, question])["messages"] == [*request["messages"], question]
-    assert host.call("context/match", messages=[*array[:3], question]) == {"relation": "branches", "shared": 3}
+    assert host.call("context/match", messages=[*array[:3], question]) == {
+        "relation": "branches",
+        "shared": 3,
+        "missing": len(array) - 3,
+        "sameSystem": True,
+    }
     assert host.call("context/quote", messages=[*array[:3], question])["messages"] == [*array[:3], question]
     assert (host.call("session/status")["revision"], host.transcript()) == (request["revision"], array)
