@@ -105,7 +105,7 @@ def _configuration(environment: Mapping[str, str]) -> Iterator[Finding]:
 
 def _daemon(home: Path) -> Finding:
     if not posix.has_unix_sockets():
-        return Finding("ok", "daemon", "this system has no Unix sockets, so each window runs its own")
+        return Finding("ok", "daemon", "this system has no Unix sockets, so each editor runs its own")
     try:
         running = address.running(home)
     except OSError as error:

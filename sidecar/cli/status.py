@@ -51,7 +51,7 @@ def _facts(now: StatusResult) -> Iterator[tuple[str, str | None]]:
     outlook = "the next request will compact it" if usage.used > usage.size else f"compacts at {trigger:g}%"
     yield "Window", f"{phrases.fullness(usage.used, usage.size, usage.estimated)}; {outlook}"
     yield "Under way", f"a summary ({job.strategy}): {job.reason}" if (job := now.compacting) else None
-    yield "Turn", "held by a window" if now.turn_held else None
+    yield "Turn", "held by a client" if now.turn_held else None
 
 
 def _shares(title: str, tokens: Mapping[str, int], whole: int) -> None:

@@ -50,7 +50,7 @@ def _described(notice: _Notice) -> str:
         case Compaction():
             return f"compaction {notice.status.replace('_', ' ')} ({notice.strategy}): {notice.reason}"
         case ChangedNotice(kind="turn"):
-            return f"turn: {'taken by a window' if notice.turn_held else 'released'}"
+            return f"turn: {'taken by a client' if notice.turn_held else 'released'}"
         case ChangedNotice(kind="delete"):
             return "delete: the session is gone"
     return f"{notice.kind}: revision {notice.revision}" + (

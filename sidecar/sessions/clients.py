@@ -104,7 +104,7 @@ class Clients:
     def require_lease(self, client: Client) -> None:
         """Refuses a client while another holds the lease."""
         if self.lease_holder not in (None, client):
-            raise Refusal("turnHeld", "Another window is in the middle of a turn. Wait for it, or take it with force.")
+            raise Refusal("turnHeld", "Another client is in the middle of a turn. Wait for it, or take it with force.")
 
     def offering_model(self, only_preparer: bool) -> list[Client]:
         """The clients to ask for a summary, the last preparer first. An agent's history goes to no other provider."""
@@ -123,4 +123,4 @@ class Clients:
             except ClientFailed as failure:
                 if clients[0] in self.offering_model(only_preparer):
                     raise HostFailed(str(failure)) from None
-        raise HostFailed("no window offers its model")
+        raise HostFailed("no client offers its model")
