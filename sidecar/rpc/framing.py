@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
@@ -108,7 +109,8 @@ class FrameWriter:
 
     def __init__(self, stream: asyncio.StreamWriter) -> None:
         self._stream = stream
-        self._queue: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self._queue: deque[bytes] = deque()
+        self._has_output = asyncio.Event()
         self._unsent = self._largest = 0
         self._is_finishing = False
         self.has_room = asyncio.Event()
@@ -117,18 +119,19 @@ class FrameWriter:
 
     def put(self, data: bytes) -> None:
         if not self._stream.is_closing():
-            self._queue.put_nowait(data)
+            self._queue.append(data)
+            self._has_output.set()
             self._count(len(data))
 
     def finish(self) -> None:
         """Makes `run` close the stream after what is in the queue."""
         self._is_finishing = True
-        self._queue.put_nowait(None)
+        self._has_output.set()
 
     async def run(self) -> None:
         """Writes until `finish`. Raises `OSError` if the client has gone, or was dropped for not reading."""
         try:
-            while (data := await self._queue.get()) is not None:
+            while data := await self._take():
                 for start in range(0, len(data), _CHUNK_BYTES):
                     chunk = data[start : start + _CHUNK_BYTES]
                     self._stream.write(chunk)
@@ -136,6 +139,16 @@ class FrameWriter:
                     self._count(-len(chunk))
         finally:
             self._stream.transport.abort()
+
+    async def _take(self) -> bytes:
+        """Waits for output, and joins a step's notifications to its reply. Empty once all is taken after `finish`."""
+        while not (self._queue or self._is_finishing):
+            self._has_output.clear()
+            await self._has_output.wait()
+        data = self._queue.popleft() if self._queue else b""
+        while self._queue and len(data) + len(self._queue[0]) <= _CHUNK_BYTES:
+            data += self._queue.popleft()
+        return data
 
     async def _drain(self) -> None:
         """Waits for the client to read: without limit, unless the queue is full or the connection is ending."""

@@ -32,4 +32,4 @@ def measure(home):
     yield Figure("5 MB array: step, median", median(steps), "ms")
     yield Figure("5 MB array: the daemon's CPU time in a step, median", median(work), "ms")
     yield Figure("5 MB array: json.loads, median", median(loads), "ms")
-    yield Figure("5 MB array: step against json.loads", median(steps) / median(loads), "x", 3)
+    yield Figure("5 MB array: step against json.loads", median(steps) / median(loads), "x")
