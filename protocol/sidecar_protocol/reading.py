@@ -38,11 +38,12 @@ class ReadResult(Wire, frozen=True):
 
 
 class SearchParams(Wire, frozen=True):
-    """`query` is plain text, with no operators."""
+    """`query` is plain text, with no operators. With `ranked`, a hit need not hold every word."""
 
     session_id: SessionId
     query: str
     limit: Positive | None = None
+    ranked: bool = False
 
 
 class Hit(Wire, frozen=True):

@@ -113,10 +113,12 @@ class _Show:
         found = self._session.recall_call(SEARCH_TOOL, arguments).text
         self._session.append(agent.tool_round(self._call_id(), None, SEARCH_TOOL, arguments, found))
         self._show(f"{SEARCH_TOOL} {lost.name}")
-        hit = next((line for line in found.splitlines() if agent.value_in(line, lost.name)), None)
+        hit = next((each for each in found.split("\n- ") if agent.value_in(each, lost.name)), None)
         if hit is None:
             raise Failure(f"The search did not find {lost.name}.")
-        self._screen.hit(hit.removeprefix("- "), lost.name)
+        label, _, text = hit.partition(": ")
+        line = next(line for line in text.splitlines() if agent.value_in(line, lost.name))
+        self._screen.hit(f"{label.partition(' of ')[0]}: {line}", lost.name)
         answer = f"{lost.name} is {agent.value_in(hit, lost.name)}."
         self._screen.speech("Agent", answer)
         self._session.append([{"role": "assistant", "content": answer}])

@@ -22,7 +22,8 @@ _COLUMNS = Column("SESSION"), Column("ITEM", numeric=True), Column("KIND"), Colu
 def search(query: str, session_ids: tuple[str, ...], limit: int, as_json: bool) -> None:
     """Search all that was ever said in these sessions, or in every session.
 
-    QUERY is plain text. All its words must occur in one item.
+    QUERY is plain text. Exact matches come first, then the items that match its words best. With --json, only the
+    items that hold all its words are listed.
     """
     found: list[tuple[str, Hit]] = []
     is_complete = True
@@ -31,7 +32,8 @@ def search(query: str, session_ids: tuple[str, ...], limit: int, as_json: bool) 
         with terminal.progress("Searching", len(names)) as done:
             for count, name in enumerate(names, 1):
                 try:
-                    found += ((name, hit) for hit in client.session(name).search(query, limit=limit))
+                    hits = client.session(name).search(query, limit=limit, ranked=not as_json)
+                    found += ((name, hit) for hit in hits)
                 except (SessionBusy, StorageFailed, UnknownSession) as error:
                     terminal.warn(str(error))
                     is_complete = False
@@ -47,6 +49,6 @@ def search(query: str, session_ids: tuple[str, ...], limit: int, as_json: bool) 
             ),
         )
     elif is_complete:
-        terminal.note("No item holds all of these words.")
+        terminal.note("No item holds any of these words.")
     if not is_complete:
         raise click.exceptions.Exit(1)

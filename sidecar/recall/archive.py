@@ -10,6 +10,7 @@ from sidecar.history.state import Session
 from sidecar.recall import tool_calls, transcript
 from sidecar.recall.documents import Address, items_document
 from sidecar.recall.index import SearchIndex
+from sidecar.recall.ranking import RankedSearch
 from sidecar.recall.search import DEFAULT_HITS, MAX_HITS, Search, parse_query
 from sidecar.recall.segment_format import render_index
 from sidecar.recall.segments import Segments
@@ -17,7 +18,6 @@ from sidecar.recall.tool_definitions import TOOLS
 from sidecar.storage.files import refusing
 from sidecar.storage.store import Store
 from sidecar_protocol.reading import (
-    Hit,
     ReadParams,
     ReadResult,
     RecallCallParams,
@@ -52,16 +52,13 @@ class Archive:
         return transcript.read_page(self._store, session, params)
 
     @refusing("search the transcript")
-    def search(self, session: Session, params: SearchParams, *, for_agent: bool = False) -> SearchResult:
-        """Searches the branch. The agent finds neither what the host dropped nor its own recall calls."""
+    def search(self, session: Session, params: SearchParams) -> SearchResult:
         query, limit = parse_query(params.query), min(params.limit or DEFAULT_HITS, MAX_HITS)
         if not query.words:
             return SearchResult([])
-        scope = transcript.visible_to_agent(session) if for_agent else session.history.branch
-        hits = self._index.use(
-            session, lambda database: Search(database, query, scope, with_echoes=not for_agent).hits(limit)
-        )
-        return SearchResult(hits)
+        kind = RankedSearch if params.ranked else Search
+        scope = session.history.branch
+        return SearchResult(self._index.use(session, lambda db: kind(db, query, scope, with_echoes=True).hits(limit)))
 
     def lag(self, session: Session) -> int:
         """The number of items that `catch_up` would index. Does no I/O and takes no lock."""
@@ -100,11 +97,16 @@ class Archive:
 
     @refusing("run the recall tool")
     def call(self, session: Session, params: RecallCallParams, max_chars: int | None = None) -> RecallCallResult:
-        def search(query: str, limit: int) -> list[Hit]:
-            return self.search(session, SearchParams(session.id, query, limit), for_agent=True).hits
+        visible = transcript.visible_to_agent(session)
+
+        def search(text: str, limit: int, width: int) -> list[str]:
+            query = parse_query(text)
+            return self._index.use(
+                session, lambda db: RankedSearch(db, query, visible, with_echoes=False).quotes(limit, width)
+            )
 
         sources = tool_calls.Sources(
-            visible=transcript.visible_to_agent(session),
+            visible=visible,
             entries=partial(transcript.entries, self._store, session),
             search=search,
             segments=session.history.segments,

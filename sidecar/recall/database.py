@@ -1,39 +1,47 @@
 """The search index's tables. One thread at a time may use a `Database`.
 
-FTS5 holds the trigrams of case-folded passages, which finds any substring in any script and leaves the tokenizing to
-SQLite, outside the GIL. The passages are kept beside it, compressed, so a search never reads the log.
+The text is kept as compressed passages, so a search never reads the log. Two FTS5 tables lead to them. `words` ranks
+chunks of passages by BM25. `trigrams` proposes the passages that may hold a substring; it has no positions, which would
+triple the file. Scanning the text instead takes 35 to 60 ms a pass at 10,000 rounds, and a query needs up to three.
 """
 
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
+from sidecar.recall.words import folded, split_words
 from sidecar.storage.files import FILE_MODE
 from sidecar_protocol.common import IdRanges
 
-_VERSION = 1
+_VERSION = 2
 _SCHEMA = f"""
 BEGIN;
-CREATE VIRTUAL TABLE trigrams USING fts5(text, content='', columnsize=0, tokenize='trigram case_sensitive 1');
+CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='porter unicode61 remove_diacritics 2');
+CREATE VIRTUAL TABLE trigrams
+    USING fts5(text, content='', columnsize=0, detail=none, tokenize='trigram case_sensitive 1');
 CREATE VIRTUAL TABLE occurrences USING fts5vocab(trigrams, instance);
-CREATE TABLE passages (key INTEGER PRIMARY KEY, kind TEXT, turn INTEGER, echo INTEGER, text BLOB);
-CREATE TABLE recall_calls (id TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE passages (key INTEGER PRIMARY KEY, item, kind, turn, echo, calls_at, call_item, call, text BLOB);
+CREATE INDEX of_item ON passages (item);
+CREATE INDEX of_call ON passages (call_item) WHERE call_item;
+CREATE TABLE chunks (id INTEGER PRIMARY KEY, key INTEGER, start INTEGER, stop INTEGER, weight REAL);
+CREATE TABLE calls (id TEXT PRIMARY KEY, item INTEGER, text TEXT, is_recall INTEGER) WITHOUT ROWID;
 CREATE TABLE progress (state BLOB);
 INSERT INTO progress VALUES (CAST('{{}}' AS BLOB));
 PRAGMA user_version = {_VERSION};
 COMMIT;
 """
-# A key is the item's id and then the passage's number: from 1 if the item has several, else 0.
-_NUMBER_BITS = 20
-_LAST_NUMBER = (1 << _NUMBER_BITS) - 1
 # A short term that occurs this often is met sooner by reading the newest passages than by listing its places.
 _COMMON = 5000
 _NEWEST = 400
+# Scoring every chunk of a common word would take time that grows with the session, so a term names only its newest.
+_SCORED = 2000
 _FILTER_TERMS = 12
+_FILTER_TRIGRAMS = 100
 _STARTING_WITH = "occurrences WHERE term >= :term AND term <= :term || char(1114111, 1114111)"
 
 
@@ -42,12 +50,33 @@ class Damaged(sqlite3.DatabaseError):
 
 
 class Passage(NamedTuple):
-    """A piece of an item's text. `echo` marks the agent's own recall calls and their results."""
+    """A piece of an item's text. `echo` marks the agent's own recall calls and their results.
 
+    The message's calls start at `calls_at`. A result has the item that called for it, and that call's first words.
+    """
+
+    item_id: int
     kind: str
     turn: int
     echo: bool
+    calls_at: int
+    call_item: int
+    call: str
     text: str
+
+
+class Chunk(NamedTuple):
+    """A stretch of a passage that is ranked by itself. Its score is multiplied by `weight`."""
+
+    start: int
+    stop: int
+    weight: float
+
+
+class NotedCall(NamedTuple):
+    item_id: int = 0
+    text: str = ""
+    is_recall: bool = False
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -55,10 +84,6 @@ class Progress(msgspec.Struct, frozen=True):
 
     indexed: IdRanges = ()
     witness: tuple[int, int] | None = None
-
-
-def item_of(key: int) -> int:
-    return key >> _NUMBER_BITS
 
 
 def remove(path: Path) -> None:
@@ -87,22 +112,31 @@ class Database:
         """Closes the file, and loses what was not committed."""
         self._db.close()
 
-    def add(self, item_id: int, number: int, passage: Passage) -> None:
-        if number > _LAST_NUMBER:
-            return
-        key = item_id << _NUMBER_BITS | number
-        row = key, passage.kind, passage.turn, passage.echo, zlib.compress(passage.text.encode(), 1)
-        self._db.execute("INSERT INTO passages VALUES (?, ?, ?, ?, ?)", row)
-        # The padding makes the last two characters the start of a trigram too.
-        self._db.execute("INSERT INTO trigrams (rowid, text) VALUES (?, ?)", (key, passage.text.casefold() + "  "))
+    def add(self, passage: Passage, chunks: Iterable[Chunk], *, is_split: bool) -> None:
+        """Adds a passage. Keys count up in small steps, which FTS5 stores in a byte; an odd one `is_split`.
 
-    def note_call(self, call_id: str, *, is_recall: bool) -> None:
-        """Records whether an id is a recall call's. Some models use one id for many calls, so the latest decides."""
-        change = "REPLACE INTO recall_calls VALUES (?)" if is_recall else "DELETE FROM recall_calls WHERE id = ?"
-        self._db.execute(change, (call_id,))
+        An item is split if it has several passages.
+        """
+        (last,) = self._db.execute("SELECT ifnull(max(key), 0) FROM passages").fetchone()
+        key = (last | 1) + 1 + is_split
+        row = key, *passage[:-1], zlib.compress(passage.text.encode(), 1)
+        self._db.execute("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        # Without spaces, the trigrams between two words tell more about a phrase. The padding makes the last two
+        # characters the start of a trigram too.
+        unspaced = folded(passage.text).replace(" ", "")
+        self._db.execute("INSERT INTO trigrams (rowid, text) VALUES (?, ?)", (key, unspaced + "  "))
+        for chunk in chunks:
+            chunk_id = self._db.execute("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?)", (key, *chunk)).lastrowid
+            words = split_words(passage.text[chunk.start : chunk.stop])
+            self._db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (chunk_id, words))
 
-    def is_recall_call(self, call_id: str) -> bool:
-        return self._db.execute("SELECT 1 FROM recall_calls WHERE id = ?", (call_id,)).fetchone() is not None
+    def note_call(self, call_id: str, call: NotedCall) -> None:
+        """Records a call for its result. Some models use one id for many calls, so the latest decides."""
+        self._db.execute("REPLACE INTO calls VALUES (?, ?, ?, ?)", (call_id, *call))
+
+    def noted_call(self, call_id: str | None) -> NotedCall:
+        row = self._db.execute("SELECT item, text, is_recall FROM calls WHERE id = ?", (call_id,)).fetchone()
+        return NotedCall(*row or ())
 
     def commit(self, progress: Progress) -> None:
         self._db.execute("UPDATE progress SET state = ?", (msgspec.json.encode(progress),))
@@ -111,28 +145,47 @@ class Database:
         self.progress = progress
 
     def passage(self, key: int) -> Passage:
-        row = self._db.execute("SELECT kind, turn, echo, text FROM passages WHERE key = ?", (key,)).fetchone()
-        if row is None:
-            raise Damaged("a passage is missing")
-        return Passage(row[0], row[1], bool(row[2]), zlib.decompress(row[3]).decode())
+        *fields, text = self._row("*", key)[1:]
+        return Passage._make([*fields, zlib.decompress(text).decode()])
+
+    def item_of(self, key: int) -> int:
+        return int(self._row("item", key)[0])
 
     def keys_of(self, item_id: int) -> Iterator[int]:
-        first = item_id << _NUMBER_BITS
-        return self._keys(f"SELECT key FROM passages WHERE key BETWEEN :first AND :first + {_LAST_NUMBER}", first=first)
+        return self._keys("SELECT key FROM passages WHERE item = :item ORDER BY key", item=item_id)
+
+    def results_of(self, item_id: int) -> list[tuple[int, str]]:
+        """Returns the first passage of the result of each of an item's calls, with the call's first words."""
+        query = """SELECT min(key), call FROM passages WHERE call_item AND call_item = ? AND NOT echo
+            GROUP BY item, call ORDER BY 1"""
+        return self._db.execute(query, (item_id,)).fetchall()
+
+    def ranked(self, terms: Sequence[str]) -> Iterator[tuple[float, int, int, int]]:
+        """Best first, then newest: the score, key, start and stop of each chunk that has any of the terms."""
+        if not terms:
+            return iter(())
+        newest = f"SELECT * FROM (SELECT rowid FROM words(?) ORDER BY rowid DESC LIMIT {_SCORED})"
+        query = f"""SELECT -bm25(words) * weight AS score, key, start, stop
+            FROM words(?) CROSS JOIN chunks ON id = words.rowid
+            WHERE +words.rowid IN ({" UNION ALL ".join([newest] * len(terms))}) ORDER BY score DESC, id DESC"""
+        quoted = list(map(_quoted, terms))
+        return self._db.execute(query, (" OR ".join(quoted), *quoted))
 
     def candidates(self, terms: Sequence[str], *, of_split_items: bool = False) -> Iterator[int]:
         """Newest first: the passages that hold all of these folded terms, and perhaps others."""
+        terms = [term.replace(" ", "") for term in terms]
         long = sorted((term for term in terms if len(term) >= 3), key=len, reverse=True)[:_FILTER_TERMS]
         short = [term for term in terms if len(term) < 3][:_FILTER_TERMS]
         rare = [places for places in map(self._places, short) if places is not None]
         allowed = set.intersection(*rare) if rare else None
-        split = f"rowid & {_LAST_NUMBER}" if of_split_items else "TRUE"
+        split = "rowid & 1" if of_split_items else "TRUE"
         if allowed is not None and not (long and allowed):
-            return iter(sorted((key for key in allowed if key & _LAST_NUMBER or not of_split_items), reverse=True))
+            return iter(sorted((key for key in allowed if key & 1 or not of_split_items), reverse=True))
         if not long:
             return self._common(max(short, key=len), split)
-        phrases = " AND ".join('"' + term.replace('"', '""') + '"' for term in long)
-        keys = self._keys(f"SELECT rowid FROM trigrams(:all) WHERE {split} ORDER BY rowid DESC", all=phrases)
+        trigrams = dict.fromkeys(term[at : at + 3] for term in long for at in range(len(term) - 2))
+        wanted = " AND ".join(map(_quoted, islice(trigrams, _FILTER_TRIGRAMS)))
+        keys = self._keys(f"SELECT rowid FROM trigrams(:all) WHERE {split} ORDER BY rowid DESC", all=wanted)
         return keys if allowed is None else filter(allowed.__contains__, keys)
 
     def can_list(self, term: str) -> bool:
@@ -154,5 +207,16 @@ class Database:
                 WHERE {condition} AND rowid < :oldest ORDER BY rowid DESC"""
             yield from self._keys(query, term=short_term, oldest=newest[-1])
 
+    def _row(self, columns: str, key: int) -> Any:
+        row = self._db.execute(f"SELECT {columns} FROM passages WHERE key = ?", (key,)).fetchone()
+        if row is None:
+            raise Damaged("a passage is missing")
+        return row
+
     def _keys(self, query: str, **values: int | str) -> Iterator[int]:
         return (key for (key,) in self._db.execute(query, values))
+
+
+def _quoted(term: str) -> str:
+    """Makes a term a string of FTS5's query language, so that nothing in it is an operator."""
+    return '"' + term.replace('"', '""') + '"'

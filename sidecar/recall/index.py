@@ -2,7 +2,6 @@
 
 import logging
 import sqlite3
-import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
@@ -17,7 +16,8 @@ from sidecar.history.items import Call, Entry
 from sidecar.history.state import Session
 from sidecar.history.tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL, arguments_of
 from sidecar.recall import database, transcript
-from sidecar.recall.database import Damaged, Database, Passage, Progress
+from sidecar.recall.database import Chunk, Damaged, Database, NotedCall, Passage, Progress
+from sidecar.recall.words import plain
 from sidecar.storage.store import Store
 from sidecar_protocol.common import IdRanges
 
@@ -29,6 +29,10 @@ PASSAGE_CHARS = 16_000
 TERM_CHARS = 100
 # Passages overlap, so a term lies whole within one of them, even if each of its letters is stored decomposed.
 _OVERLAP = 4 * TERM_CHARS
+_CHUNK_CHARS = 800
+_CALL_CHARS = 200
+# The talk is a twelfth of a session and holds its decisions, while output repeats any name many times.
+_TALK_WEIGHTS = {"user": 2.0, "assistant": 1.5}
 
 
 class SearchIndex:
@@ -107,9 +111,9 @@ class SearchIndex:
         for entry in transcript.entries(self._store, session, due):
             rest = _passages(opened, entry)
             first = list(islice(rest, 2))
-            for number, passage in enumerate(chain(first, rest), start=len(first) - 1):
+            for passage in chain(first, rest):
                 self._require_open()
-                opened.add(entry.id, number, passage)
+                opened.add(passage, _chunks(passage, is_injected=bool(entry.synthetic)), is_split=len(first) > 1)
             witness = max(witness or (0, 0), (entry.id, entry.digest))
         opened.commit(Progress(ranges.union(opened.progress.indexed, due), witness))
 
@@ -125,30 +129,48 @@ class SearchIndex:
 
 def _passages(opened: Database, entry: Entry) -> Iterator[Passage]:
     for item in entry.items:
-        is_echo = item.call_id is not None and opened.is_recall_call(item.call_id)
+        answered = opened.noted_call(item.call_id)
+        is_echo = bool(answered.is_recall)
         texts = {is_echo: [item.text], not is_echo: []}
         for call in item.calls:
             # An MCP host puts its server's name in front.
-            is_recall = call.name.endswith((SEARCH_TOOL, READ_TOOL, SEGMENT_TOOL))
-            opened.note_call(call.id, is_recall=is_recall)
-            texts[is_recall].append(_call_text(call))
+            is_recall, text = call.name.endswith((SEARCH_TOOL, READ_TOOL, SEGMENT_TOOL)), _call_text(call)
+            opened.note_call(call.id, NotedCall(entry.id, plain(text[:_CALL_CHARS]), is_recall))
+            texts[is_recall].append(text)
         for echo, parts in texts.items():
-            yield from (Passage(item.kind, entry.turn, echo, text) for text in _pieces("\n".join(parts)))
+            for text, calls_at in _pieces("\n".join(parts), len(item.text) if echo == is_echo else 0):
+                yield Passage(entry.id, item.kind, entry.turn, echo, calls_at, answered.item_id, answered.text, text)
 
 
-def plain(text: str) -> str:
-    """Puts a text on one line, and in one Unicode form. NUL would end the text for SQLite."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split())
+def _pieces(text: str, calls_at: int) -> Iterator[tuple[str, int]]:
+    """Cuts a text into overlapping pieces, each with the place where its calls start.
 
-
-def _pieces(text: str) -> Iterator[str]:
-    """Cuts a text into overlapping pieces, less any that repeats the one before, as in a long run of one character."""
+    A piece that repeats the one before is left out, as in a long run of one character.
+    """
     previous = ""
     for start in range(0, max(1, len(text) - _OVERLAP), PASSAGE_CHARS - _OVERLAP):
-        passage = plain(text[start : start + PASSAGE_CHARS])
-        if passage and passage != previous:
-            yield passage
-        previous = passage
+        piece = plain(text[start : start + PASSAGE_CHARS])
+        if piece and piece != previous:
+            has_calls = calls_at < min(len(text), start + PASSAGE_CHARS)
+            yield piece, len(plain(text[start:calls_at]) if has_calls else piece)
+        previous = piece
+
+
+def _chunks(passage: Passage, *, is_injected: bool) -> Iterator[Chunk]:
+    """Cuts a passage at line ends, or else between words, and never joins prose to calls. An echo is not ranked."""
+    if passage.echo:
+        return
+    text, prose_weight = passage.text, 1.0 if is_injected else _TALK_WEIGHTS.get(passage.kind, 1.0)
+    for start, end, weight in (0, passage.calls_at, prose_weight), (passage.calls_at, len(text), 1.0):
+        while start < end:
+            stop = start + _CHUNK_CHARS
+            if stop + _CHUNK_CHARS // 4 >= end:
+                stop = end
+            else:
+                middle = start + _CHUNK_CHARS // 2
+                stop = text.rfind("\n", middle, stop) + 1 or text.rfind(" ", middle, stop) + 1 or stop
+            yield Chunk(start, stop, weight)
+            start = stop
 
 
 def _call_text(call: Call) -> str:

@@ -1,14 +1,17 @@
-"""From a plain-text query to ranked hits. The database proposes passages, and their text decides."""
+"""Finds the messages that hold every word of a query as a substring.
 
-from bisect import bisect_left
+The database proposes passages, and their text decides.
+"""
+
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sidecar.errors import Refusal
 from sidecar.history import ranges
-from sidecar.recall.database import Database, Passage, item_of
-from sidecar.recall.index import TERM_CHARS, plain
+from sidecar.recall.database import Database, Passage
+from sidecar.recall.index import TERM_CHARS
+from sidecar.recall.words import folded, plain, unfolded
 from sidecar_protocol.common import IdRanges
 from sidecar_protocol.reading import Hit
 
@@ -24,13 +27,14 @@ _EXCERPT_MARGIN = 100
 
 
 class Query(NamedTuple):
-    """A case-folded query. `words` has the longest first."""
+    """A query as it was written, and case-folded. `words` has the longest first."""
 
+    text: str
     phrase: str
     words: list[str]
 
 
-class _Match(NamedTuple):
+class Match(NamedTuple):
     """A hit that sorts best last. `closeness` is 2 for the phrase, 1 for all words in a passage, 0 in a message."""
 
     is_own_text: bool
@@ -45,9 +49,10 @@ class _Match(NamedTuple):
 def parse_query(text: str) -> Query:
     if len(text) > MAX_QUERY_CHARS:
         raise Refusal("limitExceeded", f"A query may have {MAX_QUERY_CHARS:,} characters.", field="query")
-    phrase = plain(text.encode(errors="replace").decode()).casefold()
+    text = plain(text.encode(errors="replace").decode())
+    phrase = folded(text)
     pieces = (word[at : at + TERM_CHARS] for word in phrase.split() for at in range(0, len(word), TERM_CHARS))
-    return Query(phrase, sorted(dict.fromkeys(pieces), key=len, reverse=True))
+    return Query(text, phrase, sorted(dict.fromkeys(pieces), key=len, reverse=True))
 
 
 class Search:
@@ -58,22 +63,24 @@ class Search:
         self._query = query
         self._scope = scope
         self._with_echoes = with_echoes
-        self._best: dict[int, _Match] = {}
+        self._best: dict[int, Match] = {}
         self._tried: Counter[int] = Counter()
         self._found = 0
 
     def hits(self, limit: int) -> list[Hit]:
-        """Returns the best hits. Each looser way to match is tried only while the closer ones leave room."""
-        phrase, words = self._query
+        return [hit_at(each.passage, *each.place) for each in self.matches(limit)[:limit]]
+
+    def matches(self, limit: int) -> list[Match]:
+        """Returns a match for each message, best first. Past the phrase, it goes on only while under `limit`."""
+        _, phrase, words = self._query
         self._gather(self._matches([phrase], self._database.candidates([phrase[:TERM_CHARS]])), limit)
         if words != [phrase] and self._found < limit:
             self._gather(self._matches(words, self._database.candidates(words)), limit)
         if len(words) > 1 and self._found < limit:
             self._gather(self._spread_matches(), limit)
-        best = sorted(self._best.values(), reverse=True)[:limit]
-        return [Hit(each.item_id, _excerpt(each), each.passage.kind, each.passage.turn) for each in best]
+        return sorted(self._best.values(), reverse=True)
 
-    def _gather(self, matches: Iterable[_Match], limit: int) -> None:
+    def _gather(self, matches: Iterable[Match], limit: int) -> None:
         for match in matches:
             earlier = self._best.get(match.item_id)
             self._best[match.item_id] = max(match, earlier or match)
@@ -82,29 +89,27 @@ class Search:
             if self._found >= max(limit, _RANKED):
                 return
 
-    def _matches(self, terms: list[str], keys: Iterable[int], closeness: int | None = None) -> Iterator[_Match]:
+    def _matches(self, terms: list[str], keys: Iterable[int], closeness: int | None = None) -> Iterator[Match]:
         if closeness is None:
             closeness = 2 if terms == [self._query.phrase] else 1
         for key in keys:
-            item_id = item_of(key)
+            item_id = self._database.item_of(key)
             if not ranges.holds(self._scope, item_id) or self._is_settled(item_id, closeness):
                 continue
             passage = self._database.passage(key)
-            folded = passage.text.casefold()
-            if (self._with_echoes or not passage.echo) and all(term in folded for term in terms):
-                places = [_place(folded, term) for term in terms]
+            text = folded(passage.text)
+            if (self._with_echoes or not passage.echo) and all(term in text for term in terms):
+                places = [_place(text, term) for term in terms]
                 start, is_whole_word = places[0][0], all(is_whole for _, is_whole in places)
                 place = start, start + min(len(terms[0]), 2 * TERM_CHARS)
-                yield _Match(
-                    not passage.echo, closeness, is_whole_word, passage.kind == "user", item_id, place, passage
-                )
+                yield Match(not passage.echo, closeness, is_whole_word, passage.kind == "user", item_id, place, passage)
 
     def _is_settled(self, item_id: int, closeness: int) -> bool:
         """Whether further passages of this item are not worth reading."""
         best = self._best.get(item_id)
         return best is not None and best[:3] >= (True, closeness, self._tried[item_id] < _PASSAGES_TRIED)
 
-    def _spread_matches(self) -> Iterator[_Match]:
+    def _spread_matches(self) -> Iterator[Match]:
         """Messages that hold the words in different passages."""
         places: dict[int, dict[str, list[int]]] = {}
         # Short words that can be listed are rare, so they go first and may end this at once.
@@ -112,7 +117,7 @@ class Search:
         for count, word in enumerate(listed or self._query.words[:1]):
             found: dict[int, dict[str, list[int]]] = {}
             for key in self._database.candidates([word], of_split_items=True):
-                item_id = item_of(key)
+                item_id = self._database.item_of(key)
                 if item_id not in self._best and (count == 0 or item_id in places):
                     found.setdefault(item_id, places.get(item_id, {})).setdefault(word, []).append(key)
             places = found
@@ -142,10 +147,12 @@ def _place(text: str, term: str) -> tuple[int, bool]:
     return first, False
 
 
-def _excerpt(match: _Match) -> str:
-    text = match.passage.text
-    start, end = match.place
-    if len(text.casefold()) != len(text):  # Folding ß to ss, say, has moved the place.
-        start, end = (bisect_left(range(len(text)), at, key=lambda n: len(text[:n].casefold())) for at in match.place)
-    start, end = max(0, start - _EXCERPT_MARGIN), end + _EXCERPT_MARGIN
+def hit_at(passage: Passage, start: int, end: int) -> Hit:
+    """Makes a hit whose excerpt is one line around a place in the folded text."""
+    text = passage.text
+    start, end = max(0, unfolded(text, start) - _EXCERPT_MARGIN), unfolded(text, end) + _EXCERPT_MARGIN
+    return Hit(passage.item_id, excerpt(text, start, end).replace("\n", " "), passage.kind, passage.turn)
+
+
+def excerpt(text: str, start: int, end: int) -> str:
     return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")

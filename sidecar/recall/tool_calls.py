@@ -11,21 +11,28 @@ from sidecar.history import ranges
 from sidecar.history.items import Entry
 from sidecar.history.tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL
 from sidecar.recall.markdown import item_block, listed
+from sidecar.recall.search import MAX_HITS
 from sidecar.recall.tool_definitions import TOOLS
 from sidecar.recall.transcript import position
 from sidecar_protocol.common import IdRanges, Natural, Positive
-from sidecar_protocol.reading import Hit, RecallCallParams, RecallCallResult
+from sidecar_protocol.reading import RecallCallParams, RecallCallResult
 
 # Below this, a page would have no room for text beside the line that says how to go on.
 _MIN_CHARS = 200
+_DEFAULT_HITS = 5
+# A hit shows a few paragraphs where there is room. Where there is little, fewer hits beat shorter ones.
+_WIDEST_HIT, _NARROWEST_HIT = 1300, 400
 
 
 class Sources(NamedTuple):
-    """One session, as its agent may see it. `segment(None)` is the index."""
+    """One session, as its agent may see it. `search` takes a query, a limit and a width.
+
+    `segment(None)` is the index.
+    """
 
     visible: IdRanges
     entries: Callable[[IdRanges], Iterator[Entry]]
-    search: Callable[[str, int], list[Hit]]
+    search: Callable[[str, int, int], list[str]]
     segments: IdRanges
     segment: Callable[[int | None], str]
 
@@ -76,21 +83,17 @@ def run(sources: Sources, params: RecallCallParams, max_chars: int) -> RecallCal
 
 def _search(sources: Sources, arguments: Any, room: int) -> str:
     asked = _decoded(arguments, _Search)
-    limit = asked.limit or 10
-    hits = sources.search(asked.query, limit + 1)
-    # Models quote a phrase out of habit.
-    unquoted = asked.query.replace('"', " ").replace("`", " ")
-    if not hits and unquoted != asked.query:
-        hits = sources.search(unquoted, limit + 1)
-    if not hits:
-        return "No item holds all of these words. Try fewer words, or part of a name."
-    text, more = f"Best first. {READ_TOOL} shows an item in full.", "\nThere are more hits; add words to narrow them."
+    limit = min(asked.limit or _DEFAULT_HITS, MAX_HITS)
+    text, more = f"Best first. {READ_TOOL} shows an item in full.", "\n\nThere are more hits."
     room -= len(more)
-    for shown, hit in enumerate(hits):
-        line = f"\n- item {hit.item_id} ({hit.kind}, turn {hit.turn}): {hit.excerpt}"
-        if shown == limit or (shown and len(text) + len(line) > room):
+    width = min(max((room - len(text)) // limit, _NARROWEST_HIT), _WIDEST_HIT, room - len(text))
+    quotes = sources.search(asked.query, limit + 1, width - 2)
+    if not quotes:
+        return "No item holds any of these words. Try other words, or part of a name."
+    for shown, quote in enumerate(quotes):
+        if shown == limit or len(text) + 2 + len(quote) > room:
             return text + more
-        text = (text + line)[:room]
+        text += f"\n\n{quote}"
     return text
 
 

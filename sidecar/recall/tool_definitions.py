@@ -22,12 +22,12 @@ TOOLS = (
     Tool(
         SEARCH_TOOL,
         "Search this whole conversation, including messages and tool output that were summarized or cut from your "
-        "context. Use it to find an earlier detail before guessing or redoing work. Returns excerpts with item "
-        f"numbers for {READ_TOOL}.",
+        "context. Use it to find an earlier detail before guessing or redoing work. Returns the best passages, with "
+        f"item numbers for {READ_TOOL}.",
         _schema(
             ["query"],
-            query=("string", "A few exact words, an identifier or a path. All must occur. No operators or regex."),
-            limit=("integer", "Most hits to return. Default 10."),
+            query=("string", "A few words, an exact phrase, an identifier or a path. No operators or regex."),
+            limit=("integer", "Most hits to return. Default 5."),
         ),
     ),
     Tool(

@@ -35,7 +35,8 @@ def measure(folder):
                     window.step("s", messages)
             wait_until_idle(daemons[1])
             memory = [memory_mb(daemon) for daemon in daemons]
-            yield from search(old)
+            yield from search(old, ranked=False)
+            yield from search(old, ranked=True)
             steps = [(young.step("s", each), old.step("s", each)) for each in islice(further, STEPS)]
         yield from compared("step, median", map(median, zip(*steps, strict=True)), "ms")
         yield from compared("step, mean with compactions", map(mean, zip(*steps, strict=True)), "ms")
@@ -73,7 +74,7 @@ def time_resume(window, session):
     return sum(timed(window.exchange, call_frame(method, session)) for method in ("session/open", "context/prepare"))
 
 
-def search(window):
+def search(window, ranked):
     rng, names = random.Random(1), sorted(set(re.findall(r"\b[a-z]+_[a-z_]+\b", corpus())))
     kinds = {
         "common word": lambda: rng.choice(COMMON),
@@ -86,12 +87,16 @@ def search(window):
         "common word and miss": lambda: f"{rng.choice(COMMON)} {rng.choice(['qzx', '鲸'])}",
     }
     times = {
-        kind: [timed(window.exchange, call_frame("transcript/search", "s", query=query())) for _ in range(QUERIES)]
+        kind: [
+            timed(window.exchange, call_frame("transcript/search", "s", query=query(), ranked=ranked))
+            for _ in range(QUERIES)
+        ]
         for kind, query in kinds.items()
     }
     slowest = max(times, key=lambda kind: percentile(times[kind], 95))
     everything = [each for kind in times.values() for each in kind]
+    name = "ranked search" if ranked else "search"
     yield Figure(
-        f"search at {AGES[1]:,} rounds, p95 of {len(kinds)} kinds of query", percentile(everything, 95), "ms", 50
+        f"{name} at {AGES[1]:,} rounds, p95 of {len(kinds)} kinds of query", percentile(everything, 95), "ms", 50
     )
-    yield Figure(f"search, p95 of the slowest kind ({slowest})", percentile(times[slowest], 95), "ms")
+    yield Figure(f"{name}, p95 of the slowest kind ({slowest})", percentile(times[slowest], 95), "ms")

@@ -62,6 +62,8 @@ def test_search_covers_the_named_sessions_or_all(own_shell):
     item = compacted(first, "port 8431")
     second.say("Try port 8431.")
     assert [row[:3] for row in own_shell.rows("search", "8431", first.id)] == [[first.id, str(item), "tool_result"]]
+    assert own_shell.rows("search", "8431 absent", first.id)[0][1] == str(item)
+    assert own_shell.json("search", "8431 absent") == []
     hits = own_shell.json("search", "port 8431")
     assert [(hit["sessionId"], hit["itemId"]) for hit in hits] == [(second.id, 2), (first.id, item)]
     assert own_shell.out("search", "absent") == ""

@@ -95,11 +95,14 @@ class Rig:
         self.commit(event)
         return self.folder.segment(event.segment.number).read_bytes().decode()
 
-    def hits(self, query, limit=None, **options):
-        return self.archive.search(self.session, SearchParams(self.session.id, query, limit), **options).hits
+    def hits(self, query, limit=None, ranked=False):
+        return self.archive.search(self.session, SearchParams(self.session.id, query, limit, ranked)).hits
 
     def found(self, query, **options):
         return [hit.item_id for hit in self.hits(query, **options)]
+
+    def recalled(self, query, **arguments):
+        return self.tool("recall_search", {"query": query, **arguments}).text
 
     def tool(self, name, arguments, max_chars=8000):
         return self.archive.call(self.session, RecallCallParams(self.session.id, name, arguments), max_chars)

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -67,6 +68,8 @@ def test_the_index_finds_what_a_scan_finds(texts, queries):
             words = query.casefold().split()
             scanned = [n for n, text in enumerate(texts, 1) if all(word in text.casefold() for word in words)]
             assert sorted(rig.found(query)) == scanned
+            if '"' not in query:
+                assert set(rig.found(query, ranked=True)) >= set(scanned)
 
 
 def test_an_old_exact_phrase_outranks_many_newer_matches(rig):
@@ -102,7 +105,8 @@ def test_search_follows_a_rewind_and_its_undoing(rig):
 def test_dropped_items_are_hidden_only_from_the_agent(rig):
     rig.append(user("needle"))
     rig.drop(1)
-    assert (rig.found("needle"), rig.found("needle", for_agent=True)) == ([1], [])
+    assert rig.found("needle") == rig.found("needle", ranked=True) == [1]
+    assert "No item holds" in rig.recalled("needle")
 
 
 def test_recall_calls_do_not_crowd_out_real_hits(rig):
@@ -110,8 +114,8 @@ def test_recall_calls_do_not_crowd_out_real_hits(rig):
     rig.archive.catch_up(rig.session)
     rig.reopen()
     rig.append(result("item 1: needle"), call("bash", {"command": "ls"}), result("needles"))
-    assert rig.found("needle", for_agent=True) == [5, 1]
-    assert rig.found("needle") == [5, 1, 3, 2]
+    assert re.findall(r"item (\d+)", rig.recalled("needle")) == ["5", "1"]
+    assert rig.found("needle") == rig.found("needle", ranked=True) == [5, 1, 3, 2]
 
 
 def test_the_index_catches_up_in_slices_and_is_private(rig):
@@ -209,8 +213,8 @@ def test_each_part_of_a_message_is_searched_under_its_own_kind(tmp_path):
         thinking = {"type": "thinking", "thinking": "pondering", "signature": "s"}
         rig.append(assistant([thinking, {"type": "text", "text": "spoken"}, use]))
         rig.append(user([answer, {"type": "text", "text": "typed"}]))
-        kinds = {
-            query: [hit.kind for hit in rig.hits(query, for_agent=True)]
-            for query in ["pondering", "spoken", "typed", "pondering spoken", "echoed"]
-        }
-    assert list(kinds.values()) == [["reasoning"], ["assistant"], ["user"], ["reasoning"], []]
+        kinds = [
+            [hit.kind for hit in rig.hits(query)] for query in ["pondering", "spoken", "typed", "pondering spoken"]
+        ]
+        assert "echoed" not in rig.recalled("echoed spoken typed")
+    assert kinds == [["reasoning"], ["assistant"], ["user"], ["reasoning"]]

@@ -43,7 +43,7 @@ def test_pages_add_up_to_the_whole(rig, max_chars):
 
 
 def test_search_names_items_within_the_room(rig):
-    rig.append(*[user("the needle " + "x" * 200)] * 30)
+    rig.append(*(user(f"the needle {n} " + "x" * 200) for n in range(30)))
     text = rig.tool("recall_search", '{"query": "\\"the needle\\"", "limit": "25"}', 600).text
     assert len(text) <= 600
     assert "item 30 (user, turn 30): the needle" in text

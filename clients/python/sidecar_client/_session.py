@@ -227,9 +227,10 @@ class SessionMethods:
                 yield TranscriptEntry(*entry)
 
     @operation
-    async def search(self, query: str, *, limit: int | None = None) -> list[wire.Hit]:
-        """Searches the whole transcript for plain text. Best first."""
-        return (await self._call("transcript/search", wire.SearchParams(self.id, query, limit), wire.SearchResult)).hits
+    async def search(self, query: str, *, limit: int | None = None, ranked: bool = False) -> list[wire.Hit]:
+        """Searches the whole transcript for plain text. Best first. With `ranked`, a hit need not hold every word."""
+        params = wire.SearchParams(self.id, query, limit, ranked)
+        return (await self._call("transcript/search", params, wire.SearchResult)).hits
 
     @operation
     async def segments(self) -> list[wire.SegmentRow]:

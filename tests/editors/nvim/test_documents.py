@@ -56,7 +56,13 @@ def test_the_transcript_ends_with_the_newest_item_however_big_the_others(nvim, a
 
 @pytest.mark.parametrize(
     ("query", "at_cursor"),
-    [("inc-42", "INC-42 "), ("连接", "连接失败"), (r"a\b.*[c]", r"a\b.*[c]"), ("user 失败", "user saw")],
+    [
+        ("inc-42", "INC-42 "),
+        ("连接", "连接失败"),
+        (r"a\b.*[c]", r"a\b.*[c]"),
+        ("user 失败", "user saw"),
+        ("absent saw", "saw INC"),
+    ],
 )
 def test_search_jumps_to_the_hit(following, agent, query, at_cursor):
     agent.say("First line.\nThe user saw INC-42 in a\\b.*[c]: 数据库连接失败")

@@ -99,7 +99,7 @@ def test_search_jumps_to_a_compacted_hit(window, wire, words_before):
     assert session("context/compact")["sourceIds"][0][1] >= 10
     window.follow(session.id)
     window.command("sidecar.search", wait=False)
-    window.type("Search", "parse(config)", enter=False)
+    window.type("Search", "parse(config) absent", enter=False)
     window.choose("Item 12")
     eventually(window.document, lambda document: document["selected"] == "parse(Config)")
     expect(window.editor).to_contain_text("near the top")

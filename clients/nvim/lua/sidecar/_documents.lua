@@ -122,7 +122,7 @@ function M.show(uri, mods, place)
   end
 end
 
---- Moves to the query inside an item, or failing that to its first word, or to the item's heading.
+--- Moves to the query inside an item, or failing that to the first of its words that is there, or to the item's heading.
 ---@param id integer
 ---@param query string
 function M.go_to_hit(id, query)
@@ -130,7 +130,7 @@ function M.go_to_hit(id, query)
   local following = vim.fn.search(HEADING, "nW")
   vim.cmd("normal! zt$")
   local words = vim.split(vim.fn.escape(query, "\\"), "%s+", { trimempty = true })
-  for _, pattern in ipairs({ table.concat(words, [[\_s\+]]), words[1] }) do
+  for _, pattern in ipairs({ table.concat(words, [[\_s\+]]), unpack(words) }) do
     if vim.fn.search([[\c\V]] .. pattern, "W", following) > 0 then
       return
     end

@@ -52,7 +52,7 @@ end
 ---@param query string
 ---@return sidecar.Hit
 function M.hit(session, query)
-  local hits = assert(session:search({ query = query, limit = 100 })).hits
+  local hits = assert(session:search({ query = query, limit = 100, ranked = true })).hits
   return pick("Go to a hit", hits, "Nothing matches.", function(hit)
     return ("Item %d · %s · turn %d · %s"):format(hit.itemId, hit.kind, hit.turn, text.line(hit.excerpt, 200))
   end)

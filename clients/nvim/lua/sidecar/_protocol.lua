@@ -342,11 +342,12 @@
 ---@field messages? any[]
 ---@field system? any
 
---- `query` is plain text, with no operators.
+--- `query` is plain text, with no operators. With `ranked`, a hit need not hold every word.
 ---@class sidecar.SearchParams
 ---@field sessionId? string
 ---@field query string
 ---@field limit? integer
+---@field ranked? boolean
 
 --- Best first.
 ---@class sidecar.SearchResult

@@ -63,7 +63,7 @@ export function pickHit(client: Client, sessionId: string): Promise<{ hit: Hit; 
   box.placeholder = "Plain words, an identifier or a path. Compacted messages are searched too.";
 
   const search = async (query: string) => {
-    const { hits } = await client.request("transcript/search", { sessionId, query, limit: MOST_HITS });
+    const { hits } = await client.request("transcript/search", { sessionId, query, limit: MOST_HITS, ranked: true });
     // The query is kept out of the labels, which VS Code would reorder by how well they match it.
     const items = hits.map((hit) => ({
       label: `Item ${hit.itemId}`,
