@@ -39,7 +39,7 @@ COMMIT;
 _COMMON = 5000
 _NEWEST = 400
 # Scoring every chunk of a common word would take time that grows with the session, so a term names only its newest.
-_SCORED = 2000
+_SCORED = 1000
 _FILTER_TERMS = 12
 _FILTER_TRIGRAMS = 100
 _STARTING_WITH = "occurrences WHERE term >= :term AND term <= :term || char(1114111, 1114111)"

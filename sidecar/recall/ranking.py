@@ -119,7 +119,7 @@ class RankedSearch:
     def _sequel(self, passage: Passage, place: int) -> Passage | None:
         """Finds what answered a hit: the result of the call at `place`, or else the next message."""
         database = self._database
-        if passage.kind == "tool_result":
+        if passage.kind in ("tool_result", "system"):
             return None
         results = database.results_of(passage.item_id) if place >= passage.calls_at else []
         results.sort(key=lambda result: -passage.text.rfind(result[1], 0, place + len(result[1])))
