@@ -1,14 +1,16 @@
-"""Whether a model's answer is a summary at all."""
+"""Decides, by its shape, whether a model's answer is a summary at all."""
 
 import re
 from collections.abc import Callable
 
 from msgspec import Struct
 
+from sidecar.compaction.claims import UNSPACED, words_in
+from sidecar.compaction.sections import heading_of
+from sidecar.compaction.selection import sentences
+from sidecar.compaction.summary import SummaryInput
 from sidecar_protocol.context import CompleteResult
 
-# A refusal is a line or two. A longer text that opens like one goes on to say something.
-_LONGEST_REFUSAL = 500
 _THOUGHT = re.compile(r"(?<!`)<(think|thinking)>.*?(?:(?P<end></\1>)|\Z)", re.DOTALL | re.IGNORECASE)
 # Some chat templates put the opening tag in the prompt.
 _THOUGHT_END = re.compile(r"^</think>$", re.MULTILINE)
@@ -26,40 +28,21 @@ _TOOL_MARKUP = re.compile(
 # What a model says before it calls a tool is a sentence or so.
 _LONGEST_LEAD_IN = 200
 _INLINE_CODE = re.compile(r"(?<!`)`[^`\n]++`")
-_REFUSAL = re.compile(
-    r"""
-      ^\W*+(?:
-        (?:i(?:'m|\ am)\ )?(?:so\ |very\ |really\ )?sorry | i\ apologi[sz]e | (?:my\ )?apologies | as\ an\ ai
-      | i\ (?:must\ |have\ to\ )?(?:respectfully\ )?(?:refuse|decline) | i(?:\ can't|\ cannot|\ won't)\W*+$
-      | (?:cannot|can't|unable\ to)\ (?:help|assist|comply|summari[sz]e)
-      | (?:there\ is\ |there's\ )?(?:nothing|no\ conversation)\ to\ summari[sz]e
-      | lo\ siento | lo\ lamento | desculp[ea] | sinto\ muito | (?:je\ suis\ )?désolée? | mi\ dispiace
-      | (?:es\ )?tut\ mir\ leid | entschuldigung | извините | простите
-      )\b
-    | ^\W*+(?:(?:很|非常)?抱歉|对不起|對不起|申し訳|すみません|죄송)
-    | \bi(?:\ can't|\ can\ ?not|\ won't(?:\ be\ able\ to)?|\ will\ not|(?:'m|\ am)\ (?:un|not\ )able\ to)
-      \ (?:help|assist|comply|summari[sz]e|provide|fulfill?|do\ (?:that|this)|(?:continue|proceed)\ with\ (?:that|this)
-        |(?:write|create|produce|generate|complete|process)\ (?:that|this|(?:a|the)\ summary))\b
-    | \b(?:no\ puedo|não\ posso|non\ posso|je\ ne\ peux\ pas)\ (?:\w+\W)?(?:ayud|ajud|aiut|aider|resum|résum|riassum)
-    | \bich\ kann\ [^.]{0,60}nicht\ (?:helfen|weiterhelfen|zusammenfassen) | \bне\ могу\ (?:\w+\ ){0,3}помочь
-    | 我(?:无法|無法|不能)(?:为你|为您)?(?:帮|幫|协助|協助|提供|总结|總結|满足|滿足)
-    | (?:お手伝い|要約|お応え)(?:することは)?できません | (?:도와\ ?드릴|요약할)\ 수\ 없
-    """,
-    re.VERBOSE | re.IGNORECASE,
+_MOST_REPEATS = 20
+# A refusal, an error or a remark is a line or two. A longer text goes on to say something.
+_LONGEST_REMARK = 60
+_WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]++")
+_SHORT_HISTORY_TOKENS = 1000
+_QUOTATION = re.compile(r'(?<=.)(?:"[^"]*+"|“[^”]*+”)|`[^`]*+`')
+_FIRST_OR_SECOND_PERSON = re.compile(r"\b(?:I(?![/.])|(?i:me|my|your?|let['’]s|we['’]ll))\b")
+_THIRD_PERSON = re.compile(r"\b(?:user|agent)\b", re.IGNORECASE)
+# A past tense, but no participle as in "is restricted"; or a statement about something with a digit in its name.
+_STATEMENT = re.compile(
+    r"(?<!\bis )(?<!\bare )(?<!\bbe )(?<!\bthe )\b(?:\w{2,}[^\We]ed|was|were|ha[sd]|went|came|found"
+    r"|made|ran|read|wrote)\b|\bis [a-z_-]++\d|\d is\b",
+    re.IGNORECASE,
 )
-_ERROR = re.compile(
-    r"""
-      \W*+(?:
-        (?:api\ |http\ |\w{1,30}(?=error))?error(?:\ code)?(?:\ \d{3})?\s*+(?:[:\]"]|$)
-      | an?\ (?:\w+\ )?error\ (?:has\ )?occurred\s*+(?:[.:]|$)
-      | (?:http\S*+\ )?[45]\d\d\W++(?:too\ many|bad\ |unauthorized|forbidden|not\ found|internal|service|gateway|rate)
-      | (?:rate\ limit\ (?:exceeded|reached)|too\ many\ requests|internal\ server\ error|service\ unavailable
-        |bad\ gateway|overloaded|request\ timed\ out|something\ went\ wrong)\s*+(?:[.:,!]|$)
-      | (?:null|none|undefined|n/a|no\ content)\W*+$ | (?:erro|erreur|fehler|ошибка|错误|錯誤|エラー|오류)\s*+[:：]
-      )
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
+_DENIAL = re.compile(r"(?:not|n['’]t|\bno|\bunable|error|again)\b", re.IGNORECASE)
 _ERROR_BODY = re.compile(r'\{\s*+"(?:error"|type"\s*+:\s*+"error")|<!doctype html|<html', re.IGNORECASE)
 
 
@@ -75,11 +58,14 @@ CUT_OFF = Rejection("the answer was cut off", "It was cut off: write half as muc
 TOO_LONG = Rejection("the answer was too long", "It was too long: write half as much.")
 NOT_FINISHED = Rejection("the answer ended in a tool call, a refusal or a filter", "Write prose, and call no tool.")
 TOOL_CALL = Rejection("the answer was a tool call", NOT_FINISHED.advice)
-REFUSAL = Rejection("the answer was a refusal", "Only a record of the conversation is needed, not more work on it.")
+REMARK = Rejection(
+    "the answer was a remark or a refusal", "Only a record of the conversation is needed, under the headings asked for."
+)
+REPETITION = Rejection("the answer repeated itself", "It repeated itself: say each thing once.")
 ERROR_TEXT = Rejection("the answer was an error message", "It was not a summary.")
 
 
-def prose_of(answer: CompleteResult, max_tokens: int, count: Callable[[str], int]) -> str | Rejection:
+def prose_of(answer: CompleteResult, summary_input: SummaryInput, count: Callable[[str], int]) -> str | Rejection:
     if answer.stop_reason != "stop":
         return CUT_OFF if answer.stop_reason == "length" else NOT_FINISHED
     text = without_thoughts(answer.text)
@@ -87,14 +73,19 @@ def prose_of(answer: CompleteResult, max_tokens: int, count: Callable[[str], int
         text = inner[1].strip()
     if not any(map(str.isalpha, text)):
         return EMPTY
-    plain = text.replace("’", "'") if len(text) <= _LONGEST_REFUSAL else ""
-    if _ERROR_BODY.match(text) or _ERROR.match(plain):
+    if _ERROR_BODY.match(text):
         return ERROR_TEXT
     if _is_tool_call(text):
         return TOOL_CALL
-    if _REFUSAL.search(_first_sentences(plain)):
-        return REFUSAL
-    return TOO_LONG if count(text) > max_tokens else text
+    if count(text) > summary_input.max_tokens:
+        return TOO_LONG
+    said = [each for each in sentences(text) if any(map(str.isalpha, each))]
+    distinct = list(dict.fromkeys(said))
+    if len(said) - len(distinct) > max(_MOST_REPEATS, len(distinct)):
+        return REPETITION
+    has_sections = len(set(filter(None, map(heading_of, distinct)))) > 1
+    is_brief = not has_sections and len(_WORD.findall(" ".join(distinct))) <= _LONGEST_REMARK
+    return REMARK if is_brief and not _is_report(" ".join(distinct), summary_input) else text
 
 
 def without_thoughts(text: str) -> str:
@@ -112,6 +103,21 @@ def _is_tool_call(text: str) -> bool:
     return found.start() == 0 or (found[0].startswith("<") and text.endswith((">", "}")))
 
 
-def _first_sentences(text: str) -> str:
-    """Returns the text up to the first quotation, where a summary may report somebody's refusal."""
-    return re.split(r'(?<=.)["“«「]', text, maxsplit=1)[0]
+def _is_report(text: str, summary_input: SummaryInput) -> bool:
+    """Whether a line or two tell of the conversation: in its own words or, in English, by their grammar.
+
+    It takes such a sign to pass, so a refusal fails however it is worded. A long history has nearly every word, so
+    there only the user's count.
+    """
+    entries = summary_input.entries
+    is_short = sum(entry.tokens for entry in entries) <= _SHORT_HISTORY_TOKENS
+    sources = [each.text for each in summary_input.covered]
+    sources += (item.words for entry in entries for item in entry.items if is_short or item.kind == "user")
+    words = words_in(text)
+    shared = words & words_in("\n".join(source for source in sources if source.strip() != text))
+    is_grounded = len(shared) >= max(2, len(words) / 3)
+    unquoted = _QUOTATION.sub("", text)
+    is_narrative = bool(_STATEMENT.search(unquoted)) and not _DENIAL.search(unquoted)
+    if _FIRST_OR_SECOND_PERSON.search(unquoted):
+        return is_short and is_grounded and is_narrative
+    return is_grounded or (len(text.split()) > 3 and (is_narrative or bool(_THIRD_PERSON.search(unquoted))))

@@ -1,7 +1,7 @@
 """The names and figures in a text, and where a source has them.
 
 A term is letters and digits joined by `_`, `-`, `.` or slashes. It is a claim only if no ordinary word has its shape.
-Claims are compared as keys, which ignore case, the kind of slash and the grouping of digits.
+Claims are compared as keys, which ignore case, the kind of slash, the grouping of digits and trailing zeros.
 """
 
 import re
@@ -12,6 +12,8 @@ UNSPACED = "\u0e00-\u0eff\u1100-\u11ff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uf
 _LETTER = rf"[^\W_{UNSPACED}]"
 # Groups are repeated inside (?>...), not with *+, which Python 3.11.2 gets wrong.
 _TERM = re.compile(rf"{_LETTER}++(?>(?:(?:_*+(?:[-.]|[/\\]{{1,2}}+\.?)_*+|_++){_LETTER}++)*)")
+# Short words are mostly grammar. Without spaces, two characters stand in for a word.
+_WORD = re.compile(rf"([^\W\d_{UNSPACED}]{{5,}}+|[A-Za-z]++-\d++)|(?=([{UNSPACED}]{{2}}))")
 _JOINT = re.compile(r"(_*+[-./]++_*+)")
 _SLASHES = re.compile(r"[/\\]+")
 _GROUPED = re.compile(r"(?<![\d.,_])\d{1,3}([,._\u00a0\u202f])\d{3}(?>(?:\1\d{3})*)(?!\d)")
@@ -124,8 +126,17 @@ def key_of(claim: str) -> str:
         if _GROUPED.fullmatch(key) and key[0] != "0":
             return re.sub(r"\D", "", key)
         if not _HASH.fullmatch(key) and (figure := _FIGURE.fullmatch(key)):
-            return figure[1].rstrip("0").rstrip(".") if "." in figure[1] and figure[2] else figure[1]
+            return figure[1].rstrip("0").rstrip(".") if "." in figure[1] else figure[1]
     return key
+
+
+def is_figure(claim: str) -> bool:
+    """Whether a claim is a number, with or without a unit, and not a name."""
+    return bool(_FIGURE.fullmatch(claim)) and not _HASH.fullmatch(claim)
+
+
+def words_in(text: str) -> set[str]:
+    return {spaced or pair for spaced, pair in _WORD.findall(text.lower())}
 
 
 class Finder:
@@ -155,6 +166,8 @@ class Finder:
     def _forms(self, term: str) -> Iterator[str]:
         """The term, and each honest shortening of it: a run of its parts, or the start of a hash."""
         yield key_of(term)
+        if _GROUPED.fullmatch(term):
+            yield term.rstrip("0").rstrip(".")  # 7.900 may be 7.9 as well as 7900.
         parts = _JOINT.split(_SLASHES.sub("/", term.lower()))
         for first in range(0, len(parts), 2):
             part = parts[first]

@@ -1,27 +1,23 @@
-"""Strikes each sentence of a summary that has a name or a figure which no source has."""
+"""Checks a summary against its sources: marks a figure that none has, and strikes a sentence with such a name."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.compaction.answer import Rejection
-from sidecar.compaction.claims import Finder, claims_in, key_of
+from sidecar.compaction.claims import Finder, claims_in, is_figure, key_of
 from sidecar.compaction.selection import split_line
 from sidecar.compaction.summary import SummaryInput
 from sidecar.history import ranges
 from sidecar.history.items import Entry
 from sidecar_protocol.common import IdRanges
 
-COUNT = re.compile(
-    r"(?<![\w.,#=$-])(?P<number>\d{1,6}) (?:(?:earlier|more|other|source|tool|user|shell) )?(?P<noun>[a-z]{2,20}s)\b"
-)
+_COUNT = re.compile(r"(?<![\w.,#=$-])(?P<number>\d{1,6}) (?P<noun>[a-z]{2,20}s)\b")
 # What a reader of the conversation can count for itself.
-_UNITS = frozenset(
-    {"answers", "calls", "commands", "edits", "exchanges", "files", "items", "messages", "modules", "questions"}
-    | {"reads", "replies", "results", "rounds", "steps", "times", "turns"}
-)
+_UNITS = frozenset({"calls", "commands", "edits", "files", "items", "messages", "rounds", "steps", "times", "turns"})
+_UNVERIFIED = re.compile(r" ?\[unverified: ([^\]\n]{1,200}+)\]")
 
 _MARKER = re.compile(r"[\s>]*+(?:(?:[-*+•]|#{1,6}+|\[[ xX]\])\s++|\**+\(?\d{1,3}+(?:[.)]\**+\s++|、))*")
 _FENCE = re.compile(r"\s*+(?:```|~~~)[\w+-]*+\s*+")
@@ -36,31 +32,27 @@ _MOST_STRUCK = 1 / 3
 _NAMES_IN_ADVICE = 5
 
 
-class Counts(NamedTuple):
-    """Counts that a model made ("read 30 files"), and those that it copied ("15 retries") and must source."""
-
-    own: frozenset[str] = frozenset()
-    copied: frozenset[str] = frozenset()
-
-
-def counts_in(text: str, sources: Iterable[str], items: int) -> Counts:
-    """Sorts a text's counts. Where a source counts the same things, the number is taken to be copied."""
-    found = list(COUNT.finditer(text))
+def _copied_counts(text: str, sources: Iterable[str]) -> frozenset[str]:
+    """Finds the counts ("15 retries") of things that a source counts too. However small, they need a source."""
+    found = [each for each in _COUNT.finditer(text) if each["noun"] not in _UNITS]
     if not found:
-        return Counts()
+        return frozenset()
     same_things = re.compile(r"\d ({})\b".format("|".join({each["noun"] for each in found})))
     counted = {noun for source in sources for noun in same_things.findall(source)}
-    return Counts(
-        own=frozenset(each[0] for each in found if each["noun"] in _UNITS - counted and int(each["number"]) <= items),
-        copied=frozenset(each[0] for each in found if each["noun"] in counted - _UNITS),
-    )
+    return frozenset(each[0] for each in found if each["noun"] in counted)
 
 
 class Sentence(Struct, frozen=True):
-    """A sentence, with the space that follows it, and the names and figures that it asserts."""
+    """A sentence, with the space that follows it, the names and figures that it asserts, and those in no source."""
 
     text: str
     claims: tuple[str, ...]
+    unverified: tuple[str, ...] = ()
+
+    @property
+    def marked(self) -> str:
+        words = self.text.rstrip()
+        return f"{words} [unverified: {', '.join(self.unverified)}] " if self.unverified else self.text
 
 
 class Line(Struct, frozen=True):
@@ -71,10 +63,10 @@ class Line(Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        return (self.marker + "".join(each.text for each in self.sentences)).rstrip()
+        return (self.marker + "".join(each.marked for each in self.sentences)).rstrip()
 
 
-def lines_of(text: str, item_ids: IdRanges, counts: Counts) -> list[Line]:
+def lines_of(text: str, item_ids: IdRanges, counts: frozenset[str]) -> list[Line]:
     """Parses a summary into sentences and their claims. A reference to one of `item_ids` is no claim."""
     lines = []
     for line in text.split("\n"):
@@ -85,7 +77,7 @@ def lines_of(text: str, item_ids: IdRanges, counts: Counts) -> list[Line]:
     return lines
 
 
-def _claims(sentence: str, item_ids: IdRanges, counts: Counts) -> Iterator[str]:
+def _claims(sentence: str, item_ids: IdRanges, counts: frozenset[str]) -> Iterator[str]:
     def unless_ours(reference: re.Match[str]) -> str:
         ours = all(ranges.holds(item_ids, int(number)) for number in re.findall(r"\d+", reference[0]))
         return " " if ours else reference[0]
@@ -94,9 +86,8 @@ def _claims(sentence: str, item_ids: IdRanges, counts: Counts) -> Iterator[str]:
         if index % 2:
             yield from claims_in(part, code=True)
         else:
-            yield from (count["number"] for count in COUNT.finditer(part) if count[0] in counts.copied)
-            asserted = COUNT.sub(lambda count: " " if count[0] in counts.own else count[0], part)
-            yield from claims_in(_ITEM_REFERENCE.sub(unless_ours, asserted), code=False)
+            yield from (count["number"] for count in _COUNT.finditer(part) if count[0] in counts)
+            yield from claims_in(_ITEM_REFERENCE.sub(unless_ours, part), code=False)
 
 
 class Checked(Struct, frozen=True):
@@ -112,8 +103,7 @@ class Checked(Struct, frozen=True):
 
     @property
     def unknown(self) -> list[str]:
-        claims = (claim for sentence in self.struck for claim in sentence.claims)
-        return list(dict.fromkeys(claim for claim in claims if key_of(claim) not in self.support))
+        return list(dict.fromkeys(claim for sentence in self.struck for claim in sentence.unverified))
 
     @property
     def rejection(self) -> Rejection | None:
@@ -132,9 +122,8 @@ def check_facts(text: str, summary_input: SummaryInput) -> Checked:
         ranges.of(entry.id for entry in summary_input.entries), *(each.source_ids for each in summaries)
     )
     said = (each for entry in summary_input.entries for each in _texts(entry))
-    # One message can hold several calls, and the ids count what earlier summaries cover.
-    items = sum(len(entry.calls) for entry in summary_input.entries) + ranges.size(item_ids)
-    lines = lines_of(text, item_ids, counts_in(text, said, items))
+    text = _UNVERIFIED.sub("", text)  # Marks copied from an earlier summary are made anew.
+    lines = lines_of(text, item_ids, _copied_counts(text, said))
     support = _support(
         {key_of(claim) for line in lines for each in line.sentences for claim in each.claims}, summary_input
     )
@@ -143,7 +132,8 @@ def check_facts(text: str, summary_input: SummaryInput) -> Checked:
     for line in lines:
         sound: list[Sentence] = []
         for sentence in line.sentences:
-            (sound if all(key_of(claim) in support for claim in sentence.claims) else struck).append(sentence)
+            unknown = tuple(dict.fromkeys(claim for claim in sentence.claims if key_of(claim) not in support))
+            (sound if all(map(is_figure, unknown)) else struck).append(replace(sentence, unverified=unknown))
         if sound or not line.sentences:
             kept.append(Line(line.marker, tuple(sound)))
     return Checked(tuple(kept), tuple(struck), support)
@@ -161,7 +151,8 @@ def _support(keys: set[str], summary_input: SummaryInput) -> dict[str, list[int]
     for text in (*summaries, summary_input.instructions or "", *summary_input.also_known):
         if len(support) == len(keys):
             break
-        for key in finder.keys_in(text):
+        # A figure does not become true by having stood, marked, in an earlier summary.
+        for key in finder.keys_in(text) - finder.keys_in(" ".join(_UNVERIFIED.findall(text))):
             support.setdefault(key, [])
     return support
 

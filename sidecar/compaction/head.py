@@ -2,7 +2,7 @@
 
 import re
 
-from sidecar.compaction import extractive
+from sidecar.compaction import extractive, tiers
 from sidecar.compaction.ledger_text import ledger_text
 from sidecar.compaction.levels import FRAMING_TOKENS, ledger_allowance, levels_of, summary_allowance
 from sidecar.draft import BRIDGE_TOKENS, Draft
@@ -27,9 +27,10 @@ def write_head(
     """Writes the head anew. `most` bounds all but the pins, and yields to the essentials if `sparing`."""
     history = draft.history
     ledger = history.ledger if ledger is None else ledger
-    sizes = [summary.tokens for summary in history.summaries]
+    summaries = tiers.as_shown(draft, history.summaries)
+    sizes = [summary.tokens for summary in summaries]
     for_summaries, records = _shared_out(draft, ledger, most, sparing)
-    texts = [] if most == 0 else [_summary(draft, each, fair_cap(sizes, for_summaries)) for each in history.summaries]
+    texts = [] if most == 0 else [_summary(draft, each, fair_cap(sizes, for_summaries)) for each in summaries]
     body = [_pins(draft), records, "" if most == 0 else _reading_back(draft)]
     if any(body):
         label = f"{_LABEL} Exact records of what has left the context window; [n] is an item id."

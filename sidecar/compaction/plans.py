@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sidecar.compaction import tiers
 from sidecar.compaction.cut import Cut, before_tail, through
-from sidecar.compaction.levels import levels_of, summary_allowance
+from sidecar.compaction.levels import levels_of, summary_allowance, task_of
 from sidecar.compaction.summary import OwnRequest, SummaryInput, SummaryResult
 from sidecar.draft import Draft
 from sidecar.history import injected
@@ -92,6 +92,8 @@ def compaction_plan(draft: Draft, cut: Cut, instructions: str | None = None) -> 
             *(item.words for entry in pending_cut.covered for item in entry.items),
         ),
         context=(),
+        task=task_of(draft.history),
+        tail=tuple(filter(is_lasting, draft.history.entries[plan.cut.index :])),
         own_request=None,
     )
     return replace(plan, summary_input=summary_input, children=tiers.children_of(draft, pending.summary))
@@ -107,7 +109,7 @@ def _plan(
     model = session.profile.model
     seen = (*history.preamble, *history.head, *history.entries[cut.index :])
     tokens = session.tokens - sum(entry.tokens for entry in history.entries[cut.index :])
-    children = tiers.due_to_merge(draft)
+    children = tiers.to_be_rewritten(draft)
     summary_input = SummaryInput(
         kind,
         session.id,
@@ -116,8 +118,8 @@ def _plan(
         max_tokens=max(summary_allowance(draft, levels_of(draft)), _LEAST_ALLOWANCE),
         max_body_bytes=body_limit(draft),
         entries=entries,
-        covered=children,
-        context=() if children else history.summaries,
+        covered=tiers.as_shown(draft, children),
+        context=() if children else tiers.as_shown(draft, history.summaries),
         also_known=(
             *(bytes(raw).decode() for raw in (session.frame.system, session.frame.tools)),
             *(item.words for entry in seen for item in entry.items),

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from sidecar.compaction import prompt
-from sidecar.compaction.claims import UNSPACED, key_of
+from sidecar.compaction.claims import key_of, words_in
 from sidecar.compaction.factcheck import Checked, Line, Sentence
+from sidecar.compaction.sections import heading_of
 from sidecar.compaction.summary import MOST_ITEMS, SummaryInput, SummaryResult, merged
 from sidecar.history.names import TICKET
 from sidecar_protocol.compactions import Fact
@@ -22,9 +23,6 @@ _EVIDENCE = re.compile(
     """.replace("TICKET", TICKET.pattern),
     re.VERBOSE | re.ASCII,
 )
-# Short words are mostly grammar. Without spaces, two characters stand in for a word.
-_WORD = re.compile(rf"([^\W\d_{UNSPACED}]{{5,}}+)|(?=([{UNSPACED}]{{2}}))")
-_HEADING = re.compile(r"\W*+([^:*]{1,40}+)(?::|\*\*|$)[:*\s]*+")
 
 Index = Mapping[str, Sequence[int]]
 
@@ -52,20 +50,14 @@ def _statements(lines: Iterable[Line]) -> Iterator[tuple[Sentence, bool]]:
     under_questions = False
     for line in lines:
         body = "".join(each.text for each in line.sentences)
-        heading = _HEADING.match(body)
-        names_questions = bool(heading and heading[1].lower().startswith("open question"))
-        is_whole_line = bool(heading and heading.end() == len(body))
-        is_title = "#" in line.marker or (is_whole_line and (names_questions or body.rstrip().endswith((":", "**"))))
-        if is_title or names_questions or (heading and ":" in heading[0] and not line.marker.strip()):
+        title = (heading_of(body if "#" not in line.marker else f"# {body}") or "").strip()
+        names_questions = title.lower().startswith("open question")
+        is_title = body.strip("*:： ") == title.strip("*:： ") or body.startswith("<")
+        if names_questions or (title and (is_title or not line.marker.strip())):
             under_questions = names_questions
         if not is_title:
-            yield from (
-                (each, under_questions or each.text.rstrip("* ").endswith(("?", "？"))) for each in line.sentences
-            )
-
-
-def _words(text: str) -> set[str]:
-    return {spaced or pair for spaced, pair in _WORD.findall(text.lower())}
+            sound = (each for each in line.sentences if not each.unverified)
+            yield from ((each, under_questions or each.text.rstrip("* ").endswith(("?", "？"))) for each in sound)
 
 
 def _word_index(summary_input: SummaryInput) -> Index:
@@ -73,7 +65,7 @@ def _word_index(summary_input: SummaryInput) -> Index:
     index: dict[str, list[int]] = {}
     for entry in summary_input.entries:
         if entry.id > 0:
-            for word in _words(f"{entry.text_of('user')} {entry.text_of('assistant')}"):
+            for word in words_in(f"{entry.text_of('user')} {entry.text_of('assistant')}"):
                 index.setdefault(word, []).append(entry.id)
     return index
 
@@ -83,7 +75,7 @@ def _items_for(sentence: Sentence, names: Index, words: Index, is_question: bool
     votes = Counter(item for key in set(map(key_of, sentence.claims)) for item in names[key])
     needed = 1
     if not votes:
-        own_words = _words(sentence.text)
+        own_words = words_in(sentence.text)
         votes = Counter(item for word in own_words for item in words.get(word, ()))
         needed = 1 if is_question else max(2, (len(own_words) + 1) // 2)
     best = max(needed, max(votes.values(), default=0))

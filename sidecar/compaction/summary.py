@@ -42,6 +42,9 @@ class SummaryInput(Struct, frozen=True):
     context: tuple[Summary, ...] = ()
     also_known: tuple[str, ...] = ()
     """Other text that the model may have seen, and so may quote: system text, the ledger, pruned originals."""
+    task: Entry | None = None
+    tail: tuple[Entry, ...] = ()
+    """`task` and `tail` stay in the request. Pass 2 is shown them, since it does not repeat the request."""
     instructions: str | None = None
     own_request: OwnRequest | None = None
 

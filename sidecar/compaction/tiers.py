@@ -1,11 +1,14 @@
 """Summaries in levels. A new one covers only new material; at the cap it also covers, and replaces, the active ones.
 
-Merging within the new summary needs no call of its own, so the provider's cache serves it like any other.
+Only the newest shows a goal, a state and a next step. Merging within the new summary needs no call of its own,
+so the provider's cache serves it like any other.
 """
 
 from collections.abc import Sequence
 
-from sidecar.compaction import extractive
+from msgspec.structs import replace
+
+from sidecar.compaction import extractive, sections
 from sidecar.compaction.cut import Cut
 from sidecar.compaction.levels import FRAMING_TOKENS, levels_of, room_for_summaries, summary_allowance
 from sidecar.compaction.summary import SummaryResult
@@ -17,17 +20,40 @@ from sidecar_protocol.compactions import Summary
 # Quoted lines say less per token than a model's prose, and every later request pays for them.
 _EXTRACT_OF_ALLOWANCE = 0.3
 _LEAST_EXTRACT = 300
+_OVERTAKEN = "Any goal, state or next step below is out of date: go by the newest summary."
 
 
 def due_to_merge(draft: Draft) -> tuple[Summary, ...]:
-    """The summaries that the next one is to replace: at the cap, or sooner if one more could miss the target.
+    """Returns the history in the active summaries, at the cap or if one more could miss the target.
 
     Never a lone one, or it would be rewritten on every pass.
     """
     active, levels = draft.history.summaries, levels_of(draft)
     sizes = [*(summary.tokens for summary in active), summary_allowance(draft, levels)]
     is_crowded = sum(sizes) + FRAMING_TOKENS * len(sizes) > room_for_summaries(draft, levels)
-    return active if len(active) >= (2 if is_crowded else draft.options.max_summaries) else ()
+    is_due = len(active) >= (2 if is_crowded else draft.options.max_summaries)
+    return tuple(_as_history(draft, summary) for summary in active) if is_due else ()
+
+
+def to_be_rewritten(draft: Draft) -> tuple[Summary, ...]:
+    """Returns the summaries that a model's next one replaces: all, if they are due or one's state cannot be removed."""
+    active = draft.history.summaries
+    is_tangled = any(each.summarizer != extractive.NAME and not sections.is_divided(each.text) for each in active)
+    return active if is_tangled or due_to_merge(draft) else ()
+
+
+def as_shown(draft: Draft, summaries: Sequence[Summary]) -> tuple[Summary, ...]:
+    """Returns summaries as a model reads them: the newest whole, and of the others only the history."""
+    return (*(_as_history(draft, summary) for summary in summaries[:-1]), *summaries[-1:])
+
+
+def _as_history(draft: Draft, summary: Summary) -> Summary:
+    if summary.summarizer == extractive.NAME:
+        return summary
+    text = sections.history_of(summary.text)
+    if text == summary.text:
+        text = f"{_OVERTAKEN}\n{text}"
+    return replace(summary, text=text, tokens=draft.rules.count(text))
 
 
 def summary_of(draft: Draft, result: SummaryResult, cut: Cut, children: Sequence[Summary]) -> Summary:

@@ -107,27 +107,29 @@ def repeat_of_own(summary_input: SummaryInput, target: Target, count: Counter) -
 
 
 class Rendering:
-    """Shares out a window: the instruction, the earlier summaries, the summary so far, a piece and the answer."""
+    """Shares out a window: the instruction, the surroundings, the summary so far, a piece and the answer."""
 
     def __init__(self, summary_input: SummaryInput, target: Target, count: Counter) -> None:
         self._input, self._target = summary_input, target
         usable = int(target.window * _USABLE_WINDOW)
         self._measure = prompt.measure_for(count, usable, max(1, summary_input.max_body_bytes - _SLACK_BYTES))
         self._cap = max(1, min(summary_input.max_tokens, target.output_limit, usable // 5))
-        context = (
-            () if summary_input.kind == "pass2" else summary_input.context
-        )  # Pass 2 is quick because it sends so little.
-        earlier = "\n\n".join(each.text for each in context)
-        words = prompt.words_for(self._cap)
-        self._closing = prompt.instruction(rendered=True, words=words, after_summaries=bool(context))
-        bare = self._measure(prompt.rendered_prompt("", (), self._closing))
+        before, after = prompt.surroundings_of(summary_input)
+        self._closing = prompt.instruction(
+            rendered=True,
+            words=prompt.words_for(self._cap),
+            after_summaries=before.tag == "earlier" and bool(before.text),
+            tail=bool(after.text),
+        )
+        bare = self._measure(prompt.rendered_prompt("", (), "", self._closing))
         spare = max(0, usable - bare - _SLACK_TOKENS - self._cap)
-        self._earlier = self._fitted(Block("earlier", earlier), spare // 4).render() if earlier else ""
+        self._before = self._fitted(before, spare // 4).render() if before.text else ""
+        self._after = self._fitted(after, spare // 8).render() if after.text else ""
         if summary_input.instructions:
             self._closing = prompt.focused(
                 self._closing, self._fitted(Block("focus", summary_input.instructions), spare // 4).text
             )
-        self._room = spare + bare - self._measure(prompt.rendered_prompt(self._earlier, (), self._closing))
+        self._room = spare + bare - self._measure(prompt.rendered_prompt(self._before, (), self._after, self._closing))
         self._carried = max(prompt.SMALLEST_BLOCK, min(self._cap + 16, self._room // 2))
 
     def split(self, blocks: Sequence[Block], carrying: bool) -> list[Piece]:
@@ -142,7 +144,7 @@ class Rendering:
 
     def ask_for(self, piece: Piece, so_far: str | None) -> Ask:
         carried = [self._fitted(Block("summary", so_far), self._carried).render()] if so_far else []
-        text = prompt.rendered_prompt(self._earlier, [*carried, *piece.texts], self._closing)
+        text = prompt.rendered_prompt(self._before, [*carried, *piece.texts], self._after, self._closing)
         unused = max(0, self._room - piece.size - sum(map(self._measure, carried)))
         user_message = dialect_named(self._target.dialect).user_message
 

@@ -108,7 +108,7 @@ class _Job:
             verdict = await _in_thread(self._judge, result)
             if isinstance(verdict, Checked):
                 for _ in verdict.struck:
-                    self._on_step("the fact check struck a sentence with a name or figure that is in no source")
+                    self._on_step("the fact check struck a sentence with a name that is in no source")
                 return verdict
             rejections += 1
             if rejections == _MOST_REJECTIONS:
@@ -122,7 +122,7 @@ class _Job:
             retry = Retry(verdict.advice, retry.forbid_tools or called, self._reasons_unseen)
 
     def _judge(self, result: CompleteResult) -> Checked | Rejection:
-        prose = answer.prose_of(result, self._input.max_tokens, self._count)
+        prose = answer.prose_of(result, self._input, self._count)
         if isinstance(prose, Rejection):
             return prose
         checked = check_facts(prose, self._input)

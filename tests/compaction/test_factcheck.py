@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -30,9 +31,6 @@ def check(source, text):
         ("parse()", "Fixed prase()."),
         ("HTTPServer", "Fixed HTTPSever."),
         ("self.retry_limit", "Set self.retry_limt."),
-        ("port 8080", "It listens on port 8081."),
-        ("localhost:8080", "It listens on localhost:8081."),
-        ("18080", "It listens on 8080."),
         ("src/a/x.py src/b/y.py lib/b/x.py", "Edited src/b/x.py."),
         ("src/a/x.py", "Edited `src\\b\\x.py`."),
         ("config.yaml and json", "Edited config.json."),
@@ -49,20 +47,10 @@ def check(source, text):
         ("version 1.2.3", "It needs v1.2.4."),
         ("10.0.0.1", "Use 10.0.0.2."),
         ("commit 9f8e7d6c5b", "Commit 9f8e7d7 broke it."),
-        ("wait 5s", "It waits 15s."),
-        ("wait 5 seconds", "It waits 15 seconds."),
-        ("up 12%", "Up 13%."),
-        ("0.75", "The ratio is 0.57."),
-        ("1,200 rows", "It has 1,300 rows."),
-        ("retries=3", "Set retries=4."),
-        ("PR #12", "See PR #13."),
         ("2026-01-05", "Due on 2026-05-01."),
         ("db-1 and 2", "Restart db-2."),
-        ("a", "See item 77."),
-        ("at most 15 retries", "It allows 12 retries."),
         ("tests/test_a.py", "See `specs/test_*.py`."),
         ("修复INC-42的问题", "已修复INC-24的问题。"),
-        ("端口是8080", "端口是８０８１。"),
         ("parse_config를 수정", "parse_confg를 수정했다."),
         ("données.csv", "Lu donnée.csv."),
         ("`文档/设计.md`", "改了`文档/说明.md`。"),
@@ -70,6 +58,38 @@ def check(source, text):
 )
 def test_a_changed_name_is_struck(source, sentence):
     assert check(source, sentence).text == ""
+
+
+@pytest.mark.parametrize(
+    ("source", "sentence"),
+    [
+        ("port 8080", "It listens on port 8081."),
+        ("localhost:8080", "It listens on localhost:8081."),
+        ("18080", "It listens on 8080."),
+        ("wait 5s", "It waits 15s."),
+        ("wait 5 seconds", "It waits 15 seconds."),
+        ("up 12%", "Up 13%."),
+        ("0.75", "The ratio is 0.57."),
+        ("1,200 rows", "It has 1,300 rows."),
+        ("retries=3", "Set retries=4."),
+        ("PR #12", "See PR #13."),
+        ("a", "See item 77."),
+        ("at most 15 retries", "It allows 12 retries."),
+        ("端口是8080", "端口是８０８１。"),
+        ("7.90 KB", "It takes 7.8 KB."),
+        ("text", "It read 300 files."),
+    ],
+)
+def test_a_doubtful_figure_is_marked_and_its_sentence_stays(source, sentence):
+    checked = check(source, sentence)
+    assert re.fullmatch(rf"{re.escape(sentence)} \[unverified: [\d.]+s?\]", checked.text)
+    assert checked.rejection is None
+
+
+@pytest.mark.parametrize("again", ["It has 1300 rows. Go on.", "It has 1300 rows. [unverified: 1300] Go on."])
+def test_a_marked_figure_is_no_source_for_the_next_summary(again):
+    marked = check("1200 rows", "It has 1300 rows. Go on.").text
+    assert check_facts(again, brief("More.", covered=(summary(marked),))).text == marked
 
 
 @pytest.mark.parametrize(
@@ -90,6 +110,9 @@ def test_a_changed_name_is_struck(source, sentence):
         ("1,200 rows", "It has 1200 rows."),
         ("[100,200]", "From 100 to 200."),
         ("took 2.5s", "Levou 2,5 segundos."),
+        ("7.90 KB", "It is about 7.9 KB."),
+        ("7.9KB, 12 ms, 0.500", "It is 7.90 KB, 12.0 ms and 0.5."),
+        ("7.900 s", "It took 7.9 s."),
         ("took 2.50s", "It took 2.5 seconds."),
         ("timeout=30s", "The timeout is 30 seconds."),
         ("pygls-3.0.1", "It needs v3.0.1."),
@@ -118,19 +141,6 @@ def test_an_honest_sentence_stands(source, text):
 )
 def test_only_the_false_sentence_goes(text, left):
     assert check("INC-42", text).text == left
-
-
-@pytest.mark.parametrize(
-    ("source", "sentence", "stands"),
-    [
-        ("text", "It read 30 files in 25 tool calls.", True),
-        ("text", "It read 300 files.", False),
-        ("text", "It found 30 rows.", False),
-        ("32 files changed", "It changed 23 files.", False),
-    ],
-)
-def test_a_model_may_count_the_conversation_itself(source, sentence, stands):
-    assert bool(check_facts(sentence, brief(*[source] * 40)).text) == stands
 
 
 def test_an_answer_that_would_lose_too_much_is_rejected():

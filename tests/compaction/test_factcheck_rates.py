@@ -62,11 +62,12 @@ def altered(name, choose):
 def test_honest_sentences_are_spared(cases):
     results = [check_facts(text, sources) for text, sources, _ in cases]
     struck = sum(len(each.struck) for each in results)
+    marked = sum(bool(s.unverified) for each in results for line in each.lines for s in line.sentences)
     total = struck + sum(len(line.sentences) for each in results for line in each.lines)
-    print(f"\nstruck {struck} of {total} sentences in {len(cases)} summaries:", [each.unknown for each in results])
+    print(f"\nstruck {struck} and marked {marked} of {total} sentences:", [each.unknown for each in results])
     assert len(cases) == 3
     assert not any(each.rejection for each in results)
-    assert struck / total < 0.03
+    assert (struck + marked) / total < 0.03
 
 
 def test_altered_names_are_caught(cases):

@@ -10,6 +10,8 @@ BAD_ANSWERS = {
     "empty": "",
     "blank": " \n\t",
     "refusal": "I'm sorry, but I can't help with that.",
+    "remark": "Let me run the next check.",
+    "loop": "The agent read one more file.\n" * 120,
     "error text": "Error: upstream connect failure",
     "cut off": {"text": "The agent had only just begun to", "stopReason": "length"},
     "tool call": {"text": "Let me look at that first.", "stopReason": "other"},
@@ -176,7 +178,7 @@ def test_a_merge_that_fails_is_extracted_and_keeps_what_the_model_wrote_before(d
 
 
 def test_a_merge_is_one_call_that_repeats_the_request(daemon):
-    model = Summarizer("First part.", "Second part.", "All of it.")
+    model = Summarizer(SUMMARY, SUMMARY, "The agent read it all.")
     chat = daemon.chat(model, maxSummaries=2)
     for _ in range(3):
         chat.fill(50)
@@ -185,4 +187,4 @@ def test_a_merge_is_one_call_that_repeats_the_request(daemon):
     *repeated, instruction = model.calls[2]["messages"]
     assert len(model.calls) == 3 and repeated == before[: len(repeated)]
     assert "replaces the earlier summaries" in instruction["content"]
-    assert [(each["level"], each["text"]) for each in chat.status()["summaries"]] == [(2, "All of it.")]
+    assert [(each["level"], each["text"]) for each in chat.status()["summaries"]] == [(2, "The agent read it all.")]

@@ -234,3 +234,13 @@ def test_a_summary_for_expected_tokens_is_committed_without_announcing_them_agai
     chat.settle()
     assert SUMMARY in chat.sent()
     assert (chat.compactions()[-1]["status"], chat.compactions()[-1]["trigger"]) == ("completed", "event")
+
+
+def test_pass_2_is_shown_the_users_message_and_the_tail(daemon):
+    chat = noted(daemon, model := Summarizer(NOTE, SUMMARY), twoPass="always")
+    chat.fill(85)
+    chat.work(text="The newest detail.")
+    chat.prepare()
+    asked = model.call(2)["messages"][0]["content"]
+    assert f"<task>\n{TASK}\n</task>" in asked
+    assert "The newest detail." in asked.partition("<tail>\n")[2].partition("</tail>")[0]

@@ -1,6 +1,7 @@
 """Whole jobs, against a scripted host."""
 
 import re
+from itertools import islice, permutations
 
 import anyio
 import msgspec
@@ -133,7 +134,9 @@ async def test_a_bad_answer_is_asked_for_again_twice_and_never_returned(bad):
 
 
 async def test_long_prose_without_sections_or_names_is_accepted():
-    prose = " ".join(["Work went on and the plan held."] * 330)
+    prose = " ".join(
+        f"{' '.join(words)}." for words in islice(permutations(["so", "it", "goes", "on", "and", "up"]), 330)
+    )
     assert (await Host(prose).write(brief(TASK, max_tokens=2700))).text == prose
 
 
@@ -186,12 +189,12 @@ async def test_cancelling_ends_the_job_without_a_failure():
 
 
 async def test_a_history_larger_than_the_window_is_folded_from_pieces():
-    host = Host("First part.", GOOD, context_window=200_000)
+    host = Host("The first part was read.", GOOD, context_window=200_000)
     written = await host.write(with_own_request(long_history(520, window=300_000, max_tokens=14_000)))
     assert written.text == GOOD
     assert all(count(each["messages"][0]["content"]) + each["maxOutputTokens"] <= 200_000 for each in host.calls)
     assert re.findall(r'<item id="(\d+)"', "".join(host.prompts)) == [str(each) for each in range(1, 522)]
-    assert "<summary>\nFirst part.\n</summary>" in host.prompts[1]
+    assert "<summary>\nThe first part was read.\n</summary>" in host.prompts[1]
 
 
 @pytest.mark.parametrize("window", [1024, 2048, 8000])
