@@ -39,7 +39,7 @@ _THIRD_PERSON = re.compile(r"\b(?:user|agent)\b", re.IGNORECASE)
 # A past tense, but no participle as in "is restricted"; or a statement about something with a digit in its name.
 _STATEMENT = re.compile(
     r"(?<!\bis )(?<!\bare )(?<!\bbe )(?<!\bthe )\b(?:\w{2,}[^\We]ed|was|were|ha[sd]|went|came|found"
-    r"|made|ran|read|wrote)\b|\bis [a-z_-]++\d|\d is\b",
+    r"|been|began|did|gave|got|kept|left|made|ran|read|said|saw|took|wrote)\b|\bis [a-z_-]++\d|\d is\b",
     re.IGNORECASE,
 )
 _DENIAL = re.compile(r"(?:not|n['’]t|\bno|\bunable|error|again)\b", re.IGNORECASE)
