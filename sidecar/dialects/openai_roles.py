@@ -73,7 +73,7 @@ def _alternating(entries: Sequence[Entry], text_type: str, spanning: bool) -> li
             continue
         if previous in ("tool_result", "user") and role == "user":
             messages.append(ASSISTANT_BRIDGE)
-        elif (previous, role) == ("system", "assistant"):
+        elif role == "assistant" and (previous == "system" or (previous == role and not spanning)):
             messages.append(USER_BRIDGE)
         if role == "tool_result" or (role == "assistant" and spanning):
             messages += [entry.raw for entry in run]
