@@ -80,6 +80,7 @@ _GO_ON = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _MOST_UNCLOSED = 32  # Each costs a search to the end of the text.
+_MOST_QUOTED = 8
 _LONGEST_NUDGE = 2000  # Characters.
 
 
@@ -100,12 +101,22 @@ def wrappers(text: str, wanted: Callable[[str], object]) -> Iterator[Wrapper]:
         if opening.start() < after or tag in unclosed or len(unclosed) > _MOST_UNCLOSED or not wanted(tag):
             continue
         closing = "</INSTRUCTIONS>" if tag == RULE_FILE else f"</{tag}>"
-        end = text.find(closing, opening.end())
+        end = _closing_at(text, f"<{tag}>", closing, opening.end())
         if end < 0 and (tag != RULE_FILE or opening.start()):
             unclosed.add(tag)
             continue
         after = len(text) if end < 0 else end + len(closing)
         yield Wrapper(tag, opening.start(), after)
+
+
+def _closing_at(text: str, opening: str, closing: str, start: int) -> int:
+    """Finds a wrapper's closing tag, past any whole wrappers that it quotes. -1 if there is none."""
+    first = end = text.find(closing, start)
+    for _ in range(_MOST_QUOTED):
+        if end < 0 or text.count(opening, start, end) == text.count(closing, start, end):
+            return first if end < 0 else end
+        end = text.find(closing, end + len(closing))
+    return first
 
 
 def reason_for(tag: str) -> str | None:

@@ -15,14 +15,19 @@ from sidecar.history import injected
 from sidecar.history.items import UNIQUE, Entry
 from sidecar.history.state import History
 
-_TAG = re.compile(r"system[-_]reminder|.*(?:[-_]instructions|rules|skills?|environment|memory|[-_]tools).*|AGENTS\.md")
+_TAG = re.compile(
+    r"system[-_]reminder|AGENTS\.md|project[-_].*"
+    r"|.*(?:[-_]instructions|rules|guidelines|conventions|skills?|environment|memory|[-_]tools).*"
+)
 _MANY_SUBJECTS = ("system-reminder", "system_reminder", "skill", injected.RULE_FILE)
 _WHOLLY_WRAPPED = re.compile(r"<([\w -]{1,40})>.*</\1>", re.DOTALL)
 _DECLARES = re.compile(
     r"\b(?!README|CHANGELOG)[A-Z]{4,}(?:\.local)?\.md\b|(?m:^#{1,3} \w|^Contents of )"
-    r"|(?i:(?<![a-z])(?:instructions|rules|conventions|skills?|available|environment|working directory|mode)(?![a-z]))"
+    r"|(?i:(?<![a-z])(?:instructions|rules|conventions|skills?|available|environment|working directory|cwd|mode)"
+    r"(?![a-z]))"
 )
 _DECLARES_WITHIN = 300  # Characters.
+_HEADING = re.compile(r"^# .+", re.MULTILINE)
 _NUMBER = re.compile(r"\b\d+\b")
 _LISTED_NAME = re.compile(r"^(?:- )?([\w.:-]+?)(?:: |$)", re.MULTILINE)
 _MOST_OPENING = _MOST_IN_ONE_TEXT = 64
@@ -139,7 +144,8 @@ def _is_wrapper(tag: str) -> bool:
 
 def _stands_alone(text: str, start: int) -> bool:
     """Whether a wrapper is no part of the user's own sentence or code."""
-    return text.count("```", 0, start) % 2 == 0 and text[start - 1 : start] != "`"
+    is_fenced = text.count("```", 0, start) % 2 == 1 and text.count("```", start) % 2 == 1
+    return not is_fenced and text[start - 1 : start] != "`"
 
 
 def _whole(entry: Entry, text: str) -> Block:
@@ -160,13 +166,15 @@ def _subject(tag: str, text: str) -> str:
 
 
 def _replaces(new: Block, old: Block) -> bool:
-    """Whether `new` supersedes `old`. A list of other tools, or another file's text, only adds to it."""
+    """Whether `new` supersedes `old`. A list of other tools, another file or fewer sections only add to it."""
     if new.is_verbatim or _same(old, new):
         return True
     if (new.entry.sources or (new.entry.id,)) == (old.entry.sources or (old.entry.id,)):
         return False
     before, after = _names(old), _names(new)
-    return not (before and after and before.isdisjoint(after))
+    if before:
+        return not before.isdisjoint(after)
+    return set(_HEADING.findall(old.text)) <= set(_HEADING.findall(new.text))
 
 
 def _names(block: Block) -> set[str]:
