@@ -76,6 +76,8 @@ def _redirection(invocation: Invocation, provider: str, proxy: Proxy) -> tuple[d
 
 def _with_overrides(arguments: Sequence[str], overrides: dict[str, Any]) -> list[str]:
     """Puts the overrides after the user's, which they must outrank, and all of them before any subcommand."""
+    if list(arguments[:1]) == ["sandbox"]:  # It calls no model, and a `-c` after it belongs to the user's command.
+        return list(arguments)
     theirs, rest = take_option(arguments, "-c", "--config")
     ours = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in overrides.items()]
     return [*(word for override in theirs + ours for word in ("-c", override)), *rest]

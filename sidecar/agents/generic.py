@@ -1,5 +1,6 @@
 """Any other command: the base-URL variables that the providers' SDKs and LiteLLM read."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -37,7 +38,7 @@ def plan(invocation: Invocation) -> Plan:
         own = {name: url for name in provider.variables if (url := invocation.environment.get(name))}
         if invocation.upstream and not _is_another_provider(invocation.upstream, provider):
             targets |= dict.fromkeys(provider.variables, provider.as_base(invocation.upstream))
-        elif not own and (name := _set_in_dotenv(invocation.cwd, provider)):
+        elif not own and (name := _set_in_dotenv(invocation, provider)):
             # A variable of ours would outrank the file, and send the file's key to the default provider.
             notes.append(f".env sets {name}, so those requests bypass the proxy. Export it, or pass --upstream URL.")
         else:
@@ -57,7 +58,12 @@ def _is_another_provider(url: str, provider: _Provider) -> bool:
     return any(urlsplit(url).hostname == urlsplit(other.url).hostname for other in _PROVIDERS if other != provider)
 
 
-def _set_in_dotenv(folder: Path, provider: _Provider) -> str | None:
-    text = (folder / ".env").read_text(errors="replace") if (folder / ".env").is_file() else ""
+def _set_in_dotenv(invocation: Invocation, provider: _Provider) -> str | None:
+    """Looks where dotenv libraries do: upwards from the working folder, and from a script among the arguments."""
+    paths = (invocation.cwd / word for word in (invocation.program, *invocation.arguments))
+    scripts = filter(os.path.isfile, paths)  # Unlike `Path.is_file`, this takes a prompt that is too long for a name.
+    folders = {folder for path in (invocation.cwd / ".env", *scripts) for folder in path.resolve().parents}
+    files = (folder / name for folder in folders for name in (".env", ".env.local"))
+    text = "\n".join(path.read_text(errors="replace") for path in files if path.is_file() and os.access(path, os.R_OK))
     found = re.search(rf"^\s*(?:export\s+)?({'|'.join(provider.variables)})\s*=", text, re.MULTILINE)
     return found[1] if found else None

@@ -65,7 +65,8 @@ def _run_proxied(invocation: Invocation, plan: Plan, agent: str | None, window: 
         agent=agent,
         recall=plan.hides_tools,
         workspace=str(invocation.cwd),
-        warn=held.append if sys.stderr.isatty() else terminal.warn,  # The screen is the agent's until it ends.
+        # The screen is the agent's until it ends.
+        warn=held.append if sys.stderr is None or sys.stderr.isatty() else terminal.warn,
     )
     with tempfile.TemporaryDirectory(prefix="sidecar-run-") as folder, running(config) as proxy:
         launch = plan.launch(proxy, Path(folder))
@@ -73,7 +74,7 @@ def _run_proxied(invocation: Invocation, plan: Plan, agent: str | None, window: 
         status = process.run([invocation.program, *launch.arguments], environment | _loopback_exemption(environment))
     totals = proxy.totals()
     counts = terminal.counted(totals.sessions, "session"), terminal.counted(totals.compactions, "compaction")
-    with suppress(OSError):  # The terminal may be gone.
+    with suppress(OSError, AttributeError):  # The terminal may be gone, or standard error closed from the start.
         for line in [*held, f"{', '.join(counts)}, {terminal.counted(totals.tokens_saved, 'token')} saved"]:
             terminal.warn(line)
     return status
