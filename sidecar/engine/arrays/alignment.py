@@ -18,6 +18,7 @@ from sidecar.history.items import Item
 from sidecar.history.state import NULL
 from sidecar_protocol.context import ArrayParams, MatchResult, Relation
 
+_MANY_ROUNDS = 4  # Some agents keep a greeting or the first round when they compact, which then looks like a rewind.
 _MOST_ASIDE = 3  # Messages. More than this without a reply is a conversation whose replies the host does not keep.
 
 
@@ -52,7 +53,8 @@ class Alignment(Struct, frozen=True):
     @property
     def restarts(self) -> bool:
         """Whether the array has left the stored conversation behind, rather than gone back in it."""
-        return _has_reply(self.missing) and (self.keeps_newest_reply or not self.shares_a_reply)
+        keeps_only_opening = rounds_in(self.body[: self.shared]) == 1 and rounds_in(self.missing) >= _MANY_ROUNDS
+        return _has_reply(self.missing) and (self.keeps_newest_reply or keeps_only_opening or not self.shares_a_reply)
 
     def message(self, at: int) -> Raw:
         return self.messages[len(self.leading) + at]
