@@ -69,6 +69,9 @@ class Clients:
         if not self._openers:
             self.environment = client.environment
 
+    def is_called_by(self, client_id: str) -> bool:
+        return self._last_caller is not None and self._last_caller.client_id == client_id
+
     def join(self, client: Client, *, opens: bool = False) -> None:
         if client.connected and client not in self.following:
             self.following.append(client)

@@ -203,6 +203,8 @@ class LiveSession:
     ) -> T:
         def work() -> T:
             result = engine.decide(draft, decide, *arguments)
+            if (author := draft.base.author) and draft.session.author is None and self.clients.is_called_by(author):
+                draft.emit(ev.Authored(author))  # Its own further changes do not put a client behind.
             if draft.events:
                 self.loaded.save(draft)
             return result

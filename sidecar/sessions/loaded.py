@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, TypeVarTuple
 
+import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ from sidecar.recall.archive import Archive
 from sidecar.sessions.runtime import Runtime, uninterrupted
 from sidecar.storage.secrets import SecretFilter
 from sidecar.storage.store import Store
-from sidecar_protocol.common import Wire
+from sidecar_protocol.common import MessageInfo, Wire
 
 T = TypeVar("T")
 Params = TypeVar("Params", bound=Wire)
@@ -78,8 +79,11 @@ class LoadedSession:
     def without_secrets(self, params: Params) -> Params:
         """The params of a call, less every text that has been redacted from this session."""
         changes: dict[str, object] = {}
-        for name in ("messages", "system", "tools", "settings", "reminder", "text"):
+        for name in ("messages", "system", "tools", "settings", "reminder", "text", "title", "info"):
             match getattr(params, name, None):
+                case list(infos) if name == "info":
+                    scrubbed = self._secrets.message(Raw(msgspec.json.encode(infos)))
+                    changes[name] = msgspec.json.decode(scrubbed, type=list[MessageInfo | None])
                 case list(messages):
                     changes[name] = list(map(self._secrets.message, messages))
                 case Raw() as raw:

@@ -72,7 +72,7 @@ class SessionService:
             else:
                 await live.load(client)
                 options = merged_options(live.session.profile.options, params.options or {})
-                profile = opening.reopened(live.session, params, options)
+                profile = opening.reopened(live.session, await live.without_secrets(params), options)
                 live.settings(profile)  # Refuses options that clash, even if nothing would be stored.
                 if profile != live.session.profile:
                     await live.commit(opening.configure, profile, profile=profile)
@@ -181,7 +181,7 @@ class SessionService:
 
     async def unpin(self, client: Client, params: wire.PinParams) -> wire.RevisionResult:
         async with self._turn(client, params) as live:
-            await live.commit(pins_and_drops.unpin, params)
+            await live.commit(pins_and_drops.unpin, await live.without_secrets(params))
             return wire.RevisionResult(live.session.revision)
 
     async def drop(self, client: Client, params: wire.DropParams) -> wire.RevisionResult:

@@ -15,6 +15,8 @@ from sidecar.storage.scrubbing import Scrubber
 
 SHORTEST = 4
 """A shorter text is part of too much else to be kept out for good."""
+_BASE64 = re.compile(r"[A-Za-z0-9+/=_-]{40,}")
+_ENCODED_FILE = 1000  # A longer run of base64 is an image or the like, and too costly to hash at every offset.
 _MOST_REMEMBERED = 50_000
 
 
@@ -54,6 +56,7 @@ class SecretFilter:
 
     def _text_of(self, secret: Secret, string: str) -> str | None:
         if secret not in self._texts:
+            string = _BASE64.sub(lambda run: " " if len(run[0]) > _ENCODED_FILE + secret.length else run[0], string)
             candidates = (each for level in unescaped(string) for each in _candidates(secret, level))
             if found := next((each for each in candidates if _digest(secret.key, each) == secret.digest), None):
                 self._texts[secret] = found
