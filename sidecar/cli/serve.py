@@ -39,10 +39,10 @@ def serve_privately() -> NoReturn:
 
 
 def _serve_shared(detach: bool) -> int:
-    with claim(home(), detach=detach) as listening:  # Before the slow imports, which the losers of a race are spared.
+    with claim(home(), detach=detach) as claimed:  # Before the slow imports, which the losers of a race are spared.
         from sidecar.rpc.server import serve_shared
 
         if detach:  # Its environment is one editor's, and must not reach another.
-            return serve_shared(home(), listening, {}, close_stderr)
-        notice = f"Listening on {listening.getsockname()}"
-        return serve_shared(home(), listening, os.environ, lambda: click.echo(notice, err=True))
+            return serve_shared(claimed, {}, close_stderr)
+        notice = f"Listening on {claimed.info.socket}"
+        return serve_shared(claimed, os.environ, lambda: click.echo(notice, err=True))

@@ -1,6 +1,6 @@
 """How to find a home's shared daemon, and what it and `sidecar connect` say to each other.
 
-Different versions meet here, so the file names, the record and the greeting must stay as they are.
+Different versions meet here, so the file names, the record and the greeting may only be added to.
 """
 
 import json
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sidecar.process import posix
 
 ATTACH = "sidecar/attach"
-"""The forwarder's first request: `{version, environment}`, answered by `{version, leaving}`."""
+"""The forwarder's first request: `{version, environment, home}`, answered by `{version, leaving}`."""
 
 FAREWELL = b"\0"
 """Follows the last frame to a forwarder, before a digit to exit with and a message. No frame holds this byte."""
@@ -50,22 +50,20 @@ def recorded(home: Path) -> DaemonInfo | None:
 
 
 def running(home: Path) -> DaemonInfo | None:
-    """Finds the daemon that holds the home's lock now. The lock decides, since a process id can be reused."""
-    from filelock import FileLock, Timeout
+    """Finds the daemon that holds the home's lock now.
 
+    The lock decides: a process id can be reused, and the record in a copied home names the original's daemon.
+    """
     if recorded(home) is None:
         return None
-    try:
-        with FileLock(lock_path(home), timeout=0, mode=0o600):
-            return None
-    except Timeout:
-        return recorded(home)
+    with posix.probing_lock(lock_path(home)) as is_held:
+        return recorded(home) if is_held else None
 
 
 def dial(home: Path) -> socket.socket | None:
-    """Connects to the daemon, or returns None if none listens in a private folder."""
-    info = recorded(home)
-    return posix.connect(info.socket) if info and posix.is_private(run_folder(home)) else None
+    """Connects to the home's own daemon, or returns None if none listens in a private folder."""
+    info = running(home) if posix.is_private(run_folder(home)) else None
+    return posix.connect(info.socket) if info else None
 
 
 def version_advice(daemon: str, forwarder: str) -> str:

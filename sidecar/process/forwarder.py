@@ -29,7 +29,7 @@ def reach_daemon(home: Path) -> tuple[socket.socket, str]:
             complaint = _start_daemon(home)
             daemon = dial(home)
         if daemon is not None:
-            if (version := _attach(daemon)) is not None:
+            if (version := _attach(daemon, home)) is not None:
                 return daemon, version
             daemon.close()
     raise DaemonError(f"The daemon did not start. {complaint or 'Run `sidecar serve` to see why.'}")
@@ -41,9 +41,9 @@ def _start_daemon(home: Path) -> str:
     return posix.spawn([sys.executable, "-P", "-m", "sidecar", "serve", "--detach"], environment, _START_TIMEOUT_S)
 
 
-def _attach(daemon: socket.socket) -> str | None:
-    """Sends our version and environment. Returns the daemon's version, or None if the daemon is leaving."""
-    params = {"version": VERSION, "environment": dict(os.environ)}
+def _attach(daemon: socket.socket, home: Path) -> str | None:
+    """Sends our version, environment and home. Returns the daemon's version, or None if the daemon is leaving."""
+    params = {"version": VERSION, "environment": dict(os.environ), "home": str(home)}
     body = json.dumps({"jsonrpc": "2.0", "id": 0, "method": ATTACH, "params": params}).encode()
     daemon.settimeout(_START_TIMEOUT_S)
     try:
@@ -51,7 +51,10 @@ def _attach(daemon: socket.socket) -> str | None:
         with daemon.makefile("rb") as replies:  # Nothing follows this reply until the editor speaks, or it leaves.
             length = int(replies.readline().partition(b":")[2])
             replies.readline()
-            result = json.loads(replies.read(length))["result"]
+            reply = json.loads(replies.read(length))
+            if "error" in reply:
+                raise DaemonError(reply["error"]["message"])
+            result = reply["result"]
             if result["leaving"]:
                 replies.read()
                 return None

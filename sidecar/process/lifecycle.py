@@ -3,11 +3,10 @@
 import json
 import os
 import signal
-import socket
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -29,9 +28,44 @@ class AlreadyRunning(DaemonError):
     pass
 
 
+class Claim:
+    """A daemon's hold on its home: the lock, the socket, and the record of where that is."""
+
+    def __init__(self, home: Path, cleanup: ExitStack) -> None:
+        self.home, self._cleanup = home, cleanup
+        self._lock_file = address.lock_path(home).stat()
+        self.listen()
+
+    def listen(self) -> None:
+        """Listens on a new socket in place of any earlier one, and records where."""
+        self._cleanup.close()
+        self.listening = self._cleanup.enter_context(posix.listen(address.run_folder(self.home)))
+        self.info = DaemonInfo(os.getpid(), VERSION, Path(self.listening.getsockname()))
+        replace_file(address.record_path(self.home), json.dumps(self.info._asdict(), default=str).encode())
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the home was moved, deleted or replaced, so that its lock file is no longer the one we hold."""
+        try:
+            return not os.path.samestat(self._lock_file, address.lock_path(self.home).stat())
+        except OSError:
+            return True
+
+    @property
+    def is_reachable(self) -> bool:
+        return address.recorded(self.home) == self.info and self.info.socket.exists()
+
+    def is_other_home(self, home: Path) -> bool:
+        """Whether `home` is surely another one, such as a copy whose record still names this daemon."""
+        try:
+            return address.record_path(home).exists() and not home.samefile(self.home)
+        except (OSError, ValueError):
+            return False
+
+
 @contextmanager
-def claim(home: Path, *, detach: bool) -> Iterator[socket.socket]:
-    """Makes this the home's one shared daemon: takes the lock, listens, and records where. Gives the socket.
+def claim(home: Path, *, detach: bool) -> Iterator[Claim]:
+    """Makes this the home's one shared daemon: takes the lock, listens, and records where.
 
     Raises `AlreadyRunning`, and `DaemonError` or `OSError` if the home is unusable.
     """
@@ -44,14 +78,8 @@ def claim(home: Path, *, detach: bool) -> Iterator[socket.socket]:
     if not posix.make_private(folder):
         raise DaemonError(f"{folder} is a link or belongs to another user. Remove it, or set SIDECAR_HOME.")
     _held.append(_lock(home))
-    stale = address.recorded(home)
-    address.record_path(home).unlink(missing_ok=True)
-    if stale:
-        posix.remove_socket(stale.socket)
-    with posix.listen(folder) as listening:
-        record = {"pid": os.getpid(), "version": VERSION, "socket": listening.getsockname()}
-        replace_file(address.record_path(home), json.dumps(record).encode())
-        yield listening
+    with ExitStack() as cleanup:
+        yield Claim(home, cleanup)
 
 
 def _lock(home: Path) -> FileLock:
@@ -59,13 +87,23 @@ def _lock(home: Path) -> FileLock:
     lock = FileLock(address.lock_path(home), mode=0o600)
     deadline = time.monotonic() + _LOCK_WAIT_S
     while time.monotonic() < deadline:
+        _remove_stale_record(home)
         with suppress(Timeout):
-            lock.acquire(timeout=0.05, poll_interval=0.01)
+            lock.acquire(blocking=False)
             return lock
-        if (connection := address.dial(home)) and (info := address.recorded(home)):
+        if (info := address.recorded(home)) and (connection := address.dial(home)):
             connection.close()
             raise AlreadyRunning(f"A daemon is already running for {home} (process {info.pid}).")
+        time.sleep(0.02)
     raise DaemonError(f"A daemon holds {address.lock_path(home)} but does not listen. Run `sidecar stop`.")
+
+
+def _remove_stale_record(home: Path) -> None:
+    """Removes the record while nobody holds the lock, so that a held lock never vouches for another home's daemon."""
+    with posix.probing_lock(address.lock_path(home)) as is_held:
+        if not is_held and (stale := address.recorded(home)):
+            address.record_path(home).unlink(missing_ok=True)
+            posix.remove_socket(stale.socket)
 
 
 def keep_files_private() -> None:

@@ -1,11 +1,12 @@
-"""What the shared daemon needs from a POSIX system: private folders, a Unix socket, a detached process, a signal."""
+"""What the shared daemon needs from a POSIX system: private folders, a lock, a socket, a process, a signal."""
 
+import errno
 import os
 import signal
 import socket
 import stat
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 _SOCKET_NAME = "daemon.sock"
@@ -34,6 +35,27 @@ def make_private(folder: Path) -> bool:
         return False
     folder.chmod(0o700)
     return True
+
+
+@contextmanager
+def probing_lock(path: Path) -> Iterator[bool]:
+    """Tells whether a daemon holds this lock. If none does, none can take it until the block ends.
+
+    The probe is a shared lock, so one probe never takes another for a daemon.
+    """
+    import fcntl
+
+    with ExitStack() as stack:
+        try:
+            fcntl.flock(stack.enter_context(path.open("rb")), fcntl.LOCK_SH | fcntl.LOCK_NB)
+            is_held = False
+        except (FileNotFoundError, NotADirectoryError):
+            is_held = False
+        except OSError as error:
+            if error.errno not in (errno.EWOULDBLOCK, errno.ENOSYS):  # Without `flock`, the file itself is the lock.
+                raise
+            is_held = True
+        yield is_held
 
 
 def connect(path: Path) -> socket.socket | None:

@@ -19,7 +19,18 @@ from sidecar.process.address import ATTACH, FAREWELL, version_advice
 from sidecar.rpc import lsp
 from sidecar.rpc.endpoint import Endpoint
 from sidecar.rpc.framing import FrameReader, FrameWriter
-from sidecar.rpc.messages import Fault, Id, Message, Notification, Request, Response, decode, invalid_request, parse
+from sidecar.rpc.messages import (
+    AttachParams,
+    Fault,
+    Id,
+    Message,
+    Notification,
+    Request,
+    Response,
+    decode,
+    invalid_request,
+    parse,
+)
 from sidecar.rpc.methods import METHODS
 from sidecar.sessions.clients import ClientFailed, Result
 from sidecar.sessions.service import SessionService
@@ -51,7 +62,7 @@ _current_request: ContextVar[Request | None] = ContextVar("request", default=Non
 class Connection:
     """One client's LSP lifecycle and open requests. It is the `Client` that `SessionService` sees.
 
-    `make_way` is told the version of a forwarder that attaches, and says whether the daemon is about to exit.
+    `make_way` is told of a forwarder that attaches. It refuses that, or says whether the daemon is about to exit.
     """
 
     def __init__(
@@ -60,7 +71,7 @@ class Connection:
         writer: asyncio.StreamWriter,
         service: SessionService,
         environment: Mapping[str, str],
-        make_way: Callable[[str], bool] | None = None,
+        make_way: Callable[[AttachParams], bool] | None = None,
     ) -> None:
         self.environment = environment
         self.connected = True
@@ -163,7 +174,7 @@ class Connection:
         if request.method == types.INITIALIZE:
             self._initialize(request)
         elif request.method == ATTACH and self._make_way and not self.in_use:
-            leaving = self._make_way(request.params.version)
+            leaving = self._make_way(request.params)
             self.environment, self._forwarder_version = request.params.environment, request.params.version
             self._endpoint.reply(request.id, {"version": VERSION, "leaving": leaving})
         elif request.method in (*METHODS, types.WORKSPACE_TEXT_DOCUMENT_CONTENT, types.SHUTDOWN):

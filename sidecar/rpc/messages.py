@@ -76,6 +76,7 @@ class AttachParams(Wire, frozen=True):
 
     version: str
     environment: dict[str, str]
+    home: str | None = None
 
 
 class _Envelope(Struct):

@@ -39,12 +39,12 @@ class LogWriter:
         self._size, self._lead, self._has_failed_line = self.last.end, b"", False
 
     def check(self) -> os.stat_result:
-        """Raises unless the file is as we left it. What went to a deleted or replaced log would be lost."""
+        """Raises unless the file is as we left it. What went to a moved, deleted or replaced log would be lost."""
         if self._file.closed:
             raise OSError(f"{self._path} is closed")
         self._take_back_failed_line()
         status = os.fstat(self._file.fileno())
-        if status.st_nlink == 0 or status.st_size != self._size:
+        if status.st_size != self._size or not (self._path.exists() and os.path.samestat(status, self._path.stat())):
             raise OSError(f"{self._path} was changed while it was open. Close the session and open it again.")
         return status
 

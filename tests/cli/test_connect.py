@@ -101,7 +101,7 @@ def test_the_daemon_exits_when_long_unused(home):
         assert daemon.wait(TIMEOUT) == 0
 
 
-def test_a_daemon_that_nobody_can_reach_exits(home):
+def test_a_daemon_whose_lock_file_is_gone_exits(home):
     with shared_daemon(home) as daemon:
         shutil.rmtree(run_folder(home))
         assert daemon.wait(TIMEOUT) == 0

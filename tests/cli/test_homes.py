@@ -1,0 +1,96 @@
+"""A daemon serves only its own home, which can be copied, moved and restored while it runs."""
+
+import shutil
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from sidecar.process import posix
+from sidecar.process.address import ATTACH, dial, record_path, running
+from sidecar.process.lifecycle import stop_daemon
+from sidecar.version import VERSION
+from tests.cli.test_connect import sidecar
+from tests.rpc.rig import client, do, shared_daemon
+from tests.support.wire import CONNECT, TIMEOUT, Refused, Wire
+
+MODEL = {"name": "gpt-4o", "contextWindow": 8000, "maxOutputTokens": 1000}
+
+
+@pytest.fixture(params=["short", "long " * 25], ids=["socket in the home", "socket in /tmp"])
+def homes(home, request):
+    paths = home / request.param / "first", home / request.param / "second"
+    yield paths
+    for path in paths:
+        stop_daemon(path)
+
+
+def copy(source, target):
+    subprocess.run(["cp", "-a", source, target], check=True)
+
+
+def create(wire, name):
+    wire.call("session/open", {"sessionId": name, "dialect": "openai-chat", "model": MODEL})
+
+
+def names(wire):
+    return [row["sessionId"] for row in wire.call("session/list")["sessions"]]
+
+
+def test_commands_aimed_at_a_copy_leave_the_original_alone(homes):
+    original, copied = homes
+    with Wire.spawn(original, CONNECT) as wire:
+        create(wire, "work")
+        copy(original, copied)
+        assert (dial(copied), stop_daemon(copied)) == (None, None)
+        assert sidecar(copied, "delete", "work", "--yes").returncode == 0
+        assert not (copied / "sessions/work").exists()
+        assert names(wire) == ["work"]
+        assert (original / "sessions/work/updates.jsonl").exists()
+
+
+def test_an_older_forwarder_that_follows_a_copied_record_is_refused(home):
+    with shared_daemon(home / "first"), ExitStack() as stack:
+        copy(home / "first", home / "second")
+        address = running(home / "first").socket
+
+        def attach(**environment):
+            wire = stack.enter_context(Wire.over(posix.connect(address), None))
+            return wire.call(ATTACH, {"version": VERSION, "environment": environment})
+
+        for name in ("second", str(home / "second")):
+            with pytest.raises(Refused, match="This daemon serves"):
+                attach(SIDECAR_HOME=name, PWD=str(home))
+
+
+def test_a_moved_home_gets_a_new_daemon_and_nothing_is_left_behind(homes):
+    old, new = homes
+    with Wire.spawn(old, CONNECT) as before:
+        create(before, "work")
+        old.rename(new)
+        with Wire.spawn(new, CONNECT) as after:
+            assert not after.call("session/open", {"sessionId": "work"})["created"]
+        assert before.process.wait(TIMEOUT) == 1
+        assert "its home was moved" in before.stderr()
+    assert not old.exists()
+
+
+def test_a_restored_backup_is_served_as_it_was(homes):
+    home, backup = homes
+    with Wire.spawn(home, CONNECT) as before:
+        create(before, "kept")
+        copy(home, backup)
+        create(before, "later")
+        shutil.rmtree(home)
+        copy(backup, home)
+        with Wire.spawn(home, CONNECT) as after:
+            assert before.process.wait(TIMEOUT) == 1
+            assert names(after) == ["kept"]
+
+
+@pytest.mark.parametrize("lost", ["socket", "record"])
+def test_a_daemon_in_use_puts_back_a_deleted_file(home, lost):
+    with shared_daemon(home) as daemon, client(home) as earlier:
+        (running(home).socket if lost == "socket" else record_path(home)).unlink()
+        with Wire.spawn(home, CONNECT) as later:
+            assert do(later, "state")["pid"] == do(earlier, "state")["pid"] == daemon.pid
