@@ -11,7 +11,7 @@ CompactionMode = Literal["summary", "transcript", "segments"]
 CompactionDetail = Literal["verbose", "balanced", "minimal", "none"]
 OnFailure = Literal["degrade", "ask", "fail"]
 SummarizerName = Literal["auto", "client", "openai", "anthropic", "extractive"]
-ToolKind = Literal["read", "edit", "run", "plan", "other"]
+ToolKind = Literal["read", "edit", "run", "plan", "other", "ask", "skill"]
 
 
 class Options(Wire, frozen=True, forbid_unknown_fields=True):
@@ -49,3 +49,4 @@ class Options(Wire, frozen=True, forbid_unknown_fields=True):
 
     passthrough: bool = False
     recall_tools: bool = True
+    max_read_percent: Percent = 50

@@ -49,7 +49,7 @@ def outdated(draft: Draft, cut: Cut) -> list[Entry]:
     for entry in reversed(cut.covered):
         lasts = [standing.place(block) in current for block in _injected(entry)]
         if entry.id not in cut.held:
-            has_later |= any(lasts)
+            has_later |= any(lasts) or entry.id in cut.hoisted
         elif lasts and entry.id not in pinned and (has_later or not all(lasts)):
             found.append(entry)
             has_later |= any(lasts)

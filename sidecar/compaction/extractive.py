@@ -1,53 +1,67 @@
-"""The summary that needs no model: a timeline in the conversation's own words, each line with its item id.
+"""The summary that needs no model: what the agent said, in whole paragraphs, each message under its item id.
 
-The ledger already holds the user's words, the files and the commands, so this favours what it lacks: what the
-agent found, decided and reported.
+The ledger holds the user's words and the state, so this holds what it lacks: what was found, decided and reported.
+A message's later lines are indented, so that no quoted text can pass for another message.
 """
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 from sidecar.compaction.selection import Line, select, sentences
 from sidecar.compaction.summary import SummaryResult, bounded
 from sidecar.draft import Draft
-from sidecar.history import injected, rounds, tools
-from sidecar.history.items import Call, Entry, Item
+from sidecar.history import injected, outcomes, rounds, tools
+from sidecar.history.items import Entry
 from sidecar.history.names import TICKET
 from sidecar.history.rounds import Exchange
 from sidecar.history.standing import states_a_rule
 from sidecar.pruning.excerpts import clip
 from sidecar.tokens.counter import Counter
 from sidecar_protocol.compactions import Fact, Summary
-from sidecar_protocol.options import ToolKind
 
-NAME, VERSION = "extractive", "extractive-1"
+NAME, VERSION = "extractive", "extractive-2"
 
-_ITEM = re.compile(r"\[(\d+)\] ")
-_GIVES_A_REASON = re.compile(
-    r"\b(?:because|cause[ds]?|found|decided|instead|so\Wthat|turns\Wout|the\W(?:issue|problem|bug|fix)|fail\w*|pass\w*)"
-    r"\b|因為|因为|原因|問題|问题|發現|发现|決定|决定|完成",
-    re.ASCII | re.IGNORECASE,
+_MESSAGE = re.compile(r"^\[(\d+)\] (?:([^:\n]{1,60}): )?(.*(?:\n+ .*)*)\n?|^(.+)", re.MULTILINE)
+_PARAGRAPH = re.compile(r"(?:^ *```(?s:.*?)^ *```.*\n?|^.*\S.*\n?)+", re.MULTILINE)
+_ANNOUNCES = re.compile(
+    r"(?:\w{2,9}[,.!] )?(?:(?:now|next|first),? )?(?:let me|let's|I'll|now)\b[^.]*(?:\.\w[^.]*)*[.:]?", re.I
 )
-_LAYOUT = re.compile(r"^[ \t]{0,8}(?:\|.*|#{1,6} |-{3,}$)|\*\*", re.MULTILINE)
-_VERDICT = re.compile(r"\b(?:pass(?:ed|ing)?|ok|succe\w+|fail\w*|errors?|warnings?|files? changed)\b", re.IGNORECASE)
-_FIRST_STEPS = 4
+_LONGEST_PARAGRAPH, _LONGEST_MESSAGE, _LONGEST_REPORT = 1200, 12_000, 3000  # Characters.
+_FIRST_STEPS = 3
 _TOKENS_PER_STEP = 8
-_LATEST, _OPENING, _ANSWER, _REQUEST, _FINDING, _ACTION, _ASIDE = range(6, -1, -1)
+
+
+class _Paragraph(NamedTuple):
+    """`item_id` is 0 in a model's summary. A paragraph with a `weight` of 2 ages twice as fast."""
+
+    item_id: int
+    speaker: str
+    text: str
+    weight: float = 1
 
 
 def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> SummaryResult:
     # In a backlog, the newer steps alone would fill the allowance several times.
     passed_over = range(2 * _FIRST_STEPS, len(entries) - allowance // _TOKENS_PER_STEP)
-    lines = _ranked(list(_timeline(draft, entries, passed_over)))
-    return _with_provenance(select(lines, allowance, draft.rules.count).lines)
+    kept = _newest(list(_timeline(draft, entries, passed_over)), allowance, draft.rules.count)
+    said = [Fact(clip(each.text, 240), (each.item_id,)) for each in kept if each.speaker == "Agent"]
+    return SummaryResult(
+        _text(kept),
+        NAME,
+        VERSION,
+        known_facts=bounded(next(facts) for _, facts in groupby(said, key=lambda fact: fact.item_ids)),
+        open_questions=bounded(fact for fact in said[-1:] if fact.text.endswith(("?", "？"))),
+        evidence_ids=bounded(Fact(name, (each.item_id,)) for each in kept for name in TICKET.findall(each.text)),
+    )
 
 
 def merge(earlier: Sequence[Summary], new: SummaryResult, allowance: int, count: Counter) -> SummaryResult:
     """Joins a new extract to the earlier summaries, thinned to `allowance`. Facts keep their sources."""
     parts: list[Summary | SummaryResult] = [*earlier, new]
-    before = thinned("\n".join(summary.text for summary in earlier), allowance, count)
     return SummaryResult(
-        f"{before}\n{new.text}".strip(),
+        thinned("\n".join(part.text for part in parts), allowance, count),
         NAME,
         VERSION,
         bounded(fact for part in parts for fact in part.known_facts),
@@ -57,148 +71,102 @@ def merge(earlier: Sequence[Summary], new: SummaryResult, allowance: int, count:
 
 
 def thinned(text: str, allowance: int, count: Counter) -> str:
-    """The most telling lines of any summary, or of several."""
-    pieces = [
-        piece
-        for line in filter(str.strip, text.splitlines())
-        for piece in ([line] if _ITEM.match(line) or len(line) < 400 else sentences(line))
-    ]
-    lines = _ranked([Line(clip(piece, 320), _rank_in_summary(piece)) for piece in pieces])
-    return "\n".join(select(lines, allowance, count).lines)
+    """The paragraphs most worth keeping of any summary, or of several."""
+    found: list[_Paragraph] = []
+    for item_id, speaker, said, prose in _MESSAGE.findall(text):
+        found += _paragraphs(int(item_id), speaker, said.replace("\n ", "\n")) if item_id else ()
+        found += (_Paragraph(0, "", each) for each in ([prose] if len(prose) < 400 else sentences(prose)) if each)
+    return _text(_newest(found, allowance, count))
 
 
 def without_items(text: str, ids: Collection[int]) -> str:
-    return "\n".join(line for line in text.splitlines() if not ((item := _ITEM.match(line)) and int(item[1]) in ids))
+    return _MESSAGE.sub(lambda found: "" if found[1] and int(found[1]) in ids else found[0], text).rstrip("\n")
 
 
-def _with_provenance(lines: list[str]) -> SummaryResult:
-    quoted = [Fact(line[item.end() :], (int(item[1]),)) for line in lines if (item := _ITEM.match(line))]
-    said = [fact for fact in quoted if fact.text.startswith("Agent")]
-    return SummaryResult(
-        "\n".join(lines),
-        NAME,
-        VERSION,
-        known_facts=bounded(
-            fact for fact in quoted if _GIVES_A_REASON.search(fact.text) or "in answer" in fact.text[:20]
-        ),
-        open_questions=bounded(fact for fact in said[-1:] if fact.text.endswith(("?", "？"))),
-        evidence_ids=bounded(Fact(each, fact.item_ids) for fact in quoted for each in TICKET.findall(fact.text)),
+def _newest(found: Sequence[_Paragraph], allowance: int, count: Counter) -> list[_Paragraph]:
+    """Chooses a model's prose first, then the opening steps, and then the paragraphs that have aged least."""
+    newest, lines = max((each.item_id for each in found), default=0), []
+    for at, each in enumerate(found):
+        is_binding = (
+            states_a_rule(each.text) or TICKET.search(each.text) or each.text.startswith("#")
+            if not each.item_id
+            else False
+        )
+        rank = -(newest - each.item_id + 10) * each.weight if each.item_id else 1 + bool(is_binding) + at / len(found)
+        lines.append(Line(_text([each]), max(rank, -12) if at < _FIRST_STEPS and len(each.text) < 400 else rank))
+    return [found[index] for index in select(lines, allowance, count)]
+
+
+def _text(paragraphs: Sequence[_Paragraph]) -> str:
+    messages = []
+    for (item_id, speaker), group in groupby(paragraphs, key=lambda each: each[:2]):
+        text = ("\n\n" if item_id else "\n").join(each.text for each in group)
+        label = f"[{item_id}] {speaker}: " if speaker else f"[{item_id}] "
+        messages.append(label + re.sub(r"\n(?=.)", "\n ", text) if item_id else text)
+    return "\n".join(messages)
+
+
+def _paragraphs(item_id: int, speaker: str, text: str) -> Iterator[_Paragraph]:
+    """Splits a message. Its opening lasts longest; code, tables and what others said go first."""
+    lead, is_first = "", True
+    for found in _PARAGRAPH.findall(text[:_LONGEST_MESSAGE]):
+        paragraph = lead + found.rstrip()
+        if "\n" not in found.strip() and (found.startswith("#") or found.rstrip().endswith((":", "：", "**", "---"))):
+            lead = f"{paragraph}\n"  # A heading stays with what it introduces.
+            continue
+        weight = (1 if is_first else 2) * (3 if speaker != "Agent" or "```" in found or "\n|" in found else 1)
+        lead, is_first = "", False
+        yield _Paragraph(item_id, speaker, _within(paragraph, _LONGEST_PARAGRAPH), weight)
+    if lead:
+        yield _Paragraph(item_id, speaker, _within(lead.rstrip(), _LONGEST_PARAGRAPH), 1 if speaker == "Agent" else 3)
+
+
+def _within(text: str, most: int) -> str:
+    return (
+        text if len(text) <= most else f"{max(text[: most - 2].rpartition(chr(10))[0], text[: most // 2], key=len)} …"
     )
 
 
-def _rank_in_summary(piece: str) -> float:
-    if states_a_rule(piece) or TICKET.search(piece) or piece.startswith("#"):
-        return _ANSWER
-    if "] User: " in piece[:20] or "] Agent, in answer: " in piece[:32]:
-        return _REQUEST
-    return _FINDING if _GIVES_A_REASON.search(piece) else _ACTION
-
-
-def _ranked(lines: list[Line]) -> list[Line]:
-    """Raises the first steps, which set the scene. After them, the later of two equals wins."""
-    return [
-        Line(text, max(rank, _OPENING) + 1 - at / len(lines) if at < _FIRST_STEPS else rank + at / len(lines))
-        for at, (text, rank) in enumerate(lines)
-    ]
-
-
-def _timeline(draft: Draft, entries: Sequence[Entry], passed_over: range) -> Iterator[Line]:
-    """Yields a line for each thing said or done, except for the calls at the indexes `passed_over`."""
+def _timeline(draft: Draft, entries: Sequence[Entry], passed_over: range) -> Iterator[_Paragraph]:
+    """Yields what was said and how calls went, except for the calls at the indexes `passed_over`."""
     exchanges: dict[int, list[Exchange]] = {}
     for exchange in rounds.exchanges(entries, draft.spans):
         exchanges.setdefault(exchange.asker.id, []).append(exchange)
-    last_said = next((entry for entry in reversed(entries) if entry.text_of("assistant").strip()), None)
     # The task stays in the request across compactions, and an earlier summary has its line already.
     told = max((last for summary in draft.history.summaries for _, last in summary.source_ids[-1:]), default=0)
     for index, entry in enumerate(entries):
-        if _is_only_results(entry) or ((calls := entry.calls) and index in passed_over):
+        if entry.id <= (told if entry.kind == "user" else 0) or (entry.calls and index in passed_over):
             continue
-        if entry.id > (told if entry.kind == "user" else 0):
-            ends_turn = not calls and (index + 1 == len(entries) or entries[index + 1].kind == "user")
-            yield from filter(None, (_said_to_agent(entry), _said_by_agent(entry, ends_turn, entry is last_said)))
-            if entry.id in exchanges:
-                yield from _done(draft, exchanges[entry.id])
+        if words := injected.user_words(entry):
+            yield _Paragraph(entry.id, "User", clip(words, 80), 3)
+        elif entry.synthetic == injected.SUMMARY:
+            yield from _paragraphs(entry.id, "An earlier summary", entry.text_of("user"))
+        elif entry.form == "notice" or entry.synthetic in (injected.TASK_NOTICE, injected.INTERRUPTION):
+            yield from _paragraphs(entry.id, "Notice from the host", _within(entry.text_of("user"), _LONGEST_REPORT))
+        said, is_early = entry.text_of("assistant").strip(), index < 2 * _FIRST_STEPS and not told
+        if is_early or not (entry.calls and len(said) < 200 and _ANNOUNCES.fullmatch(said)):
+            yield from _paragraphs(entry.id, "Agent", said)
+        for exchange in exchanges.get(entry.id, ()):
+            yield from _outcome(draft, exchange, is_early)
 
 
-def _is_only_results(entry: Entry) -> bool:
-    return entry.items[-1].kind == "tool_result" and not entry.synthetic and entry.form != "notice"
-
-
-def _said_to_agent(entry: Entry) -> Line | None:
-    if words := injected.user_words(entry):
-        return Line(f"[{entry.id}] User: {clip(words, 100)}", _REQUEST)
-    if entry.synthetic == injected.SUMMARY:
-        return Line(f"[{entry.id}] An earlier summary: {clip(entry.text_of('user'), 1200)}", _ANSWER)
-    if entry.form == "notice" or entry.synthetic in (injected.TASK_NOTICE, injected.INTERRUPTION):
-        return Line(f"[{entry.id}] Notice from the host: {clip(entry.text_of('user'), 200)}", _FINDING)
-    return None
-
-
-def _said_by_agent(entry: Entry, ends_turn: bool, is_latest: bool) -> Line | None:
-    if not (text := entry.text_of("assistant").strip()):
-        return None
-    opening = f"[{entry.id}] {'Agent, in answer' if ends_turn else 'Agent'}: "
-    if is_latest:
-        return Line(opening + _gist(text, 600), _LATEST)
-    if ends_turn:
-        return Line(opening + _gist(text, 320), _ANSWER)
-    telling = _GIVES_A_REASON.search(text[:2000]) or TICKET.search(text[:2000])
-    return Line(opening + _gist(text, 240), _FINDING if telling else _ASIDE)
-
-
-def _gist(text: str, most: int) -> str:
-    """The opening, then the sentences that give a reason, a result or a question. Code and tables are left out."""
-    prose = sentences(_LAYOUT.sub("", "\n".join(text[:8000].split("```")[::2])))
-    if sum(map(len, prose)) > most:
-        prose[1:] = [
-            each
-            for each in prose[1:]
-            if _GIVES_A_REASON.search(each) or TICKET.search(each) or each.endswith(("?", "？"))
-        ] or prose[1:]
-    return clip(" ".join(prose) or text, most)
-
-
-def _done(draft: Draft, exchanges: Sequence[Exchange]) -> Iterator[Line]:
-    times: dict[str, int] = {}
-    rank: float = _ASIDE
-    for exchange in exchanges:
-        kind = tools.kind_of(exchange.call, draft.options.tool_kinds)
-        if kind == "plan" or (exchange.answerer is None and exchange.call.is_async):
-            continue
-        step = _step(exchange.call, kind, exchange.result)
-        times[step.text], rank = times.get(step.text, 0) + 1, max(rank, step.rank)
-    if times:
-        listed = "; ".join(step if count == 1 else f"{step} (×{count})" for step, count in times.items())
-        yield Line(f"[{exchanges[0].asker.id}] Called {clip(listed, 400)}", rank)
-
-
-def _step(call: Call, kind: ToolKind, result: Item | None) -> Line:
-    paths = ", ".join(path.rpartition("/")[2] for path in tools.paths_of(call)) if kind in ("read", "edit") else ""
-    step = f"{clip(call.name, 40)} {clip(paths or tools.command_of(call), 70)}".strip()
-    if result is None:
-        return Line(f"{step} → outcome unknown", _FINDING)
-    if (failure := tools.failure_of(result)) is not None:
-        return Line(f"{step} → failed: {clip(failure, 100)}", _ACTION)
-    if kind != "read" and (evidence := _evidence_line(result.text)):
-        return Line(f"{step} → {evidence}", _ACTION)
-    if kind == "run" and (verdict := _verdict(result.text)):
-        return Line(f"{step} → {verdict}", _ACTION)
-    if kind == "other" and _is_prose(result.text):
-        return Line(f"{step} → {_gist(result.text, 200)}", _ACTION)
-    return Line(step, _ACTION if kind == "edit" else _ASIDE)
-
-
-def _evidence_line(text: str) -> str:
-    return next((clip(line, 100) for line in text[:1000].splitlines() if TICKET.search(line)), "")
-
-
-def _verdict(output: str) -> str:
-    """Returns the short last line in which a test runner, a compiler or git says how it went."""
-    last = output[-400:].strip().rpartition("\n")[2]
-    return clip(last, 80) if len(last) <= 120 and _VERDICT.search(last) else ""
+def _outcome(draft: Draft, exchange: Exchange, is_early: bool) -> Iterator[_Paragraph]:
+    """Tells of the first calls, of those that failed or have no result, and of work given to a sub-agent."""
+    call, result, kind = exchange.call, exchange.result, tools.kind_of(exchange.call, draft.options.tool_kinds)
+    what = clip(f"{call.name} {', '.join(tools.paths_of(call)) or tools.command_of(call)}", 120)
+    if exchange.answerer is None or result is None:
+        yield from () if call.is_async else [_Paragraph(exchange.asker.id, "Called", f"{what} → outcome unknown", 3)]
+    elif (failure := outcomes.failure_of(result)) is not None:
+        yield _Paragraph(exchange.asker.id, "Called", clip(f"{what} → failed: {failure}", 400), 3)
+    elif kind == "other" and _is_prose(brief := tools.argument_text(call)):
+        name = clip(call.name, 40).replace(":", " ")
+        yield from _paragraphs(exchange.asker.id, f"Agent to {name}", _within(brief, _LONGEST_REPORT))
+        yield from _paragraphs(exchange.answerer.id, f"Result of {name}", _within(result.text, _LONGEST_REPORT))
+    elif is_early:
+        yield _Paragraph(exchange.asker.id, "Called", what, 3)
 
 
 def _is_prose(text: str) -> bool:
-    """Whether a result reads as a sub-agent's report or a fetched page, and not as a listing."""
+    """Whether a call's text reads as a brief for a sub-agent, and not as a pattern or a path."""
     opening = text[:600]
-    return len(opening) > 200 and sum(each.isalpha() or each in " ,." for each in opening) > 0.9 * len(opening)
+    return len(opening) > 200 and sum(each.isalpha() or each in " ,." for each in opening) > 0.8 * len(opening)

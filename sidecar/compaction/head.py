@@ -68,7 +68,7 @@ def _shared_out(draft: Draft, ledger: Ledger, most: int | None, sparing: bool) -
     whole = min(sum(each.tokens for each in summaries), summary_allowance(draft, levels) * draft.options.max_summaries)
     if most is None or (usable := max(most - FRAMING_TOKENS * (len(summaries) + 1), 0)) >= whole + for_ledger:
         return whole, ledger_text(draft, ledger, for_ledger)
-    # An extract is a choice of lines already. Prose with lines missing is no longer what the model wrote.
+    # An extract is a choice of paragraphs already. Prose with lines missing is no longer what the model wrote.
     stays_whole = sparing and any(each.summarizer != extractive.NAME for each in summaries)
     for_summaries = whole if stays_whole else min(whole, max(usable - for_ledger, usable // 2))
     records = ledger_text(draft, ledger, min(for_ledger, usable - for_summaries))
@@ -89,7 +89,11 @@ def _essentials(ledger: Ledger) -> Ledger:
 
 def _summary(draft: Draft, summary: Summary, most: int) -> str:
     text = summary.text if summary.tokens <= most else extractive.thinned(summary.text, most, draft.rules.count)
-    items = f' items="{ranges.span(summary.source_ids)}"'
+    # A task is held past its own stretch, and joins a later summary. Counting it would make the spans overlap.
+    told = max(
+        (last for each in draft.history.summaries if each.id < summary.id for _, last in each.source_ids), default=0
+    )
+    items = f' items="{ranges.span(ranges.without(summary.source_ids, ((0, told),)) or summary.source_ids)}"'
     return _wrapped(SUMMARY_TAG, items, f"{_LABEL}\n\n{text}".strip())
 
 

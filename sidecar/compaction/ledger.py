@@ -1,132 +1,187 @@
 """Adds what leaves the request to the ledger, and keeps each of its lists bounded."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from msgspec.structs import replace
 
+from sidecar.compaction import todos
+from sidecar.compaction.extractive import without_items
 from sidecar.compaction.selection import quoted
+from sidecar.compaction.snippets import Snippets
 from sidecar.draft import Draft
-from sidecar.history import injected, rounds, tools
-from sidecar.history.items import Entry
+from sidecar.history import injected, outcomes, rounds, tools
+from sidecar.history.items import Entry, Item
 from sidecar.history.rounds import Exchange
 from sidecar.history.standing import states_a_rule
 from sidecar.history.state import Command, FileUse, Ledger, Name, Quote
-from sidecar.pruning.excerpts import clip, excerpt
+from sidecar.pruning.excerpts import clip
 from sidecar.pruning.repeats import says_unchanged
-from sidecar_protocol.options import ToolKind
 
-_MOST_WORDS, _MOST_FILES, _MOST_COMMANDS, _MOST_EDITS, _MOST_PLAN_LINES = 120, 200, 80, 60, 40
-# Characters. A shorter line of code is a bracket or boilerplate, and a longer one is data.
-_TELLING_LINE, _LONGEST_LINE = 30, 400
-
+_MOST_WORDS, _MOST_FILES, _MOST_COMMANDS, _MOST_JOBS, _MOST_SKILLS, _MOST_NAMES = 120, 200, 80, 20, 12, 600
 _NAME_HALF_LIFE = 200  # Items: a window or two of work.
 _SEEN_WEIGHT = 0.2  # A name that only a tool printed, against 1 for a name that the user or the agent wrote.
+_ENTERS_FOLDER = re.compile(r"\Acd \S{30,} && ")  # Such a path would leave little room for the command.
+BARE_WORDS = 30
+"""Characters. A message this short says little without the question before it."""
 
 
 def gather(draft: Draft, leaving: Sequence[Entry]) -> Ledger:
-    """Returns the ledger with the words, plan, files, commands, edits and names of `leaving` added."""
-    ledger = draft.history.ledger
-    longest = max(draft.share(draft.options.ledger_percent), 400)  # In characters, so a quarter of the ledger.
-    plan, commands, edits = ledger.plan, list(ledger.commands), list(ledger.edits)
-    files = {use.path: use for use in ledger.files}
+    """Returns the ledger with what was said and done in `leaving` added."""
+    exchanges: dict[int, list[Exchange]] = {}
     for exchange in rounds.exchanges(leaving, draft.spans):
-        call, item_id = exchange.call, exchange.asker.id
-        kind = tools.kind_of(call, draft.options.tool_kinds)
-        result = exchange.result
-        if kind == "run" or result is None:
-            commands.append(_command(exchange, kind))
-        if kind in ("run", "other") or result is None or tools.failure_of(result) is not None:
-            continue
-        if kind in ("read", "edit"):
-            for path in tools.paths_of(call):
-                earlier = files.pop(path, FileUse(item_id, path, False))
-                has_text = kind == "read" and not says_unchanged(result)
-                read_id = exchange.answerer.id if has_text and exchange.answerer else earlier.read_id
-                files[path] = FileUse(item_id, path, kind == "edit" or earlier.changed, read_id)
-        if kind == "edit":
-            edits = _edited(edits, exchange)
+        exchanges.setdefault(exchange.asker.id, []).append(exchange)
+    records = _Records(draft)
+    for entry in leaving:
+        records.add_message(entry)
+        for exchange in exchanges.get(entry.id, ()):
+            records.add_call(exchange)
+    return gather_names(draft, leaving, records.ledger())
+
+
+class _Records:
+    """A ledger in the making. Later events overrule earlier ones, so they must come in order."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft, self._earlier = draft, (ledger := draft.history.ledger)
+        self._longest = max(draft.share(draft.options.ledger_percent), 400)  # Characters, so a quarter of the ledger.
+        self._words, self._commands = list(ledger.user_words), list(ledger.commands)
+        self._plan, self._last_answer, self._code = ledger.plan, ledger.last_answer, Snippets(ledger.edits)
+        self._files = {use.path: use for use in ledger.files}
+        self._skills = {quote.about.partition(" ")[2]: quote for quote in ledger.skills}
+        talk = (entry for entry in draft.history.entries if entry.is_reply or entry.starts_turn)
+        self._ends_turn = {entry.id for entry, following in pairwise(talk) if following.starts_turn}
+        self._jobs = {job.detail: job for job in ledger.jobs}
+
+    def ledger(self) -> Ledger:
+        lasting = [each for each in self._commands[:-_MOST_COMMANDS] if each.outcome == "unknown" or is_git_state(each)]
+        return replace(
+            self._earlier,
+            user_words=_bounded_words(sorted(self._words, key=lambda quote: quote.item_id)),
+            plan=self._plan,
+            files=tuple(self._files.values())[-_MOST_FILES:],
+            commands=(*lasting[-_MOST_COMMANDS // 2 :], *self._commands[-_MOST_COMMANDS:]),
+            edits=self._code.newest(8 * self._longest),
+            skills=tuple(self._skills.values())[-_MOST_SKILLS:],
+            jobs=tuple(self._jobs.values())[-_MOST_JOBS:],
+            last_answer=self._last_answer,
+        )
+
+    def add_message(self, entry: Entry) -> None:
+        if words := injected.user_words(entry):
+            asked = self._last_answer
+            is_reply = asked and asked.item_id < entry.id and entry.starts_turn and len(words) <= BARE_WORDS
+            self._quote(entry, words, f"[{asked.item_id}] {asked.text}" if asked and is_reply else "")
+            self._last_answer = None if entry.starts_turn else asked
+        elif entry.id in self._ends_turn and (said := entry.text_of("assistant").strip()):
+            self._last_answer = Quote(entry.id, clip(said.rpartition("\n\n")[2], 240))
+        if text := entry.text_of("user") or entry.text_of("system"):
+            self._undo(text)
+            for job in outcomes.jobs_ended(self._jobs, text.replace(words, "") if words else text):
+                self._jobs.pop(job, None)
+
+    def add_call(self, exchange: Exchange) -> None:
+        call, item_id, answerer, result = exchange.call, exchange.asker.id, exchange.answerer, exchange.result
+        kind = tools.kind_of(call, self._draft.options.tool_kinds)
+        text = (
+            _ENTERS_FOLDER.sub("", tools.command_of(call)) if kind == "run" else f"{call.name} {call.arguments[:400]}"
+        )
+        command = Command(item_id, clip(text, 160), "unknown", call_id=call.id)
+        if answerer is None or result is None:
+            self._commands.append(command)
+            return
+        command, failure = replace(command, result_id=answerer.id, call_id=""), outcomes.failure_of(result)
+        if words := outcomes.user_words(call, kind, result):
+            what = " ".join([call.name, *tools.paths_of(call)]) if kind != "run" else text
+            asked = f"(refusing) {what}" if failure else tools.questions_of(call)
+            self._quote(answerer, words, "" if asked[:30] in words else f"[{item_id}] {clip(asked, 240)}")
+        if kind in ("run", "other"):
+            self._add_run(exchange, result, command, is_command=kind == "run")
+        elif failure is not None:
+            return
         elif kind == "plan":
-            plan = _plan(plan, exchange, longest, draft.log_to_quote)
-    words = [
-        Quote(e.id, quoted(text, longest * (2 if e.turn == 1 else 1), e.id, draft.log_to_quote))
-        for e in leaving
-        if (text := injected.user_words(e))
-    ]
-    return Ledger(
-        user_words=_bounded_words(sorted([*ledger.user_words, *words], key=lambda quote: quote.item_id)),
-        plan=plan,
-        files=tuple(files.values())[-_MOST_FILES:],
-        commands=_bounded_commands(commands),
-        edits=_newest_within(edits[-_MOST_EDITS:], 4 * longest),
-        names=ranked_names(draft, ledger, leaving),
-    )
+            self._plan = todos.updated(self._plan, exchange, 2 * self._longest, self._draft.log_to_quote)
+        elif kind == "skill":
+            name = clip(tools.argument_text(call).partition("\n")[0], 80)
+            fits = answerer.is_intact and len(result.text) <= 2 * self._longest
+            self._skills.pop(name, None)
+            self._skills[name] = Quote(answerer.id, result.text if fits else "", f"[{item_id}] {name}")
+        elif kind in ("read", "edit"):
+            self._add_file_use(exchange, answerer, result, is_edit=kind == "edit")
+
+    def _quote(self, entry: Entry, words: str, about: str) -> None:
+        longest = self._longest * (2 if entry.turn == 1 else 1)
+        self._words.append(Quote(entry.id, quoted(words, longest, entry.id, self._draft.log_to_quote), about))
+
+    def _add_run(self, exchange: Exchange, result: Item, command: Command, *, is_command: bool) -> None:
+        """Records a job that starts, or the outcome of a command or of the jobs that a call has waited for."""
+        call, failure = exchange.call, outcomes.failure_of(result)
+        looks = is_command and tools.only_looks(command.text)
+        ended = [] if is_command else outcomes.jobs_ended(self._jobs, result.text, call)
+        done = [replace(self._jobs.pop(job), result_id=command.result_id) for job in dict.fromkeys(ended)]
+        if not (ended or looks or failure) and (job := outcomes.job_started(call, result)):
+            self._jobs.setdefault(job, replace(command, outcome="ok", detail=job))
+            return
+        if is_command and failure is None:
+            self._undo(tools.command_of(call), is_command=True)
+        outcome: Any = "ok" if failure is None else "failed"
+        detail = failure or ("" if looks else outcomes.verdict_of(result))
+        self._commands += [
+            replace(each, outcome=outcome, detail=detail) for each in ([command] if is_command else done)
+        ]
+
+    def _add_file_use(self, exchange: Exchange, answerer: Entry, result: Item, *, is_edit: bool) -> None:
+        call, item_id = exchange.call, exchange.asker.id
+        has_text = not is_edit and not says_unchanged(result)
+        for path in tools.paths_of(call):
+            earlier = self._files.pop(path, FileUse(item_id, path, False))
+            self._files[path] = FileUse(
+                item_id, path, is_edit or earlier.changed, answerer.id if has_text else earlier.read_id
+            )
+            if has_text and answerer.is_intact:
+                self._code.read(answerer.id, path, result.text, is_whole=not re.search(r'\d"?\s*[],}]', call.arguments))
+        for change in tools.changes_by(call) if is_edit else ():
+            self._code.edit(item_id, change)
+
+    def _undo(self, text: str, *, is_command: bool = False) -> None:
+        """Takes back the edits that a message or a command undoes. If it names no file, only their text goes."""
+        if (undoing := outcomes.undoing(text, is_command=is_command)) is not None:
+            named = [path for path in self._files if path.rpartition("/")[2] in undoing.text]
+            for path in named or self._files:
+                self._code.forget(path)
+                if named and undoing.is_revert:
+                    self._files[path] = replace(self._files[path], changed=False)
+
+
+def is_git_state(command: Command) -> bool:
+    return command.outcome == "ok" and outcomes.GIT_STATE.match(command.detail) is not None
 
 
 def forget(ledger: Ledger, dropped: Sequence[Entry]) -> Ledger:
-    """Returns the ledger without anything that came from these originals."""
+    """Returns the ledger without anything that came from these originals. Any later snippet may hold their text."""
     ids = {entry.id for entry in dropped}
     names = {name for entry in dropped for name in entry.names}
+
+    def quotes(*given: Quote | None) -> tuple[Quote, ...]:
+        kept = (quote for quote in given if quote and quote.item_id not in ids)
+        return tuple(replace(quote, about=without_items(quote.about, ids)) for quote in kept)
+
+    def commands(given: Sequence[Command]) -> tuple[Command, ...]:
+        return tuple(each for each in given if each.item_id not in ids and each.result_id not in ids)
+
     return Ledger(
-        user_words=tuple(quote for quote in ledger.user_words if quote.item_id not in ids),
-        plan=None if ledger.plan is None or ledger.plan.item_id in ids else ledger.plan,
+        user_words=quotes(*ledger.user_words),
+        plan=next((replace(plan, text=without_items(plan.text, ids)) for plan in quotes(ledger.plan)), None),
         files=tuple(use for use in ledger.files if use.item_id not in ids),
-        commands=tuple(each for each in ledger.commands if each.item_id not in ids and each.result_id not in ids),
-        edits=tuple(quote for quote in ledger.edits if quote.item_id not in ids),
+        commands=commands(ledger.commands),
+        edits=tuple(quote for quote in ledger.edits if all(quote.item_id < each for each in ids)),
         names=tuple(name for name in ledger.names if name.text not in names),
+        skills=quotes(*ledger.skills),
+        jobs=commands(ledger.jobs),
+        last_answer=next(iter(quotes(ledger.last_answer)), None),
     )
-
-
-def _command(exchange: Exchange, kind: ToolKind) -> Command:
-    call = exchange.call
-    text = clip(tools.command_of(call) if kind == "run" else f"{call.name} {call.arguments[:400]}", 160)
-    if exchange.answerer is None or exchange.result is None:
-        return Command(exchange.asker.id, text, "unknown", call_id=call.id)
-    failure = tools.failure_of(exchange.result)
-    outcome: Any = "ok" if failure is None else "failed"
-    return Command(exchange.asker.id, text, outcome, exchange.answerer.id, failure or "")
-
-
-def _edited(edits: list[Quote], exchange: Exchange) -> list[Quote]:
-    """Adds the lines that an edit wrote, and removes those that it replaced or overwrote."""
-    for change in tools.changes_by(exchange.call):
-        gone = {line.strip() for line in change.old.splitlines()}
-        edits = [
-            _without(edit, gone) if edit.about == change.path else edit
-            for edit in edits[-_MOST_EDITS:]
-            if not (change.is_whole and edit.about == change.path)
-        ]
-        lines = (line.strip() for line in change.new.splitlines())
-        telling = dict.fromkeys(line for line in lines if _TELLING_LINE <= len(line) <= _LONGEST_LINE)
-        edits.append(Quote(exchange.asker.id, "\n".join(telling), change.path))
-    return [edit for edit in edits if edit.text]
-
-
-def _without(edit: Quote, gone: set[str]) -> Quote:
-    lines = edit.text.split("\n")
-    return edit if gone.isdisjoint(lines) else replace(edit, text="\n".join(each for each in lines if each not in gone))
-
-
-def _plan(earlier: Quote | None, exchange: Exchange, longest: int, log: str) -> Quote:
-    """Returns the plan after a call. Some tools state the whole list; others change one task at a time."""
-    arguments, item_id = tools.arguments_of(exchange.call), exchange.asker.id
-    fields = arguments if isinstance(arguments, dict) else {"plan": arguments}
-    whole = next(
-        (fields[key] for key in ("todos", "plan", "todoList", "tasks", "items", "steps") if key in fields), None
-    )
-    if whole is not None:
-        text = "\n".join(f"- {_task_line(task)}" for task in whole) if isinstance(whole, list) else str(whole)
-        return Quote(item_id, excerpt(text, longest // 2, item_id, log=log))
-    answer = clip(exchange.result.text, 24) if exchange.result and "taskId" not in fields else ""
-    lines = [*(earlier.text.splitlines() if earlier else ()), f"- {_task_line(fields)}" + (answer and f" ({answer})")]
-    return Quote(item_id, "\n".join(lines[-_MOST_PLAN_LINES:]))
-
-
-def _task_line(task: Any) -> str:
-    if not isinstance(task, dict):
-        return clip(str(task), 200)
-    keys = [key for key in ("taskId", "status", "subject", "content", "step", "title") if key in task] or list(task)
-    return clip(": ".join(f"#{task[key]}" if key == "taskId" else str(task[key]) for key in keys), 200)
 
 
 def _bounded_words(words: list[Quote]) -> tuple[Quote, ...]:
@@ -138,58 +193,20 @@ def _bounded_words(words: list[Quote]) -> tuple[Quote, ...]:
     return tuple(sorted({words[0], *rules_first, *newest}, key=lambda quote: quote.item_id))
 
 
-def _bounded_commands(commands: list[Command]) -> tuple[Command, ...]:
-    unknown = [command for command in commands[:-_MOST_COMMANDS] if command.outcome == "unknown"]
-    return (*unknown[-_MOST_COMMANDS // 4 :], *commands[-_MOST_COMMANDS:])
-
-
-def _newest_within(quotes: list[Quote], chars: int) -> tuple[Quote, ...]:
-    kept = []
-    for quote in reversed(quotes):
-        if len(quote.text) > chars:
-            kept.append(replace(quote, text=quote.text[:chars].rpartition("\n")[0]))
-            break
-        kept.append(quote)
-        chars -= len(quote.text)
-    return tuple(reversed(kept))
-
-
-def gather_names(draft: Draft, pruned: Sequence[Entry], ledger: Ledger | None = None) -> Ledger:
-    """Adds only the names of these entries to the ledger, since a prune leaves the calls where they are."""
-    ledger = draft.history.ledger if ledger is None else ledger
-    return replace(ledger, names=ranked_names(draft, ledger, pruned)) if pruned else ledger
-
-
-def ranked_names(draft: Draft, ledger: Ledger, leaving: Iterable[Entry]) -> tuple[Name, ...]:
+def gather_names(draft: Draft, leaving: Sequence[Entry], ledger: Ledger | None = None) -> Ledger:
+    """Adds the names in `leaving` to the ledger, and keeps the ticket ids and the names most used of late."""
+    ledger, now = draft.history.ledger if ledger is None else ledger, draft.session.next_item
     uses = {name.text: (name.item_id, name.weight) for name in ledger.names}
-    entries = sorted((entry for entry in leaving if entry.id > 0), key=lambda entry: entry.id)
-    capacity = draft.capacity
-    # In a backlog, what stays is long enough to count as newer.
-    newer = draft.history.tokens if draft.used > 2 * capacity else sum(entry.tokens for entry in entries)
-    for entry in entries:
-        newer -= entry.tokens
-        is_written = entry.is_reply or entry.starts_turn or entry.steer
-        if newer > capacity * (2 if is_written else 0.7):
-            continue  # In a backlog, names from this long ago would not make the index.
-        use = entry.id, 1.0 if is_written else _SEEN_WEIGHT
+    for entry in sorted((entry for entry in leaving[-_NAME_HALF_LIFE:] if entry.id > 0), key=lambda entry: entry.id):
+        weight = 1.0 if entry.is_reply or entry.starts_turn or entry.steer else _SEEN_WEIGHT
         for text in entry.names:
-            if old := uses.get(text):
-                uses[text] = max(entry.id, old[0]), use[1] + _faded(old[1], entry.id - old[0])
-            else:
-                uses[text] = use
-    return _worth_most(uses, min(max(capacity // 100, min(capacity // 60, 640), 50), 2000), draft.session.next_item)
+            last, earlier = uses.get(text, (0, 0.0))
+            uses[text] = max(entry.id, last), weight + earlier
 
+    def worth(text: str) -> float:
+        last, weight = uses[text]
+        faded = (weight + 5 * ("-" in text and "." not in text)) * 0.5 ** ((now - last) / _NAME_HALF_LIFE)
+        return float(faded / max(len(text), 16))
 
-def _worth_most(uses: dict[str, tuple[int, float]], most: int, newest: int) -> tuple[Name, ...]:
-    """Keeps the names worth most per token. Long ones are mostly tests, which an agent seldom needs again."""
-    fading = {last: _faded(1.0, newest - last) for last in {last for last, _ in uses.values()}}
-    worth = {
-        text: weight * fading[last] / (8 if len(text) <= 16 or "." in text else len(text) - 8)
-        for text, (last, weight) in uses.items()
-    }
-    kept = sorted(worth, key=worth.__getitem__, reverse=True)[:most]
-    return tuple([Name(uses[text][0], text, round(uses[text][1], 2)) for text in kept])
-
-
-def _faded(weight: float, age: int) -> float:
-    return float(weight * 0.5 ** (max(age, 0) / _NAME_HALF_LIFE))
+    kept = sorted(uses, key=worth, reverse=True)[:_MOST_NAMES]
+    return replace(ledger, names=tuple(Name(uses[text][0], text, round(uses[text][1], 2)) for text in kept))

@@ -1,79 +1,74 @@
-"""The ledger as the model reads it, within an allowance."""
+"""The ledger as the model reads it, within an allowance. The sections take their turns by what is worst to lose."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from sidecar.compaction import todos
+from sidecar.compaction.ledger import BARE_WORDS, is_git_state
 from sidecar.compaction.selection import Line, quoted, select
+from sidecar.compaction.snippets import is_among, lines_of
 from sidecar.draft import Draft
+from sidecar.history import injected, tools
 from sidecar.history.names import distinct_names
 from sidecar.history.standing import states_a_rule
 from sidecar.history.state import Command, Ledger, Quote
-from sidecar.history.tools import argument_text, paths_of
-from sidecar.tokens.counter import Counter
 
 # Each section's part of the allowance, at most. They add up to more than 1, since few sessions fill them all.
-_WORDS, _RULES, _UNKNOWN, _PLAN, _CHANGED, _READ, _COMMANDS = 0.06, 0.5, 0.1, 0.06, 0.05, 0.03, 0.04
-_FIRST_QUOTE, _ONE_QUOTE = 0.36, 0.2
-_NAMES, _WRITTEN = 0.24, 0.6
-# Tokens. In a small window the first sections still say something, and the user's words most of all.
-_LEAST_SECTION, _LEAST_WORDS = 120, 500
-_LEAST_NAMES = 1500  # Tokens. How many names are in play depends on the project, and not on the window.
+_WORDS, _SKILLS, _PLAN, _NAMES, _LIST = 0.6, 0.4, 0.3, 0.08, 0.07
+_FIRST_QUOTE, _ONE_QUOTE = 0.36, 0.15
+_LEAST_SECTION = 120  # Tokens. In a small window the first sections still say something.
 _FILES_IN_HAND = 4  # What an agent wrote to a file that it has since left, it rarely quotes again.
-_SHORT_WORDS = 200  # Characters. A ban that we do not recognise as one is mostly this short.
-_BACKLOG_PERCENT = 90  # Still this long and past the trigger, a history is compacted again before any request.
-_NAMES_PER_LINE = 12
-_LINES_PER_BLOCK = 12
-
-
-class _Page:
-    """Hands out the allowance, section by section."""
-
-    def __init__(self, allowance: int, count: Counter) -> None:
-        self._allowance, self._left, self._count = allowance, allowance, count
-
-    def section(self, title: str, share: float, lines: Sequence[Line], *, leaving: float = 0) -> str:
-        if not lines:
-            return ""
-        heading = f"## {title}"
-        most = min(max(self._allowance * share, _LEAST_SECTION), self._left - self._allowance * leaving)
-        overhead = self._count(heading) + 2
-        chosen = select(lines, int(most) - overhead, self._count)
-        if not chosen.lines:
-            return ""
-        self._left -= chosen.tokens + overhead
-        return "\n".join([heading, *chosen.lines])
+_SHORT_WORDS = 400  # Characters. A ban that we do not recognise as one is mostly this short.
+_TAIL_COMPARED = 60  # Messages.
+_LAST_COMMITS = 8
+_LEFT_OUT = " (some are left out)"
 
 
 def ledger_text(draft: Draft, ledger: Ledger, allowance: int) -> str:
     if allowance <= 0:
         return ""
-    page = _Page(allowance, draft.rules.count)
+    count, left = draft.rules.count, allowance
+
+    def section(title: str, share: float, lines: Sequence[Line]) -> str:
+        nonlocal left
+        overhead = count(f"## {title}{_LEFT_OUT}") + 2
+        chosen = select(lines, int(min(max(allowance * share, _LEAST_SECTION), left)) - overhead, count)
+        left -= sum(chosen.values()) + overhead if chosen else 0
+        note = _LEFT_OUT if len(chosen) < len(lines) else ""
+        return "\n".join([f"## {title}{note}", *(lines[at].text for at in chosen)]) if chosen else ""
+
     unknown = [command for command in ledger.commands if command.outcome == "unknown"]
-    known = [command for command in ledger.commands if command.outcome != "unknown"]
-    words = _words(draft, ledger.user_words, allowance)
-    binding = sum(draft.rules.count(line.text) for line in words if line.rank >= 1) / allowance
-    for_words = max(min(binding + _WORDS, _RULES), min(_LEAST_WORDS / allowance, 0.6))
-    for_names = max(_NAMES, min(_LEAST_NAMES / allowance, 0.35))
+    git = [f"[{each.result_id}] {each.detail}" for each in ledger.commands if is_git_state(each)]
+    known = [each for each in ledger.commands if each.outcome != "unknown" and not is_git_state(each)]
+    jobs = [f"[{job.item_id}] id {job.detail}: {job.text}" for job in ledger.jobs]
+    plan = ledger.plan.text.splitlines() if ledger.plan else []
+    closed = [at for at, line in enumerate(plan) if todos.is_closed(line)]
+    todo = [Line(line, -at - len(plan) * (at in closed)) for at, line in enumerate(plan) if at not in closed[:-3]]
     texts = [
-        page.section("The user's earlier words, which hold unless later ones differ", for_words, words),
-        page.section("Calls whose outcome is unknown", _UNKNOWN, _commands(unknown)),
-        page.section("Latest plan", _PLAN, _newest_first(ledger.plan.text.splitlines() if ledger.plan else [])),
-        page.section("Files changed", _CHANGED, _newest_first([use.path for use in ledger.files if use.changed])),
-        page.section("Files read", _READ, _newest_first([use.path for use in ledger.files if not use.changed])),
-        page.section("Commands run, in order", _COMMANDS, _commands(known)),
-        page.section("Main lines that you wrote, with gaps", _WRITTEN, _written(draft, ledger), leaving=for_names),
+        section(
+            "The user's earlier words, which hold unless later ones differ", _WORDS, _words(draft, ledger, allowance)
+        ),
+        section("Calls whose outcome is unknown", 2 * _LIST, _commands(unknown)),
+        section("Background jobs, running when last seen", 2 * _LIST, _newest_first(jobs)),
+        section("Skills that you loaded, which still apply", _SKILLS, list(_skills(draft, ledger.skills))),
+        section("Latest plan", _PLAN, [line for line in todo if line.text.strip()]),
+        section("Branch and latest commits", _LIST, _newest_first(git[-_LAST_COMMITS:])),
+        section("Files changed", _LIST, _newest_first([use.path for use in ledger.files if use.changed])),
+        section("Latest commands and their outcomes, in order", _LIST, _commands(known)),
+        section("Files read", _LIST / 2, _newest_first([use.path for use in ledger.files if not use.changed])),
     ]
-    texts.append(page.section("Other names that came up", for_names, _names(draft, ledger, "\n".join(texts))))
-    return "\n\n".join(filter(None, texts))
+    names = section("Other names that came up", _NAMES, _names(draft, ledger, "\n".join(texts)))
+    code = section("Parts of the files that you are editing, before any calls below", 1, list(_code(draft, ledger)))
+    return "\n\n".join(filter(None, [*texts, code, names]))
 
 
 def _newest_first(lines: Sequence[str]) -> list[Line]:
-    return [Line(line, index) for index, line in enumerate(lines) if line.strip()]
+    return [Line(line, index) for index, line in enumerate(lines)]
 
 
-def _words(draft: Draft, quotes: Sequence[Quote], allowance: int) -> list[Line]:
-    """Ranks the user's quotes: the first, the rules and the last, then short ones, then new ones."""
-    lines = []
+def _words(draft: Draft, ledger: Ledger, allowance: int) -> list[Line]:
+    """Ranks the user's quotes: the first, the rules and the last, then short ones, then long ones, then bare ones."""
+    lines, quotes = [], ledger.user_words
     for index, quote in enumerate(quotes):
         text, most = quote.text, max(int(allowance * (_ONE_QUOTE if index else _FIRST_QUOTE)), 40)
         if len(text) > most // 2 and (tokens := draft.rules.count(text)) > most:
@@ -83,52 +78,59 @@ def _words(draft: Draft, quotes: Sequence[Quote], allowance: int) -> list[Line]:
         else:
             rank = 1 if index == len(quotes) - 1 else 0 if len(text) <= _SHORT_WORDS else -1
         lines.append(Line(f"[{quote.item_id}] {text}", rank + index / len(quotes)))
+        if quote.about:
+            lines.append(Line(f"  in answer to your {quote.about}", min(rank, 1) - 0.75 + index / len(quotes)))
+    opening = injected.user_words(draft.history.entries[0]) if draft.history.entries else ""
+    if (asked := ledger.last_answer) and 0 < len(opening) <= BARE_WORDS:
+        lines.append(Line(f"The user's next message answers your [{asked.item_id}] {asked.text}", 1))
     return lines
+
+
+def _skills(draft: Draft, skills: Sequence[Quote]) -> Iterator[Line]:
+    """Names every skill with the way back to it, and then gives the text of the newest that fit."""
+    for index, skill in enumerate(skills):
+        where = tools.pointer(skill.item_id, draft.log_to_quote)
+        yield Line(f"### {skill.about} (load it again, or see {where})", len(skills) + index)
+        if len(skill.text) > len(skill.about) + BARE_WORDS:  # Not a mere receipt.
+            yield Line(skill.text, index)
 
 
 def _commands(commands: Sequence[Command]) -> list[Line]:
-    """Ranks the last run of each command: the newest first, with failures favoured."""
+    """Ranks the last run of each command, the newest first. Failures are favoured, and mere looks left out."""
     last_run = {command.text: index for index, command in enumerate(commands)}
     lines = []
     for index, command in enumerate(commands):
-        if last_run[command.text] == index:
-            outcome = {"ok": "", "failed": f" → failed: {command.detail}", "unknown": " → outcome unknown"}
+        if last_run[command.text] == index and (command.outcome == "unknown" or not tools.only_looks(command.text)):
+            outcome = {
+                "ok": command.detail or "ok",
+                "failed": f"failed: {command.detail}",
+                "unknown": "outcome unknown",
+            }
             rank = index + 10 * (command.outcome != "ok")
-            lines.append(Line(f"[{command.item_id}] {command.text}{outcome[command.outcome]}", rank))
+            lines.append(Line(f"[{command.item_id}] {command.text} → {outcome[command.outcome]}", rank))
     return lines
 
 
-def _written(draft: Draft, ledger: Ledger) -> list[Line]:
-    """Lists the lines written to the files in hand, latest first, but for those that a later call repeats."""
-    entries = draft.history.entries
-    touched = [use.path for use in ledger.files]
-    touched += [path for entry in entries for call in entry.calls for path in paths_of(call)]
-    in_hand = list(dict.fromkeys(reversed(touched)))[:_FILES_IN_HAND]
-    edits = [edit for path in in_hand for edit in reversed(ledger.edits) if edit.about == path]
-    texts = (argument_text(call) for entry in entries for call in entry.calls)
-    seen = {line.strip() for text in texts for line in text.splitlines()} if edits else set()
-    lines: list[Line] = []
-    for edit in edits:
-        fresh = [line for line in edit.text.splitlines() if line not in seen]
-        seen.update(fresh)
-        for start in range(0, len(fresh), _LINES_PER_BLOCK):
-            label = [] if start else [f"### [{edit.item_id}] {edit.about.rpartition('/')[2]}"]
-            lines.append(Line("\n".join([*label, *fresh[start : start + _LINES_PER_BLOCK]]), -len(lines)))
-    return lines
+def _code(draft: Draft, ledger: Ledger) -> Iterator[Line]:
+    """Yields the snippets of the files in hand, the latest file first, but for those that the tail shows anew."""
+    tail = draft.history.entries[-_TAIL_COMPARED:] if ledger.edits else []
+    calls = [call for entry in tail for call in entry.calls]
+    touched = [*(use.path for use in ledger.files), *(path for call in calls for path in tools.paths_of(call))]
+    edited = {edit.about for edit in ledger.edits}
+    in_hand = [path for path in dict.fromkeys(reversed(touched)) if path in edited][:_FILES_IN_HAND]
+    changes = [change for call in calls for change in tools.changes_by(call)]
+    shown = lines_of("\n".join([*(entry.text_of("tool_result") for entry in tail), *(each.new for each in changes)]))
+    rewritten = {each.path for each in changes if each.is_whole}
+    for edit in ledger.edits:
+        if edit.about in in_hand and edit.about not in rewritten and not is_among(edit.text, shown):
+            text = f"### [{edit.item_id}] {edit.about.rpartition('/')[2]}\n{edit.text.rstrip()}"
+            yield Line(text, edit.item_id / draft.session.next_item - in_hand.index(edit.about))
 
 
 def _names(draft: Draft, ledger: Ledger, shown: str) -> list[Line]:
     """Lists the names that the request holds nowhere else, the most used first."""
-    present, left = distinct_names(shown), draft.capacity // 2
-    is_backlog = draft.used > draft.level(max(_BACKLOG_PERCENT, draft.options.trigger_percent))
-    for entry in () if is_backlog else reversed(draft.history.entries):
-        if (left := left - entry.tokens) < 0:
-            break
+    present = distinct_names("\n".join([shown, *(summary.text for summary in draft.history.summaries)]))
+    for entry in draft.history.entries[-_TAIL_COMPARED:]:
         present |= entry.names
     absent = (name.text for name in ledger.names if name.text not in present)
-    return [Line(line, -index) for index, line in enumerate(_rows(absent))]
-
-
-def _rows(names: Iterator[str]) -> Iterator[str]:
-    while row := " ".join(islice(names, _NAMES_PER_LINE)):
-        yield row
+    return [Line(" ".join(row), 0) for row in iter(lambda: list(islice(absent, 8)), [])]

@@ -1,13 +1,12 @@
 """Splits text into sentences, and chooses the lines that fit an allowance."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from sidecar.history.standing import states_a_rule
 from sidecar.history.tools import pointer
 from sidecar.pruning.excerpts import clip
-from sidecar.tokens.counter import Counter
 
 # A full stop after a lone letter ends an abbreviation.
 _CODE_OR_END = re.compile(r"`[^`]++`|(?P<end>(?:(?<!\.\w)\.|[!?])[*\"'”)]*+\s++|[。！？]\s*+)")
@@ -20,22 +19,16 @@ class Line(NamedTuple):
     """The highest is chosen first."""
 
 
-class Selection(NamedTuple):
-    lines: list[str]
-    tokens: int
-
-
-def select(lines: Sequence[Line], allowance: int, count: Counter) -> Selection:
-    """Picks the best lines that fit, in their own order. One that is too long gives way to shorter ones."""
-    chosen, used, misses = {}, 0, 0
+def select(lines: Sequence[Line], allowance: int, count: Callable[[str], int]) -> dict[int, int]:
+    """Picks the best lines that fit, as their tokens by index, in order. One too long gives way to shorter ones."""
+    chosen, misses = {}, 0
     for index in sorted(range(len(lines)), key=lambda index: lines[index].rank, reverse=True):
-        tokens = count(text := lines[index].text) + 1
-        if used + tokens <= allowance:
-            chosen[index] = text
-            used += tokens
+        if (tokens := count(lines[index].text) + 1) <= allowance:
+            chosen[index] = tokens
+            allowance -= tokens
         elif (misses := misses + 1) > _MOST_MISSES:
             break
-    return Selection([chosen[index] for index in sorted(chosen)], used)
+    return dict(sorted(chosen.items()))
 
 
 def split_line(line: str) -> Iterator[str]:

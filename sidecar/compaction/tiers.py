@@ -17,9 +17,6 @@ from sidecar.history import ranges
 from sidecar.history.items import Entry
 from sidecar_protocol.compactions import Summary
 
-# Quoted lines say less per token than a model's prose, and every later request pays for them.
-_EXTRACT_OF_ALLOWANCE = 0.3
-_LEAST_EXTRACT = 300
 _OVERTAKEN = "Any goal, state or next step below is out of date: go by the newest summary."
 
 
@@ -78,19 +75,15 @@ def children_of(draft: Draft, summary: Summary) -> list[Summary]:
 
 
 def extracted(draft: Draft, entries: Sequence[Entry]) -> SummaryResult:
-    allowance = summary_allowance(draft, levels_of(draft))
-    return extractive.summarize(draft, entries, _extract_allowance(allowance))
+    return extractive.summarize(draft, entries, summary_allowance(draft, levels_of(draft)))
 
 
 def without_model(draft: Draft, cut: Cut) -> Summary:
+    """Extracts the cut's summary. A merge may take the room of all tiers but one, as nothing else keeps the talk."""
     result, children = extracted(draft, cut.covered), due_to_merge(draft)
     if children:
-        allowance = summary_allowance(draft, levels_of(draft))
-        is_prose = any(child.summarizer != extractive.NAME for child in children)
-        room = max(allowance - draft.rules.count(result.text) if is_prose else 0, _extract_allowance(allowance))
-        result = extractive.merge(children, result, room, draft.rules.count)
+        levels = levels_of(draft)
+        allowance = summary_allowance(draft, levels)
+        room = min(allowance * draft.options.max_summaries, room_for_summaries(draft, levels)) - allowance // 2
+        result = extractive.merge(children, result, max(room, allowance), draft.rules.count)
     return summary_of(draft, result, cut, children)
-
-
-def _extract_allowance(allowance: int) -> int:
-    return min(allowance // 2, max(int(allowance * _EXTRACT_OF_ALLOWANCE), _LEAST_EXTRACT))

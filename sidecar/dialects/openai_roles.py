@@ -41,16 +41,10 @@ def assemble(parts: Parts, entries: Sequence[Entry], strict: bool, text_type: st
 
 
 def _front(parts: Parts, body: Sequence[Entry]) -> list[Entry]:
-    """Preamble and head. Bridges keep ours apart from the user's messages, which some servers would merge."""
-    front = [*parts.preamble, *parts.head]
-    if not parts.head:
-        return front
-    bridged: list[Entry] = []
-    for index, (entry, following) in enumerate(zip(front, [*front[1:], body[0] if body else None], strict=True)):
-        bridged.append(entry)
-        if index >= len(parts.preamble) - 1 and entry.kind == "user" and following and following.kind == "user":
-            bridged.append(Entry(_OWN, ASSISTANT_BRIDGE, 0, items=(Item("assistant"),)))
-    return bridged
+    """Preamble and head. One bridge keeps them apart from the user's message, which some servers would merge in."""
+    is_bridged = parts.head and body and body[0].kind == "user"
+    bridge = [Entry(_OWN, ASSISTANT_BRIDGE, 0, items=(Item("assistant"),))] if is_bridged else []
+    return [*parts.preamble, *parts.head, *bridge]
 
 
 def _alternating(entries: Sequence[Entry], text_type: str, spanning: bool) -> list[Raw]:

@@ -14,6 +14,8 @@ from sidecar.history.events import Attempted, SummaryStored
 from sidecar_protocol.compactions import Compaction
 from sidecar_protocol.context import CompactParams
 
+NOT_FOLLOWED = "the instructions were not followed, as no model wrote the summary"
+
 
 def compact_now(draft: Draft, params: CompactParams, fallback: Fallback | None, pending_is_ours: bool) -> Compaction:
     """Compacts, or raises `MustWait`. `pending_is_ours`: the pending summary was written for this very call."""
@@ -22,6 +24,8 @@ def compact_now(draft: Draft, params: CompactParams, fallback: Fallback | None, 
     tail = min(tail_allowance(draft, levels_of(draft)), int(draft.history.tokens * draft.options.tail_percent / 100))
     cut = before_tail(draft, tail, max(draft.options.keep_recent, 1))
     found = valid_pending(draft)
+    if params.instructions and fallback and not (found and pending_is_ours):
+        cause = cause.because(NOT_FOLLOWED)
     record = None
     if found and (pending_is_ours or fallback):
         pending, pending_cut = found

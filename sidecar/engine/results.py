@@ -13,8 +13,8 @@ from sidecar.history import rounds
 from sidecar.history.events import Rewritten
 from sidecar.history.injected import LATE_RESULT_TAG
 from sidecar.history.items import Entry, Item
+from sidecar.history.outcomes import failure_of
 from sidecar.history.rounds import Exchange
-from sidecar.history.tools import failure_of
 
 
 class _Round:

@@ -131,6 +131,8 @@ def _parts(entry: Entry) -> Iterator[Block]:
     for part, item in enumerate(entry.items):
         if item.subject is not None:
             yield Block(entry, part, item.text, item.subject)
+        elif item.kind == "user" and item.text.startswith(injected.SKILL_OPENER):
+            yield Block(entry, part, item.text, item.text.partition("\n")[0])
         elif item.kind == "user" and not item.verbatim and entry.form != "notice":
             for tag, start, end in islice(injected.wrappers(item.text, _is_wrapper), _MOST_IN_ONE_TEXT):
                 if _TAG.fullmatch(tag) and (entry.synthetic or _stands_alone(item.text, start)):

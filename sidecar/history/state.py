@@ -22,7 +22,7 @@ _ID = attrgetter("id")
 
 
 class Quote(Struct, frozen=True, array_like=True):
-    """Text from one item. `about` is the file that it was written to, if any."""
+    """Text from one item. `about` is the file that it is from or, as "[id] text", what it answers."""
 
     item_id: int
     text: str
@@ -39,7 +39,7 @@ class FileUse(Struct, frozen=True, array_like=True):
 
 
 class Command(Struct, frozen=True, array_like=True):
-    """A command and its outcome. `detail` shows a failure; `call_id` is kept while the outcome is unknown."""
+    """A command and its outcome. `detail` is its error or verdict; `call_id` is kept while the outcome is unknown."""
 
     item_id: int
     text: str
@@ -50,7 +50,7 @@ class Command(Struct, frozen=True, array_like=True):
 
 
 class Name(Struct, frozen=True, array_like=True):
-    """A name in the index. `weight` grows with each use and fades with age; `item_id` is the last use."""
+    """A name in the index. `weight` grows with each use; `item_id` is the last use."""
 
     item_id: int
     text: str
@@ -66,6 +66,9 @@ class Ledger(Struct, frozen=True, omit_defaults=True):
     commands: tuple[Command, ...] = ()
     edits: tuple[Quote, ...] = ()
     names: tuple[Name, ...] = ()
+    skills: tuple[Quote, ...] = ()
+    jobs: tuple[Command, ...] = ()  # Still running. `detail` is the id that the agent knows each by.
+    last_answer: Quote | None = None  # How the agent's last turn closed, which a bare "yes" refers to.
 
 
 class Profile(Struct, frozen=True, omit_defaults=True):

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import msgspec
 
-from sidecar.history.items import Call, Item
+from sidecar.history.items import Call
 from sidecar_protocol.options import ToolKind
 
 _NAMES: dict[ToolKind, str] = {
@@ -19,6 +20,12 @@ _NAMES: dict[ToolKind, str] = {
     "plan": "todowrite writetodos updateplan updatetodolist managetodolist todo todos plan exitplanmode "
     "taskcreate taskupdate",
 }
+# These results are kept as the user's words or as instructions, so a server's tool of the same name does not count.
+_OWN_NAMES: dict[ToolKind, str] = {
+    "ask": "askuser askuserquestion askuserquestions askfollowupquestion askhuman question requestuserinput",
+    "skill": "skill activateskill loadskill useskill",
+}
+_OWN_KINDS = {name: kind for kind, names in _OWN_NAMES.items() for name in names.split()}
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 _PATH_KEYS = frozenset({"path", "paths", "filepath", "file", "files", "filename", "targetfile", "notebookpath"})
 _COMMAND_KEYS = frozenset({"command", "commands", "cmd", "script"})
@@ -26,13 +33,11 @@ _WHOLE_KEYS = frozenset({"content", "contents", "filetext"})
 _OLD_KEYS = frozenset({"oldstring", "oldstr", "oldtext"})
 _NEW_KEYS = frozenset({"newstring", "newstr", "newtext", "newsource", "code"})
 _PATCH_FILE = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+)$", re.MULTILINE)
-
-_FAILED_EXIT = re.compile(
-    r"(?:exit(?:ed with)? (?:code|status)|<returncode>|\"exit_code\")[: ]{0,3}-?[1-9]\d{0,2}\b", re.IGNORECASE
+_HUNK = re.compile(r"^@@.*\n", re.MULTILINE)
+_PRINTS = re.compile(r"(?:(?:ba|z)?sh -l?c )?(?:cd \S+ && )?(?:cat|nl|head|tail|sed -n)\b(?![^|\n]*>)")
+_LOOKS = re.compile(
+    r"(?:(?:ba|z)?sh -l?c )?(?:cd \S+ && )?(?:ls|rg|grep|find|wc|pwd|curl|wget|git (?:diff|show|log|blame|status))\b"
 )
-_FAILED_START = re.compile(r"\s{0,9}(?:<tool_use_error>|error\b|fatal:|Traceback \(most|\[[^\]\n]{1,80} failed;)", re.I)
-_ERROR_LINE = re.compile(r"error\b|\bfail(?:ed|ure)?\b|fatal|panic|exception|not found|denied", re.IGNORECASE)
-_EDGE = 400  # A harness reports the exit code at one end of the output; a match further in is quoted text.
 
 SEARCH_TOOL = "recall_search"
 READ_TOOL = "recall_read"
@@ -42,7 +47,7 @@ SEGMENT_TOOL = "recall_segment"
 def kind_of(call: Call, overrides: Mapping[str, ToolKind]) -> ToolKind:
     if call.name in overrides:
         return overrides[call.name]
-    kind = _KINDS.get(_plain(call.name.rpartition("__")[2]), "other")
+    kind = _OWN_KINDS.get(_plain(call.name)) or _KINDS.get(_plain(call.name.rpartition("__")[2]), "other")
     return "read" if kind == "edit" and _strings(call, frozenset({"command"})) == ["view"] else kind
 
 
@@ -68,6 +73,19 @@ def command_of(call: Call) -> str:
     return " ".join(_strings(call, _COMMAND_KEYS)) or argument_text(call)
 
 
+def prints_a_file(call: Call, kind: ToolKind) -> bool:
+    return kind == "read" or (kind == "run" and _PRINTS.match(command_of(call)) is not None)
+
+
+def only_looks(command: str) -> bool:
+    """Whether a shell command starts by printing or searching, so that its output is content and no outcome."""
+    return bool(_PRINTS.match(command) or _LOOKS.match(command))
+
+
+def questions_of(call: Call) -> str:
+    return " ".join(_strings(call, frozenset({"question"}))) or argument_text(call)
+
+
 class FileChange(NamedTuple):
     """An edit to one file. With `is_whole`, `new` is all of the file."""
 
@@ -78,26 +96,20 @@ class FileChange(NamedTuple):
 
 
 def changes_by(call: Call) -> list[FileChange]:
-    whole, new = _strings(call, _WHOLE_KEYS), _strings(call, _NEW_KEYS)
-    if whole or new:
-        path = next(iter(paths_of(call)), "")
-        return [FileChange(path, "\n".join(_strings(call, _OLD_KEYS)), "\n".join(new or whole), not new)]
+    """Lists a call's edits: one for each replacement, or for each hunk of a patch."""
+    path = next(iter(paths_of(call)), "")
+    if new := _strings(call, _NEW_KEYS):
+        return [
+            FileChange(path, *pair) for pair in zip(chain(_strings(call, _OLD_KEYS), repeat("")), new, strict=False)
+        ]
+    if whole := _strings(call, _WHOLE_KEYS):
+        return [FileChange(path, "", "\n".join(whole), True)]
     pieces = _PATCH_FILE.split(argument_text(call))
     return [
-        FileChange(path, _marked(hunks, ("-",)), _marked(hunks, ("+", " ")))
+        FileChange(path, _marked(hunk, ("-", " ")), _marked(hunk, ("+", " ")))
         for path, hunks in zip(pieces[1::2], pieces[2::2], strict=True)
+        for hunk in _HUNK.split(hunks)
     ]
-
-
-def failure_of(item: Item) -> str | None:
-    """The line that best shows that a result is an error; None if it does not look like one."""
-    text = item.text
-    exit_code = _FAILED_EXIT.search(text[:_EDGE]) or _FAILED_EXIT.search(text[-_EDGE:])
-    if not (item.failed or exit_code or _FAILED_START.match(text)):
-        return None
-    lines = text[-10 * _EDGE :].splitlines()
-    telling = next((line for line in reversed(lines) if _ERROR_LINE.search(line)), None)
-    return (telling or (exit_code.group() if exit_code else text[:_EDGE].strip().partition("\n")[0])).strip()[:200]
 
 
 def _marked(hunks: str, marks: tuple[str, ...]) -> str:

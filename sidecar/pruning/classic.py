@@ -7,6 +7,7 @@ from sidecar.draft import Draft
 from sidecar.history.items import Entry, Item
 from sidecar.pruning.excerpts import excerpt
 from sidecar.pruning.images import media_note
+from sidecar.pruning.stable import spared
 
 CLEARED = "[Tool result omitted — too old]"
 
@@ -52,10 +53,10 @@ def _aged(draft: Draft, turns: int) -> list[Entry]:
 def _edits(
     draft: Draft, entries: list[Entry], rule: Callable[[Entry, Item], Edit | None]
 ) -> list[tuple[Entry, dict[int, Edit]]]:
-    pinned = draft.history.pinned
+    staying = spared(draft) if entries else set()
     found = []
     for entry in entries:
-        if entry.id > 0 and entry.id not in pinned:
+        if entry.id > 0 and entry.id not in staying:
             results = (
                 (part, item)
                 for part, item in enumerate(entry.items)

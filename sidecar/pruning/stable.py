@@ -7,7 +7,8 @@ from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.history import rounds
 from sidecar.history.items import Entry
-from sidecar.history.tools import failure_of, pointer
+from sidecar.history.outcomes import failure_of, instructs
+from sidecar.history.tools import kind_of, pointer, prints_a_file
 from sidecar.pruning.excerpts import RESULTS, clip, excerpt, shrink
 from sidecar.pruning.images import media_note
 
@@ -33,9 +34,28 @@ def cap_all(draft: Draft) -> None:
 def cap(draft: Draft, entry: Entry) -> None:
     """Shortens a huge result. If no request has held it yet, no prefix breaks."""
     most = max(draft.share(draft.options.max_result_percent), _LEAST_CAP)
-    if entry.tokens > most * sum(item.kind == "tool_result" for item in entry.items):
+    if entry.tokens > most * sum(item.kind == "tool_result" for item in entry.items) and not _is_whole_read(
+        draft, entry
+    ):
         with draft.reducing("cap", f"one result may take {most:,} tokens", unsent=draft.is_unsent(entry)):
             shrink(draft, entry, most, RESULTS)
+
+
+def _is_whole_read(draft: Draft, entry: Entry) -> bool:
+    """Whether a result is a file that may stay whole. An agent edits what it reads, and cannot quote what was cut."""
+    if entry.tokens > draft.share(draft.options.max_read_percent):
+        return False
+    exchanges = (each for one in rounds.newest_first(draft.history.entries, draft.spans) for each in one.exchanges)
+    answered = (each for each in exchanges if each.answerer and each.answerer.id == entry.id)
+    largest = max(answered, key=lambda each: len(entry.items[each.part].text), default=None)
+    return largest is not None and prints_a_file(largest.call, kind_of(largest.call, draft.options.tool_kinds))
+
+
+def spared(draft: Draft) -> set[int | None]:
+    """Returns the ids that no policy prunes: the pinned items, and results that hold the user's words or a skill."""
+    exchanges = rounds.exchanges(draft.history.entries, draft.spans)
+    kept = {each.answerer.id for each in exchanges if each.answerer and instructs(each, draft.options.tool_kinds)}
+    return draft.history.pinned | kept
 
 
 def prune(draft: Draft) -> list[Entry]:
@@ -43,7 +63,7 @@ def prune(draft: Draft) -> list[Entry]:
     least_gain = draft.used * draft.options.prune_gain_percent / 100
     if draft.used <= draft.level(draft.options.prune_above_percent):
         return []
-    batch = _candidates(draft, draft.share(draft.options.prune_keep_percent))
+    batch = _candidates(draft, draft.share(draft.options.prune_keep_percent), least_gain)
     gain = sum(candidate.gain for candidate in batch)
     if not batch or gain < least_gain:
         return []
@@ -86,10 +106,9 @@ def clear_results(draft: Draft, entry: Entry, tools: dict[int, str]) -> None:
     draft.edit(entry, edits, "cleared")
 
 
-def _candidates(draft: Draft, protected: int) -> list[_Candidate]:
+def _candidates(draft: Draft, protected: int, least_gain: float = 1) -> list[_Candidate]:
     """Picks long results past the protected stretch to trim, and past twice that all but short ones to clear."""
     options = draft.options
-    pinned = draft.history.pinned
     worth_trimming = max(options.prune_trim_chars, 2 * options.prune_keep_chars)
     found, newer_tokens, newer_rounds, after_reply = [], 0, 0, False
     for entry in reversed(draft.history.entries):
@@ -102,7 +121,6 @@ def _candidates(draft: Draft, protected: int) -> list[_Candidate]:
             and newer_tokens >= protected
             and newer_rounds >= options.prune_keep_rounds
             and entry.form != "cleared"
-            and entry.id not in pinned
         ):
             if newer_tokens >= 2 * protected:
                 found.append(_Candidate(entry, True, entry.tokens - _STUB_TOKENS))
@@ -110,4 +128,7 @@ def _candidates(draft: Draft, protected: int) -> list[_Candidate]:
                 kept = entry.tokens * 2 * options.prune_keep_chars // length
                 found.append(_Candidate(entry, False, entry.tokens - kept - _STUB_TOKENS))
         newer_tokens += entry.tokens
-    return found
+    if sum(candidate.gain for candidate in found) < least_gain:
+        return []  # As on most steps, which need not read the calls.
+    staying = spared(draft)
+    return [candidate for candidate in found if candidate.entry.id not in staying]

@@ -5,7 +5,8 @@ from collections import Counter
 
 from sidecar.history.items import Call, Entry
 from sidecar.history.names import names_in
-from sidecar.history.tools import failure_of, paths_of
+from sidecar.history.outcomes import failure_of
+from sidecar.history.tools import paths_of
 from sidecar.recall.markdown import inline
 
 _KEPT = 12

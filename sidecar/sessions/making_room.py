@@ -107,9 +107,12 @@ async def try_compact(live: LiveSession, params: CompactParams, waits: Waits) ->
     why = fallback.for_compact(live.options, live.summary_status(), params.on_failure, own_failure, len(waits.jobs))
     pending_is_ours = bool(own and own.pending and own.pending == live.session.history.pending)
     try:
-        return await live.commit(manual.compact_now, params, why, pending_is_ours)
+        record = await live.commit(manual.compact_now, params, why, pending_is_ours)
     except MustWait as need:
         joins = live.scheduler.running is not None
         job = live.scheduler.demand(need.summary_request)
         waits.own_job = None if joins else job
         return job
+    if record.status == "completed" and manual.NOT_FOLLOWED in record.reason:
+        waits.client.warn(f"Compacted, but {manual.NOT_FOLLOWED}. Pin what must stay.")
+    return record

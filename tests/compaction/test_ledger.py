@@ -39,12 +39,16 @@ def section(ledger, title):
         (("write", {"path": "a b/é.py", "content": "x"}, "ok"), "Files changed", "a b/é.py"),
         (("apply_patch", {"input": "*** Update File: cart.go\n+x"}, "ok"), "Files changed", "cart.go"),
         (("str_replace_editor", {"command": "view", "path": "v.py"}, "text"), "Files read", "v.py"),
-        (("Bash", {"command": "make lint"}, "fine"), "Commands", "[2] make lint"),
-        (("shell", {"command": ["go", "test"]}, "Exit code 1\nFAIL cart"), "Commands", "go test → failed: FAIL cart"),
+        (("Bash", {"command": "make lint"}, "fine"), "Latest commands", "[2] make lint → fine"),
+        (
+            ("shell", {"command": ["go", "test"]}, "Exit code 1\nFAIL cart"),
+            "Latest commands",
+            "go test → failed: FAIL cart",
+        ),
         (("deploy", {"to": "prod"}, None), "Calls whose outcome is unknown", 'deploy {"to": "prod"} → outcome unknown'),
         (("TodoWrite", {"todos": [{"content": "Ship", "status": "pending"}]}, "ok"), "Latest plan", "- pending: Ship"),
-        (("Edit", {"file_path": "m.py", "old_string": "pass", "new_string": LINE}, "ok"), "Main lines", LINE),
-        (("Read", {"file_path": "m.py"}, "def priceInCents(): see PAY-7"), "Other names", "priceInCents PAY-7"),
+        (("Edit", {"file_path": "m.py", "old_string": "pass", "new_string": LINE}, "ok"), "Parts of", LINE),
+        (("Read", {"file_path": "m.py"}, "def priceInCents(): see PAY-7"), "Other names", "PAY-7 priceInCents"),
     ],
 )
 def test_a_call_is_recorded_by_what_it_did(call, title, expected):
@@ -59,7 +63,7 @@ def test_tool_kinds_teach_it_a_hosts_own_tools():
 
 def test_an_edit_that_failed_changed_no_file():
     ledger = compacted(("Edit", {"file_path": "m.py", "new_string": LINE}, "Error: no such text"))
-    assert section(ledger, "Files changed") == section(ledger, "Main lines") == ""
+    assert section(ledger, "Files changed") == section(ledger, "Parts of") == ""
 
 
 @pytest.mark.parametrize(
@@ -76,7 +80,11 @@ def test_a_line_that_was_replaced_is_not_shown_as_written(later):
 
 def test_commands_keep_their_order():
     ledger = compacted(*(("bash", {"command": f"step {number}"}, "ok") for number in (3, 1, 2)))
-    assert section(ledger, "Commands").splitlines()[1:] == ["[2] step 3", "[4] step 1", "[6] step 2"]
+    assert section(ledger, "Latest commands").splitlines()[1:] == [
+        "[2] step 3 → ok",
+        "[4] step 1 → ok",
+        "[6] step 2 → ok",
+    ]
 
 
 @pytest.mark.parametrize("rule", ["Never touch migrations/.", "Não mexa em migrations/.", "不要修改 migrations/。"])

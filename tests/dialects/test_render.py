@@ -21,7 +21,7 @@ def test_the_head_is_bridged_and_the_hosts_messages_stay_as_they_are(sent, name)
     own = [make.user("one"), make.user("two")]
     preamble = [make.system("be brief"), make.user("project rules")]
     messages, system = sent(name, own, preamble=preamble, head=["summary", "ledger"], closing="note", system="S")
-    assert roles(messages) == "system user assistant user assistant user assistant user user user"
+    assert roles(messages) == "system user user user assistant user user user"
     assert (messages[:2], messages[-3:], system) == (preamble, [*own, make.user("note")], "S")
 
 

@@ -70,3 +70,14 @@ def test_a_compaction_prunes_what_lies_between_an_early_note_and_the_tail():
     assert host.history.summaries[0].summarizer == "scripted"
     assert [text in request.text for text in texts] == [False] * 11 + [True] * 4
     assert all(f"later_name_{number}" in request.text for number in range(15))
+
+
+@pytest.mark.parametrize("call", [("Read", {"file_path": "a.py"}), ("shell", {"command": "sed -n '1,900p' a.py"})])
+@pytest.mark.parametrize(("tokens", "is_whole"), [(10_000, True), (20_000, False)])
+def test_a_file_that_fits_half_the_window_arrives_whole_and_older_history_goes_first(call, tokens, is_whole):
+    host = Host(window=32_000)
+    loop(host, 8, 1000, said=1000)
+    host.reply(calls=[("read", *call)])
+    host.result("read", text := prose(tokens))
+    assert (text in host.prepare().text) == is_whole
+    assert host.history.compactions == is_whole

@@ -108,6 +108,9 @@ def leaky(home):
         files=(FileUse(3, piece, False),),
         commands=(Command(3, piece, "failed", detail=piece),),
         names=(Name(2, piece, 1.0),),
+        skills=(Quote(4, piece, piece),),
+        jobs=(Command(3, piece, "ok", detail=piece),),
+        last_answer=Quote(3, piece),
     )
     script.chat(1).compact(text=f"The key is {SECRET[:15]}", ledger=ledger)
     script.close()
