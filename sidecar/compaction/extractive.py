@@ -87,12 +87,10 @@ def _newest(found: Sequence[_Paragraph], allowance: int, count: Counter) -> list
     """Chooses a model's prose first, then the opening steps, and then the paragraphs that have aged least."""
     newest, lines = max((each.item_id for each in found), default=0), []
     for at, each in enumerate(found):
-        is_binding = (
-            states_a_rule(each.text) or TICKET.search(each.text) or each.text.startswith("#")
-            if not each.item_id
-            else False
-        )
-        rank = -(newest - each.item_id + 10) * each.weight if each.item_id else 1 + bool(is_binding) + at / len(found)
+        rank = -(newest - each.item_id + 10) * each.weight
+        if not each.item_id:
+            is_binding = at == 0 or each.text.startswith("#") or states_a_rule(each.text) or TICKET.search(each.text)
+            rank = 1 + bool(is_binding) + at / len(found)
         lines.append(Line(_text([each]), max(rank, -12) if at < _FIRST_STEPS and len(each.text) < 400 else rank))
     return [found[index] for index in select(lines, allowance, count)]
 

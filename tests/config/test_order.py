@@ -131,7 +131,7 @@ def test_a_variable_is_read_as_people_type_it(home, option, text, value):
         ("SIDECAR_COMPACTION_MODE", "\udcff", "one of segments, summary, transcript"),
         ("SIDECAR_TRIGGER_PERCENT", "nan", "a number, above 0 and at most 100"),
         ("SIDECAR_KEEP_RECENT", "1.5", "a whole number, at least 0"),
-        ("SIDECAR_TOOL_KINDS", "peek", "one of edit, other, plan, read, run"),
+        ("SIDECAR_TOOL_KINDS", "peek", "one of ask, edit, other, plan, read, run, skill"),
         ("SIDECAR_TARGET_PERCENT", "100", "below SIDECAR_TRIGGER_PERCENT, which is at most 100"),
     ],
 )
@@ -173,7 +173,7 @@ def test_options_are_merged_into_the_stored_ones(stored, sent, merged):
         ({"keepRecent": True}, "keepRecent must be a whole number"),
         ({"triggerPercent": 10**400}, "triggerPercent must be a number"),
         ({"toolKinds": {"read": ["a"], "edit": ["a"]}}, "toolKinds gives the tool a two kinds"),
-        ({"toolKinds": {"write": ["a"]}}, "one of edit, other, plan, read, run"),
+        ({"toolKinds": {"write": ["a"]}}, "one of ask, edit, other, plan, read, run, skill"),
         ({"targetPercent": 60}, "targetPercent must be below triggerPercent, which is 60"),
         ({"baseUrl": "hunter2"}, "set in config.toml"),
         ({"summarizer": {"baseUrl": "hunter2"}}, "set in config.toml"),
