@@ -22,6 +22,7 @@ class PrepareParams(Wire, frozen=True):
     expect_tokens: Natural = 0
     deadline_ms: Natural | None = None
     expected_revision: Natural | None = None
+    idle_ms: Natural | None = None
 
 
 class Rewrite(Wire, frozen=True):

@@ -50,3 +50,4 @@ class Options(Wire, frozen=True, forbid_unknown_fields=True):
     passthrough: bool = False
     recall_tools: bool = True
     max_read_percent: Percent = 50
+    cache_ttl_s: Natural = 0

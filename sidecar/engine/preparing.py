@@ -1,6 +1,7 @@
 """`context/prepare`: repair, compact if due, prune, evict, fit, then the reminder."""
 
 from msgspec import Struct
+from msgspec.json import decode
 
 from sidecar.compaction.compacting import Cause, compact
 from sidecar.compaction.cut import Cut, before_tail
@@ -9,6 +10,7 @@ from sidecar.compaction.head import write_head
 from sidecar.compaction.ledger import gather_names
 from sidecar.compaction.levels import Levels, levels_of, tail_allowance
 from sidecar.compaction.plans import SummaryPlan, compaction_plan, prefire_plan, valid_pending
+from sidecar.dialects.cache_lifetime import stated_lifetime
 from sidecar.draft import BRIDGE_TOKENS, Draft
 from sidecar.engine import reasoning
 from sidecar.engine.appending import require_revision
@@ -17,6 +19,7 @@ from sidecar.engine.repair import repair
 from sidecar.engine.request_stats import RequestStats, usage_of
 from sidecar.engine.system_and_tools import reframe
 from sidecar.history.events import Sent, SummaryStored
+from sidecar.history.items import may_be_marked
 from sidecar.pruning import classic, images, stable
 from sidecar.pruning.repeats import drop_stale, point_to_lost_reads
 from sidecar_protocol.context import PrepareParams, PrepareResult
@@ -54,6 +57,8 @@ def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> P
     if params.reminder and params.reminder.strip():
         draft.closing = params.reminder
         draft.closing_tokens = draft.own(draft.dialect.user_message(params.reminder)).tokens + BRIDGE_TOKENS
+    if _has_cache_expired(draft, params.idle_ms):
+        _reduce_early(draft, fallback)
     summary_request = _make_room(draft, params.expect_tokens, fallback)
     reasoning.unbind(draft)
     reasoning.keep_reminder(draft)
@@ -105,6 +110,52 @@ def _make_room(draft: Draft, expected: int, fallback: Fallback | None) -> Summar
     return summary_request
 
 
+def _has_cache_expired(draft: Draft, idle_ms: int | None) -> bool:
+    """Whether the pause has outlasted the cache's lifetime. Where none is stated, the cache counts as warm."""
+    if idle_ms is None or idle_ms <= 1000 or not draft.session.sent:  # No lifetime is under a second.
+        return False
+    lifetime = draft.options.cache_ttl_s or _requested_lifetime(draft)
+    return lifetime is not None and idle_ms > lifetime * 1000
+
+
+def _requested_lifetime(draft: Draft) -> int | None:
+    frame, request = draft.session.frame, draft.render(None)
+    parts = (frame.tools, request.system, *request.messages)
+    return stated_lifetime((decode(raw) for raw in parts if raw and may_be_marked(raw)), decode(frame.settings))
+
+
+def _reduce_early(draft: Draft, fallback: Fallback | None) -> None:
+    """Makes the reductions that were waiting for a rewrite, which is free now. It never waits for a model.
+
+    Under `passthrough` the request stays the agent's own until it is as full as when a summary is started.
+    """
+    is_near_due = draft.used >= levels_of(draft).prefire
+    if draft.used > draft.capacity or (draft.options.passthrough and not (is_near_due or _is_reduced(draft))):
+        return
+    images.evict(draft, is_free=True)
+    if draft.options.passthrough and is_near_due:
+        _catch_up(draft)
+    _prune(draft, is_free=True)
+    if not _needs_room(draft, 0):
+        _compact_early(draft, fallback)
+
+
+def _compact_early(draft: Draft, fallback: Fallback | None) -> None:
+    """Takes a summary that is ready or, with no model to ask, extracts one that is nearly due."""
+    levels = levels_of(draft)
+    cut = _worthwhile_cut(draft, levels) if draft.used >= levels.prefire or valid_pending(draft) else None
+    if cut is None:
+        return
+    cause = Cause("automatic", f"{_fullness(draft)}, and the provider's cache has expired")
+    if not _compact_with_pending(draft, cut, cause, levels.goal, has_model=fallback is None) and fallback:
+        compact(draft, cut, fallback.explaining(cause))
+
+
+def _is_reduced(draft: Draft) -> bool:
+    history = draft.history
+    return bool(history.summaries) or any(entry.form in ("trimmed", "cleared") for entry in history.entries)
+
+
 def _needs_room(draft: Draft, expected: int) -> bool:
     return draft.used + expected >= draft.level(draft.options.trigger_percent) or overflows(draft)
 
@@ -117,10 +168,10 @@ def _catch_up(draft: Draft) -> None:
         write_head(draft, "hard_clear", gather_names(draft, cleared))
 
 
-def _prune(draft: Draft) -> None:
+def _prune(draft: Draft, *, is_free: bool = False) -> None:
     """Prunes by the session's policy. It goes before compaction, which it may make needless."""
     policy = draft.options.pruning
-    if policy == "stable" and (pruned := stable.prune(draft)):
+    if policy == "stable" and (pruned := stable.prune(draft, is_free=is_free)):
         drop_stale(draft)
         point_to_lost_reads(draft, draft.history.ledger)
         write_head(draft, "prune", gather_names(draft, pruned))
@@ -132,8 +183,8 @@ def _compact_if_due(draft: Draft, cause: Cause, expected: int, fallback: Fallbac
     levels = levels_of(draft)
     if draft.used + expected < levels.trigger and not overflows(draft):
         return None
-    cut = before_tail(draft, tail_allowance(draft, levels), max(draft.options.keep_recent, 1))
-    if cut is None or cut.tokens < (1 if overflows(draft) else levels.least_gain):
+    cut = _worthwhile_cut(draft, levels)
+    if cut is None:
         return None
     if _compact_with_pending(draft, cut, cause, _goal(levels, expected), has_model=fallback is None):
         return None
@@ -143,6 +194,11 @@ def _compact_if_due(draft: Draft, cause: Cause, expected: int, fallback: Fallbac
         cause = fallback.explaining(cause)
     compact(draft, cut, cause)
     return None
+
+
+def _worthwhile_cut(draft: Draft, levels: Levels) -> Cut | None:
+    cut = before_tail(draft, tail_allowance(draft, levels), max(draft.options.keep_recent, 1))
+    return cut if cut and cut.tokens >= (1 if overflows(draft) else levels.least_gain) else None
 
 
 def _compact_with_pending(draft: Draft, cut: Cut, cause: Cause, goal: int, *, has_model: bool) -> bool:

@@ -33,8 +33,16 @@ from sidecar.proxy.routing import Router
 from sidecar.proxy.summaries import SummaryCallFailed, ask_for_summary
 from sidecar_client import AsyncClient, Refused, SidecarError, UnknownSession
 
-# The daemon stores settings, so it gets only those that bear on the size of a request or of a summary call.
-_SETTINGS = ("thinking", "reasoning", "reasoning_effort", "cache_control")
+# The daemon stores settings, so it gets only those that bear on the size of a request or of a summary call, or
+# on how long it stays cached.
+_SETTINGS = (
+    "thinking",
+    "reasoning",
+    "reasoning_effort",
+    "cache_control",
+    "prompt_cache_options",
+    "prompt_cache_retention",
+)
 _LONGEST_STORING_S = 2  # Past this it is waiting for a summary, which must hold up no other request.
 
 

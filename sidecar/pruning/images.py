@@ -1,5 +1,6 @@
 """Evicts images and documents, oldest first, when a request has too many bytes or too many images."""
 
+import math
 from collections import defaultdict
 
 from msgspec.json import encode
@@ -11,6 +12,7 @@ from sidecar.history.items import Entry, Media
 
 # The host adds its own fields, and may escape text that we count as UTF-8.
 _NEAR_THE_LIMIT = 0.94
+_NEARLY_DUE = 0.75  # Half-way from where an eviction ends to the limit.
 
 
 def body_limit(draft: Draft) -> int:
@@ -28,16 +30,19 @@ def media_note(media: Media, item_id: int) -> str:
     return f"[{media.kind.capitalize()} removed to make room; the original is in item {item_id}.]"
 
 
-def evict(draft: Draft) -> None:
-    """Evicts down to half of a limit, so that it is rare. The newest media go only if they cannot fit."""
+def evict(draft: Draft, *, is_free: bool = False) -> None:
+    """Evicts down to half of a limit, so that it is rare, and sooner if no cache is lost.
+
+    The newest media go only if they cannot fit.
+    """
     limit, size = body_limit(draft), body_size(draft)
-    too_big = size > limit * _NEAR_THE_LIMIT
+    too_big = size > limit * (_NEARLY_DUE if is_free else _NEAR_THE_LIMIT)
     if not (too_big or draft.history.images):
         return
     holders = [entry for entry in draft.history.messages if any(item.media for item in entry.items)]
     places = [(e, part, at, m) for e in holders for part, item in enumerate(e.items) for at, m in enumerate(item.media)]
     most, images = _most_images(draft, [media for *_, media in places]), draft.history.images
-    too_many = images > most
+    too_many = images > most * (_NEARLY_DUE if is_free else 1)
     if not too_big and not too_many:
         return
     pinned = draft.history.pinned
@@ -55,9 +60,9 @@ def evict(draft: Draft) -> None:
                 draft.edit(entry, {part: Edit(evict=each) for part, each in notes[entry.id].items()}, "cleaned")
 
 
-def _most_images(draft: Draft, media: list[Media]) -> int:
+def _most_images(draft: Draft, media: list[Media]) -> float:
     limits = image_limit(draft.rules.facts, media), draft.session.limits.images
-    return min((limit for limit in limits if limit is not None), default=len(media))
+    return min((limit for limit in limits if limit is not None), default=math.inf)
 
 
 def _is_unanswered(draft: Draft, entry: Entry) -> bool:

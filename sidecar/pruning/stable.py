@@ -58,16 +58,17 @@ def spared(draft: Draft) -> set[int | None]:
     return draft.history.pinned | kept
 
 
-def prune(draft: Draft) -> list[Entry]:
-    """Prunes one batch, if it gains enough. Returns the pruned entries as they were."""
-    least_gain = draft.used * draft.options.prune_gain_percent / 100
+def prune(draft: Draft, *, is_free: bool = False) -> list[Entry]:
+    """Prunes one batch, if it gains enough or no cache is lost. Returns the pruned entries as they were."""
+    least_gain = 1 if is_free else draft.used * draft.options.prune_gain_percent / 100
     if draft.used <= draft.level(draft.options.prune_above_percent):
         return []
     batch = _candidates(draft, draft.share(draft.options.prune_keep_percent), least_gain)
     gain = sum(candidate.gain for candidate in batch)
     if not batch or gain < least_gain:
         return []
-    return _carry_out(draft, batch, f"old tool results take {gain * 100 // draft.used}% of the request")
+    reason = f"old tool results take {gain * 100 // draft.used}% of the request"
+    return _carry_out(draft, batch, f"{reason}, and the provider's cache has expired" if is_free else reason)
 
 
 def prune_beyond(draft: Draft, tail: int) -> list[Entry]:

@@ -56,7 +56,7 @@ class LiveSession:
         self.clients, self.recent_requests, self.scheduler = Clients(), RecentRequests(), Scheduler(self)
         self.views: WeakKeyDictionary[Client, ClientView] = WeakKeyDictionary()
         self.damage: tuple[str, ...] = ()
-        self._is_crowded, self._last_revision = False, 0
+        self._is_crowded, self._last_revision, self._cache_used_at = False, 0, 0.0
 
     @property
     def is_loaded(self) -> bool:
@@ -74,6 +74,14 @@ class LiveSession:
     @property
     def is_quiet(self) -> bool:
         return not (self.actor.is_busy or self.scheduler.running or (self.is_loaded and self.loaded.is_being_read))
+
+    @property
+    def idle_ms(self) -> int:
+        """How long the provider has at least gone without a request for this conversation."""
+        return 0 if self.scheduler.running else max(int((time.time() - self._cache_used_at) * 1000), 0)
+
+    def note_cache_use(self) -> None:
+        self._cache_used_at = time.time()
 
     async def exists(self) -> bool:
         return self.is_loaded or await self.runtime.in_thread(exists, self.runtime.home, self.id)
@@ -196,6 +204,8 @@ class LiveSession:
         await self.runtime.in_thread(self.runtime.vocabulary.wait_for_cache)
         loaded = await self.runtime.in_thread(LoadedSession, self.runtime, store, session)
         self._loaded = loaded, Maintenance(self.runtime, self.actor, loaded)
+        # The log does not record each request. Its last change stands in, as a request is followed by its reply.
+        self._cache_used_at = max(self._cache_used_at, session.updated_at)
         self._loaded[1].after_change()
 
     async def _decide_and_save(

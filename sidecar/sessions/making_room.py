@@ -66,6 +66,8 @@ async def try_prepare(live: LiveSession, params: PrepareParams, waits: Waits) ->
     live.clients.last_preparer = client
     options, status = live.options, live.summary_status()
     params = replace(params, expect_tokens=max(params.expect_tokens, scheduler.still_expected))
+    if params.idle_ms is None:
+        params = replace(params, idle_ms=live.idle_ms)
     try:
         prepared = await _commit_prepare(live, client, params, fallback.for_prepare(options, status))
     except MustWait as need:
@@ -76,6 +78,7 @@ async def try_prepare(live: LiveSession, params: PrepareParams, waits: Waits) ->
             scheduler.demand(need.summary_request).is_overdue = True
             raise fallback.refusal(options.on_failure, instead) from None
         prepared = await _commit_prepare(live, client, params, instead)
+    live.note_cache_use()
     if prepared.summary_request and status.may_ask:
         scheduler.demand(prepared.summary_request)
     elif status.owed and not prepared.summary_request:

@@ -137,6 +137,7 @@ class SessionService:
     async def report(self, client: Client, params: wire.ReportParams) -> wire.ReportResult:
         async with self._turn(client, params) as live:
             live.clients.require_lease(client)
+            live.note_cache_use()
             result = await live.commit(reporting.report, params, live.recent_requests, client)
             if result.warning:
                 live.announce_usage(warning=result.warning)
@@ -260,6 +261,7 @@ class SessionService:
             array, transcript, past = await live.without_secrets(params), live.loaded.transcript, live.loaded.past
             profile = opening.reopened(live.session, wire.OpenParams(model=params.model), live.session.profile.options)
             draft = live.draft(profile)
+            live.note_cache_use()
             return await self._runtime.in_thread(passthrough.quote, draft, profile, array, transcript, past)
 
     async def scrub(self, client: Client, params: wire.ArrayParams) -> wire.ScrubResult:

@@ -120,6 +120,8 @@ class Owner(Protocol):
 
     def announce_usage(self) -> None: ...
 
+    def note_cache_use(self) -> None: ...
+
 
 class Scheduler:
     """Runs one job at a time, within turns of the actor. What it announces as `in_progress`, it later ends."""
@@ -266,6 +268,7 @@ class Scheduler:
         if job is not self.running:
             return
         job.ended.set()
+        self._owner.note_cache_use()
         if isinstance(result, str):
             await self._fail(job, result)
             return

@@ -68,6 +68,7 @@ class SessionMethods:
         expect_tokens: int = 0,
         deadline_ms: int | None = None,
         expected_revision: int | None = None,
+        idle_ms: int | None = None,
     ) -> wire.PrepareResult:
         """The request to send. `messages` is the whole array, for a host that never appends."""
         params = wire.PrepareParams(
@@ -80,6 +81,7 @@ class SessionMethods:
             expect_tokens=expect_tokens,
             deadline_ms=deadline_ms,
             expected_revision=expected_revision,
+            idle_ms=idle_ms,
         )
         return await self._call("context/prepare", params, wire.PrepareResult)
 

@@ -227,6 +227,7 @@
 ---@field expectTokens? integer
 ---@field deadlineMs? integer
 ---@field expectedRevision? integer
+---@field idleMs? integer
 
 --- The request to send.
 ---@class sidecar.PrepareResult
