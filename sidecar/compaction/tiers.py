@@ -48,8 +48,8 @@ def _as_history(draft: Draft, summary: Summary) -> Summary:
     if summary.summarizer == extractive.NAME:
         return summary
     text = sections.history_of(summary.text)
-    if text == summary.text:
-        text = f"{_OVERTAKEN}\n{text}"
+    if text == summary.text and not sections.is_divided(text):
+        return replace(summary, text=f"{_OVERTAKEN}\n{text}")  # `FRAMING_TOKENS` has room for the note.
     return replace(summary, text=text, tokens=draft.rules.count(text))
 
 
