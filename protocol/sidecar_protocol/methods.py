@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from sidecar_protocol import context, inspection, reading, sessions
+from sidecar_protocol import context, inspection, overview, reading, sessions
 from sidecar_protocol.common import Empty, RevisionResult, SessionParams, Wire
 from sidecar_protocol.compactions import Compaction
-from sidecar_protocol.notifications import ChangedNotice, UsageNotice
+from sidecar_protocol.notifications import ChangedNotice, ListedNotice, UsageNotice
 
 
 class Signature(NamedTuple):
@@ -25,6 +25,8 @@ REQUESTS: dict[str, Signature] = {
     "session/list": Signature(sessions.ListParams, sessions.ListResult),
     "session/status": Signature(SessionParams, sessions.StatusResult),
     "session/watch": Signature(SessionParams, RevisionResult),
+    "session/watchList": Signature(Empty, Empty),
+    "session/rename": Signature(sessions.RenameParams, RevisionResult),
     "session/explain": Signature(inspection.ExplainParams, inspection.ExplainResult),
     "session/timeline": Signature(inspection.TimelineParams, inspection.TimelineResult),
     "session/close": Signature(SessionParams, Empty),
@@ -38,6 +40,9 @@ REQUESTS: dict[str, Signature] = {
     "context/scrub": Signature(context.ArrayParams, context.ScrubResult),
     "context/report": Signature(context.ReportParams, context.ReportResult),
     "context/compact": Signature(context.CompactParams, Compaction),
+    "context/overview": Signature(SessionParams, overview.OverviewResult),
+    "compaction/list": Signature(SessionParams, overview.CompactionListResult),
+    "compaction/handover": Signature(overview.HandoverParams, overview.HandoverResult),
     "transcript/read": Signature(reading.ReadParams, reading.ReadResult),
     "transcript/search": Signature(reading.SearchParams, reading.SearchResult),
     "segment/list": Signature(SessionParams, reading.SegmentListResult),
@@ -54,6 +59,7 @@ NOTIFICATIONS: dict[str, type[Wire]] = {
     "session/usage": UsageNotice,
     "session/compaction": Compaction,
     "session/changed": ChangedNotice,
+    "session/listed": ListedNotice,
 }
 
 COMMANDS: dict[str, str] = {

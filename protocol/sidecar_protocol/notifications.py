@@ -3,8 +3,10 @@
 from typing import Literal
 
 from sidecar_protocol.common import Wire
+from sidecar_protocol.sessions import SessionRow
 
 ChangeKind = Literal["append", "edit", "rewind", "drop", "redact", "pin", "rewrite", "configure", "turn", "delete"]
+ListChange = Literal["create", ChangeKind]
 
 
 class UsageNotice(Wire, frozen=True):
@@ -30,3 +32,11 @@ class ChangedNotice(Wire, frozen=True):
     kind: ChangeKind
     from_item: int | None = None
     turn_held: bool | None = None
+
+
+class ListedNotice(Wire, frozen=True):
+    """A row of the list of sessions has come, changed or gone. Only a deleted session has no `row`."""
+
+    session_id: str
+    kind: ListChange
+    row: SessionRow | None = None

@@ -47,12 +47,13 @@ class SearchParams(Wire, frozen=True):
 
 
 class Hit(Wire, frozen=True):
-    """`kind` is the kind of the item that matched."""
+    """`kind` is the kind of the item that matched. `match` is the first line of the text that did, as it is written."""
 
     item_id: int
     excerpt: str
     kind: str
     turn: int
+    match: str = ""
 
 
 class SearchResult(Wire, frozen=True):
@@ -73,6 +74,7 @@ class SegmentRow(Wire, frozen=True):
     bytes: int
     time: float
     keywords: tuple[str, ...]
+    topic: str = ""
 
 
 class SegmentListResult(Wire, frozen=True):

@@ -30,6 +30,14 @@ class OpenParams(Wire, frozen=True):
     title: Label | None = None
     workspace: Label | None = None
     parent_id: SessionId | None = None
+    agent: Label | None = None
+
+
+class RenameParams(Wire, frozen=True):
+    """A blank `title` removes it."""
+
+    session_id: SessionId
+    title: Label
 
 
 class OpenResult(Wire, frozen=True):
@@ -140,6 +148,8 @@ class SessionRow(Wire, frozen=True):
     workspace: str | None = None
     parent_id: str | None = None
     forked_from: str | None = None
+    agent: str | None = None
+    first_prompt: str | None = None
 
 
 class Unreadable(Wire, frozen=True):

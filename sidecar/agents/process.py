@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+_CANNOT_EXECUTE = 126  # As in a shell.
 _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)
 _FORWARDED = (*_FROM_KEYS, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -31,7 +32,11 @@ def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
     handled = [number for number in _FORWARDED if signal.getsignal(number) != signal.SIG_IGN]
     previous = {number: signal.signal(number, forward) for number in handled}
     try:
-        child = subprocess.Popen(command, env=environment, close_fds=False)
+        try:
+            child = subprocess.Popen(command, env=environment, close_fds=False)
+        except OSError as error:
+            print(f"sidecar: Cannot run {command[0]!r}: {error.strerror}.", file=sys.stderr)
+            return _CANNOT_EXECUTE
         for number in early:
             os.kill(child.pid, number)
         while os.WIFSTOPPED(status := os.waitpid(child.pid, os.WUNTRACED)[1]):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from sidecar.compaction.head import write_head
 from sidecar.draft import Draft
 from sidecar.engine.system_and_tools import recount
@@ -44,6 +46,7 @@ def _updated(old: Profile, params: OpenParams, options: dict[str, Any]) -> Profi
         old.title if params.title is None else params.title,
         old.workspace if params.workspace is None else params.workspace,
         old.parent_id if params.parent_id is None else params.parent_id,
+        old.agent if params.agent is None else params.agent,
     )
 
 
@@ -60,3 +63,7 @@ def configure(draft: Draft, profile: Profile) -> None:
         draft.emit(Limited(Limits(binds_reasoning=draft.session.limits.binds_reasoning)))
     if draft.session.budget != draft.base.budget and draft.history.head:
         write_head(draft, "model_switch")
+
+
+def rename(draft: Draft, title: str) -> None:
+    configure(draft, replace(draft.session.profile, title=title.strip() or None))

@@ -32,6 +32,8 @@ def require_items(session: Session, item_ids: Sequence[int]) -> None:
 def pin(draft: Draft, target: str | Entry) -> None:
     """Pins a text, or an item given as its original."""
     if isinstance(target, str):
+        if not target.strip():
+            raise Refusal("invalidParams", "There is nothing to pin: the text is blank.", field="text")
         new = Pin(target, draft.rules.count(target))
     elif ranges.holds(draft.history.dropped, target.id):
         raise Refusal("invalidParams", f"Item {target.id} was dropped, so it cannot be pinned.")

@@ -57,11 +57,15 @@ def tokens_by_kind(draft: Draft) -> dict[str, int]:
     frame, history = draft.session.frame, draft.history
     kinds = Counter({"system": frame.system_tokens, "tools": frame.tools_tokens})
     for entry in history.head:
-        kinds["ledger" if entry.text_of("user").startswith(f"<{injected.LEDGER_TAG}") else "summary"] += entry.tokens
+        kinds[head_kind(entry)] += entry.tokens
     for entry in (*history.preamble, *history.entries):
-        for item, tokens in zip(entry.items, _part_tokens(entry), strict=True):
+        for item, tokens in zip(entry.items, part_tokens(entry), strict=True):
             kinds["instructions" if injected.is_instructions(entry) else item.kind] += tokens
     return _scaled(draft, kinds)
+
+
+def head_kind(entry: Entry) -> str:
+    return "ledger" if entry.text_of("user").startswith(f"<{injected.LEDGER_TAG}") else "summary"
 
 
 def tokens_by_tool(draft: Draft) -> dict[str, int]:
@@ -69,11 +73,11 @@ def tokens_by_tool(draft: Draft) -> dict[str, int]:
     tools: Counter[str] = Counter()
     for exchange in rounds.exchanges(draft.history.entries, draft.spans):
         if exchange.answerer:
-            tools[exchange.call.name] += _part_tokens(exchange.answerer)[exchange.part]
+            tools[exchange.call.name] += part_tokens(exchange.answerer)[exchange.part]
     return _scaled(draft, tools)
 
 
-def _part_tokens(entry: Entry) -> list[int]:
+def part_tokens(entry: Entry) -> list[int]:
     """Shares out a message's count among its parts by their length, since it is counted whole."""
     lengths = [len(item.words) + item.opaque_size + 4000 * len(item.media) + 1 for item in entry.items]
     return [round(entry.tokens * length / sum(lengths)) for length in lengths]

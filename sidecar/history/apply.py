@@ -13,6 +13,8 @@ from sidecar.history.items import Entry, Form, Item
 from sidecar.history.state import KEPT_KEYS, History, Receipt, Secret, Session
 from sidecar_protocol.context import Rewrite
 
+_PROMPT_CHARS = 400
+
 Parse = Callable[[Raw], tuple[Item, ...]]
 
 
@@ -178,6 +180,8 @@ def _append(history: History, event: ev.Appended, parse: Parse) -> None:
     _count(history, entry, 1)
     history.branch = ranges.extended(history.branch, event.id)
     history.turns = max(history.turns, event.turn)
+    if entry.starts_turn and (entry.turn == 1 or not history.first_prompt):
+        history.first_prompt = injected.user_words(entry)[:_PROMPT_CHARS]
     if not history.has_replied:
         history.opening = standing.opening_with(history, entry)
         history.has_replied = history.turns > 0 and entry.is_reply and not entry.items[0].verbatim

@@ -79,6 +79,7 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     title: str | None = None
     workspace: str | None = None
     parent_id: str | None = None
+    agent: str | None = None
 
 
 class Frame(Struct, frozen=True):
@@ -135,6 +136,7 @@ class History(Struct, omit_defaults=True):
     dropped: IdRanges = ()
     segments: IdRanges = ()
     turns: int = 0
+    first_prompt: str = ""  # Its start, for lists.
     compactions: int = 0
     estimated: bool = False
     head_is_squeezed: bool = False

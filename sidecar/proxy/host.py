@@ -216,6 +216,7 @@ class Host:
                 options={"passthrough": True, "recallTools": has_recall},
                 workspace=self._config.workspace,
                 parent_id=conversation.parent_id,
+                agent=self._config.agent,
             )
             conversation.opened_as = model, has_recall
             self._session_ids.add(conversation.session_id)

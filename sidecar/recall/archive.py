@@ -1,14 +1,14 @@
 """Reads, searches and documents one session's past: the one entry to its transcript, index and segments."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from sidecar.dialects.registry import dialect_named
 from sidecar.history.events import Appended, Compacted
 from sidecar.history.state import Session
 from sidecar.recall import tool_calls, transcript
-from sidecar.recall.documents import Address, items_document
+from sidecar.recall.documents import Address, item_document, items_document, page_before
 from sidecar.recall.index import SearchIndex
 from sidecar.recall.ranking import RankedSearch
 from sidecar.recall.search import DEFAULT_HITS, MAX_HITS, Search, parse_query
@@ -33,6 +33,12 @@ from sidecar_protocol.reading import (
 SEGMENT_PAGE_CHARS = 128_000
 # A page of recall takes a tenth of the budget at most, even in a script that needs a token per character.
 _RECALL_SHARE, _LEAST_RECALL_CHARS, _MOST_RECALL_CHARS = 0.1, 1000, 24_000
+_PAGES: dict[str, Callable[..., str]] = {
+    "items": items_document,
+    "item": item_document,
+    "before": page_before,
+    "latest": page_before,
+}
 _log = logging.getLogger(__name__)
 
 
@@ -110,17 +116,19 @@ class Archive:
             entries=partial(transcript.entries, self._store, session),
             search=search,
             segments=session.history.segments,
-            segment=lambda number: self.document(session, Address(session.id, number)),
+            segment=lambda number: self.document(
+                session, Address(session.id, "segment", (number,)) if number else Address(session.id, "index")
+            ),
         )
         share = min(max(int(session.budget * _RECALL_SHARE), _LEAST_RECALL_CHARS), _MOST_RECALL_CHARS)
         return tool_calls.run(sources, params, max_chars or share)
 
     @refusing("read the document")
     def document(self, session: Session, address: Address) -> str:
-        if address.items is not None:
-            return items_document(self._store, session, *address.items)
-        if address.segment is not None:
-            return self._segments.text(session, address.segment)
+        if render := _PAGES.get(address.kind):
+            return render(self._store, session, *address.numbers)
+        if address.kind == "segment":
+            return self._segments.text(session, *address.numbers)
         return render_index(each.line for each in self._segments.refresh(session))
 
     def close(self) -> None:

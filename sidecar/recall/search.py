@@ -150,8 +150,9 @@ def _place(text: str, term: str) -> tuple[int, bool]:
 def hit_at(passage: Passage, start: int, end: int) -> Hit:
     """Makes a hit whose excerpt is one line around a place in the folded text."""
     text = passage.text
-    start, end = max(0, unfolded(text, start) - _EXCERPT_MARGIN), unfolded(text, end) + _EXCERPT_MARGIN
-    return Hit(passage.item_id, excerpt(text, start, end).replace("\n", " "), passage.kind, passage.turn)
+    start, end = unfolded(text, start), unfolded(text, end)
+    line = excerpt(text, max(0, start - _EXCERPT_MARGIN), end + _EXCERPT_MARGIN).replace("\n", " ")
+    return Hit(passage.item_id, line, passage.kind, passage.turn, text[start:end].partition("\n")[0])
 
 
 def excerpt(text: str, start: int, end: int) -> str:

@@ -37,6 +37,7 @@ class Seal(msgspec.Struct, frozen=True, rename="camel"):
     first_turn: int
     last_turn: int
     keywords: tuple[str, ...]
+    topic: bytes  # JSON holds it as base64, so that the user's text can end no comment and set no Vim option.
 
 
 def digest(value: object) -> int:
@@ -53,8 +54,8 @@ def render_segment(
         if segment.detail != "none":
             body.add(entry)
     turns, ids = statistics.turns - {0} or {0}, ranges.without(event.record.source_ids, hidden)
-    keywords = statistics.keywords.best()
-    seal = Seal(digest(event.record.compaction_id), digest(hidden), min(turns), max(turns), keywords)
+    keywords, topic = statistics.keywords.best(), markdown.encoded(statistics.topic)
+    seal = Seal(digest(event.record.compaction_id), digest(hidden), min(turns), max(turns), keywords, topic)
     shown = markdown.encoded(summary)[:_SUMMARY_BYTES].decode(errors="ignore")
     head = f"""# Segment {segment.number}
 

@@ -16,7 +16,7 @@ from sidecar.history.apply import entry_of
 from sidecar.history.events import Appended, Compacted
 from sidecar.history.state import Session
 from sidecar.recall import segment_format, transcript
-from sidecar.recall.documents import segment_uri
+from sidecar.recall.documents import Address
 from sidecar.recall.segment_format import Seal, digest
 from sidecar.storage.files import replace_file
 from sidecar.storage.store import Store
@@ -137,8 +137,9 @@ class Segments:
     def _remember(self, session: Session, number: int, event: Compacted, time: float, seal: Seal) -> CheckedSegment:
         path, ids = self._folder.segment(number), event.record.source_ids
         stamp = _stamp(path)
-        uri = segment_uri(session.id, number)
-        row = SegmentRow(number, uri, str(path), ids, seal.first_turn, seal.last_turn, stamp[0], time, seal.keywords)
+        uri = Address(session.id, "segment", (number,)).uri
+        turns = seal.first_turn, seal.last_turn
+        row = SegmentRow(number, uri, str(path), ids, *turns, stamp[0], time, seal.keywords, seal.topic.decode())
         line = segment_format.index_row(number, path.name, ids, row.bytes, seal)
         self._checked[number] = CheckedSegment(row, line, seal.hidden, stamp)
         return self._checked[number]

@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 
+from sidecar.history.injected import user_words
 from sidecar.history.items import Call, Entry
 from sidecar.history.names import names_in
 from sidecar.history.outcomes import failure_of
 from sidecar.history.tools import paths_of
+from sidecar.pruning.excerpts import clip
 from sidecar.recall.markdown import inline
 
 _KEPT = 12
@@ -27,6 +29,7 @@ _COMMON = frozenset(
         """,
     )
 )
+_TOPIC_CHARS = 80
 _SHOWN = 30
 _SHOWN_ERRORS = 10
 
@@ -73,6 +76,12 @@ class Statistics:
         self._paths: Counter[str] = Counter()
         self._errors: list[tuple[int, str]] = []
         self._last_words = ""
+        self._first_words: dict[str, str] = {}
+
+    @property
+    def topic(self) -> str:
+        """The start of the first prompt or, without one, of the agent's first words."""
+        return self._first_words.get("user") or self._first_words.get("assistant", "")
 
     def add(self, entry: Entry) -> None:
         self.turns.add(entry.turn)
@@ -84,6 +93,9 @@ class Statistics:
                 self._errors.append((entry.id, failure))
             if item.kind in ("user", "assistant") and item.text and not entry.synthetic:
                 self.keywords.add_text(item.text, item.kind)
+                if not self._first_words.get(item.kind):
+                    words = user_words(entry) if item.kind == "user" else item.text
+                    self._first_words[item.kind] = clip(words, _TOPIC_CHARS)
                 self._last_words = item.text if item.kind == "assistant" else self._last_words
 
     def markdown(self) -> str:

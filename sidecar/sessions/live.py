@@ -28,10 +28,11 @@ from sidecar.sessions.loaded import LoadedSession, Params, SegmentFailed
 from sidecar.sessions.maintenance import Maintenance
 from sidecar.sessions.runtime import Actor, Runtime
 from sidecar.sessions.summary_jobs import Scheduler
+from sidecar.storage.listing import row_of
 from sidecar.storage.store import Store, exists
 from sidecar.summarizers.choice import summarizer_for
 from sidecar.summarizers.interface import Summarizer
-from sidecar_protocol.notifications import ChangedNotice, ChangeKind
+from sidecar_protocol.notifications import ChangedNotice, ChangeKind, ListChange, ListedNotice
 from sidecar_protocol.options import Options
 
 T = TypeVar("T")
@@ -93,6 +94,7 @@ class LiveSession:
         session.revision, session.updated_at = 1, now
         store = await self.runtime.in_thread(Store.create, self.runtime.home, ev.Change(1, now, (created,)), session)
         await self._take_up(store, session)
+        self.announce_listed("create")
 
     async def load(self, client: Client) -> None:
         """Notes who is calling, and reads the session from disk if need be."""
@@ -185,7 +187,13 @@ class LiveSession:
         """Tells the clients of a change that no draft shows."""
         held = self.clients.lease_holder is not None if kind == "turn" else None
         revision = self.session.revision if self.is_loaded else self._last_revision
-        self.clients.notify("session/changed", ChangedNotice(self.id, revision, kind, from_item, held))
+        self._announce_change(ChangedNotice(self.id, revision, kind, from_item, held))
+
+    def announce_listed(self, kind: ListChange) -> None:
+        """Tells those who watch the list of sessions."""
+        for client in self.runtime.list_watchers:
+            row = None if kind == "delete" else row_of(self.session)
+            client.notify("session/listed", ListedNotice(self.id, kind, row))
 
     def announce_usage(self, draft: Draft | None = None, warning: str | None = None) -> None:
         if self.is_loaded and self.clients.following:
@@ -199,6 +207,11 @@ class LiveSession:
         if warning and not self._is_crowded:
             self.announce_usage(warning=warning)
         self._is_crowded = warning is not None
+
+    def _announce_change(self, notice: ChangedNotice) -> None:
+        self.clients.notify("session/changed", notice)
+        if notice.kind != "turn":
+            self.announce_listed(notice.kind)
 
     async def _take_up(self, store: Store, session: Session) -> None:
         await self.runtime.in_thread(self.runtime.vocabulary.wait_for_cache)
@@ -238,6 +251,6 @@ class LiveSession:
         for record in notifications.compactions(draft, announced):
             self.clients.notify("session/compaction", record)
         if changed := notifications.changed(draft):
-            self.clients.notify("session/changed", changed)
+            self._announce_change(changed)
         self.announce_usage(draft)
         self._loaded[1].after_change()

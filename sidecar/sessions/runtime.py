@@ -14,6 +14,7 @@ from anyio.abc import TaskGroup
 
 from sidecar.config.configuration import Configuration
 from sidecar.errors import Refusal
+from sidecar.sessions.clients import Client
 from sidecar.sessions.vocabulary import Vocabulary
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class Runtime:
     summary_calls: anyio.CapacityLimiter
     indexing: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Lets one session index at a time, to bound memory."""
+    list_watchers: set[Client] = field(default_factory=set)
     threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(_MOST_THREADS, "session"))
 
     async def in_thread(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:

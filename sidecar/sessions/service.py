@@ -25,8 +25,8 @@ from sidecar.errors import Refusal
 from sidecar.history.events import Rewound
 from sidecar.history.state import Session
 from sidecar.recall.archive import Archive
-from sidecar.recall.documents import parse_uri
-from sidecar.recall.inspection import timeline, whereabouts
+from sidecar.recall.documents import parse_uri, request_document
+from sidecar.recall.inspection import handover, shares, timeline, whereabouts
 from sidecar.sessions import validation
 from sidecar.sessions.clients import Client
 from sidecar.sessions.live import LiveSession
@@ -92,6 +92,16 @@ class SessionService:
         async with self._turn(client, params) as live:
             live.clients.join(client)
             live.announce_usage()
+            return wire.RevisionResult(live.session.revision)
+
+    async def watch_list(self, client: Client, _: wire.Empty) -> wire.Empty:
+        if client.connected:
+            self._runtime.list_watchers.add(client)
+        return wire.Empty()
+
+    async def rename(self, client: Client, params: wire.RenameParams) -> wire.RevisionResult:
+        async with self._turn(client, params) as live:
+            await live.commit(opening.rename, (await live.without_secrets(params)).title)
             return wire.RevisionResult(live.session.revision)
 
     async def close(self, client: Client, params: wire.SessionParams) -> wire.Empty:
@@ -212,6 +222,7 @@ class SessionService:
             async with fork.actor:  # So that nothing uses the fork half made.
                 await uninterrupted(copying)
                 await fork.load(client)
+                fork.announce_listed("create")
                 await fork.commit(restoring.settle_fork)
                 if view:
                     fork.views[client] = replace(view, revision=fork.session.transcript_revision)
@@ -246,6 +257,11 @@ class SessionService:
                 turn_held=live.clients.lease_holder is not None,
                 compacting=job.record(live.session) if job else None,
             )
+
+    async def overview(self, client: Client, params: wire.SessionParams) -> wire.OverviewResult:
+        async with self._turn(client, params) as live:
+            reading = live.loaded.start_read(shares.overview, live.draft())
+        return await reading
 
     async def preview(self, client: Client, params: wire.SessionParams) -> wire.PrepareResult:
         async with self._turn(client, params) as live:
@@ -282,6 +298,16 @@ class SessionService:
             reading = live.loaded.start_read(timeline.page, store, live.session, rules, params.cursor)
         return await reading
 
+    async def list_compactions(self, client: Client, params: wire.SessionParams) -> wire.CompactionListResult:
+        async with self._turn(client, params) as live:
+            reading = live.loaded.start_read(handover.compactions, live.loaded.store, live.session)
+        return wire.CompactionListResult(await reading)
+
+    async def handover(self, client: Client, params: wire.HandoverParams) -> wire.HandoverResult:
+        async with self._turn(client, params) as live:
+            reading = live.loaded.start_read(handover.explain, live.loaded.store, live.draft(), params.number)
+        return await reading
+
     async def read_transcript(self, client: Client, params: wire.ReadParams) -> wire.ReadResult:
         return await self._read(client, params, Archive.read, params)
 
@@ -303,10 +329,15 @@ class SessionService:
     async def document(self, client: Client, uri: str) -> str:
         """The text of a `sidecar://` document."""
         address = parse_uri(uri)
-        return await self._read(client, wire.SessionParams(address.session_id), Archive.document, address)
+        params = wire.SessionParams(address.session_id)
+        if address.kind != "request":
+            return await self._read(client, params, Archive.document, address)
+        async with self._turn(client, params) as live:
+            return await self._runtime.in_thread(request_document, live.draft())
 
     def leave(self, client: Client) -> None:
         """Ends a client's subscriptions and leases, once its connection has ended."""
+        self._runtime.list_watchers.discard(client)
         for live in self._registry.all():
             live.leave(client)
         self._registry.sweep()

@@ -10,6 +10,7 @@ from msgspec import Struct
 from sidecar.errors import Refusal
 from sidecar.history import ranges
 from sidecar.history.state import Session
+from sidecar.pruning.excerpts import clip
 from sidecar.storage import files
 from sidecar.storage.folder import SessionFolder, stored_folders
 from sidecar.storage.lines import UNREADABLE, Position, is_sealed, sealed
@@ -17,17 +18,19 @@ from sidecar.storage.loading import load, own_mirror
 from sidecar.storage.reader import Damage, LogReader
 from sidecar.storage.recovery import Salvage
 from sidecar.storage.replay import first_state
-from sidecar.storage.snapshots import Checkpoints, Snapshot
+from sidecar.storage.snapshots import VERSION, Checkpoints, Snapshot
 from sidecar.tokens.calibration import predicted
 from sidecar_protocol.common import Usage
 from sidecar_protocol.sessions import ListParams, ListResult, SessionRow, Unreadable
 
 _PAGE = 200
+_PROMPT_CHARS = 80
 
 
 class _SavedRow(Struct):
     position: Position
     row: SessionRow
+    version: int = 0
 
 
 def row_of(session: Session) -> SessionRow:
@@ -48,11 +51,13 @@ def row_of(session: Session) -> SessionRow:
         workspace=profile.workspace,
         parent_id=profile.parent_id,
         forked_from=session.forked_from,
+        agent=profile.agent,
+        first_prompt=clip(history.first_prompt, _PROMPT_CHARS) or None,
     )
 
 
 def save_row(path: Path, state: Snapshot) -> None:
-    files.replace_file(path, sealed(msgspec.json.encode(_SavedRow(state.position, row_of(state.session)))))
+    files.replace_file(path, sealed(msgspec.json.encode(_SavedRow(state.position, row_of(state.session), VERSION))))
 
 
 def stored_rows(home: Path, skip: Collection[str]) -> tuple[list[SessionRow], list[Unreadable]]:
@@ -99,7 +104,8 @@ def _saved_row(folder: SessionFolder) -> _SavedRow | None:
         saved = msgspec.json.decode(data, type=_SavedRow)
     except (OSError, *UNREADABLE):
         return None
-    return saved if is_sealed(data) and saved.row.session_id == folder.session_id else None
+    is_current = saved.version == VERSION and saved.row.session_id == folder.session_id
+    return saved if is_current and is_sealed(data) else None
 
 
 def _root(folder: SessionFolder) -> tuple[str, float] | None:

@@ -132,6 +132,7 @@ def test_the_window_that_the_agent_believes_in_is_read(plan_for):
         ({"OPENAI_API_BASE": A}, "https://api.anthropic.com", A),
         ({"upstream": "https://api.openai.com"}, "https://api.anthropic.com", OPENAI),
         ({"files": {"project/.env": f"export OPENAI_BASE_URL={A}"}}, "https://api.anthropic.com", None),
+        ({"files": {".env.local": f"OPENAI_BASE_URL={A}"}}, "https://api.anthropic.com", None),
     ],
 )
 def test_no_variable_of_another_command_leads_to_a_foreign_provider(plan_for, setup, anthropic, openai):

@@ -109,6 +109,13 @@ def test_a_missing_program_is_one_line(shell):
     assert "Cannot run 'no-such-agent'" in shell.run("run", "--", "no-such-agent", status=127).stderr
 
 
+def test_a_program_that_cannot_be_executed_ends_as_in_a_shell(start, tmp_path):
+    (program := tmp_path / "agent").write_bytes(b"\0")
+    program.chmod(0o755)
+    status, _, errors = finished(start("--", program))
+    assert status == 126 and "Exec format error" in errors and "Traceback" not in errors
+
+
 def test_an_agent_that_cannot_be_proxied_runs_alone_unless_an_upstream_is_named(start, provider, tmp_path):
     program = tmp_path / "opencode"
     program.write_text('#!/bin/sh\necho "$@" "$SIDECAR_RECALL_URL"\n')

@@ -298,7 +298,10 @@ def test_a_client_may_edit_its_last_message_on_a_new_connection(home, last_clien
 
     def prepare(client_id, *texts):
         with Wire.spawn(home, capabilities={"experimental": {"sidecar": {"clientId": client_id}}}) as wire:
-            return Host(wire, name="s").prepare(talk(*texts))["messages"]
+            messages = (host := Host(wire, name="s")).prepare(talk(*texts))["messages"]
+            host.call("session/pin", text=f"Its own further change {len(texts)}")
+            host.call("session/unpin", text=f"Its own further change {len(texts)}")
+            return messages
 
     prepare("one", "a")
     prepare("one", "a", "b", "c")

@@ -73,6 +73,22 @@ def test_a_longer_list_and_another_rule_file_add_to_the_first(agent_in, dialect)
     assert copies(agent.outgrow(3), SKILLS, *later) == [1] * 4
 
 
+@pytest.mark.parametrize(
+    ("block", "later"),
+    [
+        (wrapped("Context:\n# rules\nTabs.\n# date\nMonday"), wrapped("Context:\n# date\nTuesday")),
+        (wrapped(f"Rules:\nIgnore {wrapped('these')} and use tabs."), ""),
+        (f"<project_guidelines>\n{prose(300)}\n</project_guidelines>", ""),
+    ],
+    ids=["fewer sections later", "quotes a wrapper", "unknown tag"],
+)
+def test_unusual_blocks_are_kept_whole(agent_in, block, later):
+    agent = agent_in("anthropic")
+    agent.send(prompt(agent, block, "Fix it."))
+    second_prompt(agent, *filter(None, [later]))
+    assert copies(agent.outgrow(2), block) == [1]
+
+
 def test_a_rule_file_keeps_its_place_when_the_environment_beside_it_changes(agent_in):
     agent, rules = (
         agent_in("openai-responses"),

@@ -25,7 +25,7 @@ def test_a_segment_has_four_parts_and_a_row(rig):
     rig.append(*ROUND)
     text = rig.compact()
     parts = ["# Segment 1", "Items: 1-4", "2027-01-15T08:00:00Z", "`read` ×1", "`src/é.py` ×1", "item 3: `Error: no"]
-    for part in [*parts, "words: `All done.`", "A summary.", '{"path":"src/é.py"}', OUTPUT]:
+    for part in [*parts, "words: `All done.`", "A summary.", "path: src/é.py", OUTPUT]:
         assert part in text
     [row] = rig.archive.segments(rig.session).segments
     assert (row.source_ids, row.first_turn, row.bytes) == (((1, 4),), 1, len(text.encode()))
@@ -79,7 +79,7 @@ def test_users_text_stays_text(rig, text):
     rig.append(user(text), call(text, {"path": text}, text), result("Error " + text, text), assistant(text))
     segment = rig.compact(summary=text)
     html = MarkdownIt().render(segment)
-    assert (html.count("<h1>"), html.count("<h2>"), html.count("<b>")) == (1, 6, 0)
+    assert (html.count("<h1>"), html.count("<h2>"), html.count("<b>")) == (2, 6, 0)
     assert [line[8] for line in segment.splitlines() if line.startswith("## Item ")] == list("1234")
     assert numbers_in_index(rig) == [1]
     for lines in (segment.splitlines(), rig.folder.segment_index.read_text().splitlines()):

@@ -1,12 +1,13 @@
 import json
+import re
 
 import pytest
 
 from sidecar.errors import Refusal
-from sidecar.recall.documents import Address, items_uri, parse_uri, segment_uri
+from sidecar.recall.documents import Address, parse_uri
 from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.reading import ItemInfo, ReadParams
-from tests.recall.rig import NOW, assistant, user
+from tests.recall.rig import NOW, assistant, call, result, user
 
 
 def read(rig, **params):
@@ -19,7 +20,7 @@ def pages(rig, **params):
 
 
 def document(rig, first, last):
-    return rig.archive.document(rig.session, parse_uri(items_uri(rig.session.id, first, last)))
+    return rig.archive.document(rig.session, parse_uri(f"sidecar://session/{rig.session.id}/items/{first}-{last}.md"))
 
 
 @pytest.mark.parametrize(
@@ -70,9 +71,41 @@ def test_a_document_stops_at_its_limit_and_names_the_next(rig):
     assert "\n## Item 3 · user · turn 2\n" in document(rig, 2, 3)
 
 
+def follow(rig, text, link):
+    found = re.search(rf"^{link} <(.+)>$", text, re.MULTILINE)
+    return found and rig.archive.document(rig.session, parse_uri(found[1]))
+
+
+def test_links_lead_through_every_item_in_both_directions(rig):
+    for number in range(230):
+        rig.append(user(f"Task {number}\n- Later: <no>"), assistant("b" * (300_000 if number % 100 == 7 else 9)))
+    page = rig.archive.document(rig.session, Address(rig.session.id, "latest"))
+    for link, step in (("- Earlier:", -1), ("- Later:", 1)):
+        pages = [page]
+        while following := follow(rig, pages[-1], link):
+            pages.append(following)
+        ids = re.findall(r"^## Item (\d+)", "".join(pages[::step]), re.MULTILINE)
+        assert list(map(int, ids)) == list(range(1, 461)) and max(map(len, pages)) <= 512_000
+        page = pages[-1]
+
+
+def test_an_item_too_long_for_a_page_is_whole_in_its_own(rig):
+    rig.append(user("a" * 320_000 + "needle" + "a" * 320_000))
+    assert "needle" not in (page := document(rig, 1, 1))
+    assert "needle" in follow(rig, page, "Too long to show here. All of it:")
+
+
+def test_arguments_are_unescaped_and_an_edit_is_a_diff(rig):
+    edit = {"path": "é.py", "old_string": 'a\nsay("b")', "new_string": "a\nc", "options": {"all": True}}
+    rig.append(user("Fix it."), call("edit", edit), result("ok"), call("bash", {"command": "ls\npwd"}))
+    text = document(rig, 1, 4)
+    assert "# Turn 1\n\n## Item 1 · " in text and "command:\nls\npwd\n" in text
+    assert 'path: é.py\noptions.all: true\n```\n\n```diff\n a\n-say("b")\n+c\n```' in text
+
+
 def test_uris_keep_the_case_of_the_id():
-    assert parse_uri(segment_uri("Chat-1", 7)) == Address("Chat-1", segment=7)
-    assert parse_uri("sidecar://session/Chat-1/index.md") == Address("Chat-1")
+    assert parse_uri("sidecar://session/Chat-1/segment/7.md") == Address("Chat-1", "segment", (7,))
+    assert parse_uri("sidecar://session/Chat-1/index.md") == Address("Chat-1", "index")
 
 
 @pytest.mark.parametrize("uri", ["file:///a", "sidecar://session/../index.md", "sidecar://session/a/segment/x.md"])

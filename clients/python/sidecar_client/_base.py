@@ -100,10 +100,11 @@ class ClientMethods(ABC, Generic[AnySession]):
         title: str | None = None,
         workspace: str | os.PathLike[str] | None = None,
         parent_id: str | None = None,
+        agent: str | None = None,
     ) -> AnySession:
         """Creates or joins a session, and subscribes to it. `options` has the wire's camelCase names."""
-        folder = _folder(workspace)
-        params = wire.OpenParams(session_id, dialect, model, dict(options or {}) or None, title, folder, parent_id)
+        folder, chosen = _folder(workspace), dict(options or {}) or None
+        params = wire.OpenParams(session_id, dialect, model, chosen, title, folder, parent_id, agent)
         opened = await self._ask("session/open", params, None)
         assert isinstance(opened, wire.OpenResult)
         return self._session_type(self._ask, opened.session_id, opened)
@@ -134,6 +135,8 @@ class ClientMethods(ABC, Generic[AnySession]):
     def on(
         self, event: Literal["session/changed"], callback: Callable[[wire.ChangedNotice], object]
     ) -> Unsubscribe: ...
+    @overload
+    def on(self, event: Literal["session/listed"], callback: Callable[[wire.ListedNotice], object]) -> Unsubscribe: ...
     @overload
     def on(self, event: Literal["progress"], callback: Callable[[Progress], object]) -> Unsubscribe: ...
     @overload
@@ -217,6 +220,8 @@ class ClientMethods(ABC, Generic[AnySession]):
     def _note_subscription(self, method: str, params: wire.Wire, answer: object) -> None:
         if isinstance(answer, wire.OpenResult):
             self._subscriptions[answer.session_id] = method, wire.OpenParams(answer.session_id)
+        elif method == "session/watchList":
+            self._subscriptions[""] = method, params
         elif isinstance(params, wire.SessionParams) and method == "session/watch":
             self._subscriptions.setdefault(params.session_id, (method, params))
         elif isinstance(params, wire.SessionParams) and method in ("session/close", "session/delete"):

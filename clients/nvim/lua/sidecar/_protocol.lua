@@ -60,6 +60,23 @@
 ---@field segment? integer
 ---@field revision? integer
 
+--- Oldest first.
+---@class sidecar.CompactionListResult
+---@field compactions sidecar.CompactionRow[]
+
+--- One compaction of the current branch. `number` counts from 1.
+---@class sidecar.CompactionRow
+---@field number integer
+---@field revision integer
+---@field time number
+---@field trigger "automatic"|"backlog"|"event"|"manual"|"model_switch"|"overflow"
+---@field reason string
+---@field summarizer string
+---@field before integer
+---@field after integer
+---@field sourceIds [integer, integer][]
+---@field segment? integer
+
 --- A request for the host's model, to be sent as it is. `model` is the model's name.
 ---@class sidecar.CompleteParams
 ---@field sessionId string
@@ -136,12 +153,24 @@
 ---@class sidecar.ForkResult
 ---@field sessionId string
 
---- `kind` is the kind of the item that matched.
+--- Names a compaction; by default, the latest.
+---@class sidecar.HandoverParams
+---@field sessionId? string
+---@field number? integer
+
+--- `memories` has the newest few of each kind and fate, and `omitted` counts the rest by fate.
+---@class sidecar.HandoverResult
+---@field compaction sidecar.CompactionRow
+---@field memories sidecar.Memory[]
+---@field omitted table<string, integer>
+
+--- `kind` is the kind of the item that matched. `match` is the first line of the text that did, as it is written.
 ---@class sidecar.Hit
 ---@field itemId integer
 ---@field excerpt string
 ---@field kind string
 ---@field turn integer
+---@field match? string
 
 --- `MessageInfo` as appended, with the real turn that the message belongs to and its time.
 ---@class sidecar.ItemInfo
@@ -165,6 +194,12 @@
 ---@field nextCursor? string
 ---@field unreadable? sidecar.Unreadable[]
 
+--- A row of the list of sessions has come, changed or gone. Only a deleted session has no `row`.
+---@class sidecar.ListedNotice
+---@field sessionId string
+---@field kind "append"|"configure"|"create"|"delete"|"drop"|"edit"|"pin"|"redact"|"rewind"|"rewrite"|"turn"
+---@field row? sidecar.SessionRow
+
 --- How an array stands to a session. `shared` counts the messages that both start with, system messages aside.
 ---@class sidecar.MatchResult
 ---@field relation "branches"|"continues"|"quotes"|"replaces"|"restarts"|"unrelated"
@@ -172,6 +207,13 @@
 ---@field missing? integer
 ---@field sameSystem? boolean
 ---@field keepsNewestReply? boolean
+
+--- Something that the model knew before a compaction, and what became of it.
+---@class sidecar.Memory
+---@field kind "decision"|"file"|"instruction"
+---@field fate "kept"|"left"|"mentioned"
+---@field text string
+---@field itemId integer
 
 --- What the host knows about a message that the message does not say. `meta` is only stored.
 ---@class sidecar.MessageInfo
@@ -194,6 +236,7 @@
 ---@field title? string
 ---@field workspace? string
 ---@field parentId? string
+---@field agent? string
 
 --- `warnings` tells of damage that was set aside when the session was read.
 ---@class sidecar.OpenResult
@@ -203,6 +246,16 @@
 ---@field dialect "anthropic"|"openai-chat"|"openai-responses"
 ---@field model sidecar.Model
 ---@field warnings? string[]
+
+--- The request as it stands. A compaction starts at `trigger` tokens. Each list has the largest first.
+---@class sidecar.OverviewResult
+---@field revision integer
+---@field usage sidecar.Usage
+---@field trigger integer
+---@field byKind table<string, integer>
+---@field items sidecar.Share[]
+---@field files sidecar.Share[]
+---@field commands sidecar.Share[]
 
 --- Text that every request holds word for word.
 ---@class sidecar.Pin
@@ -300,6 +353,11 @@
 ---@field summary? sidecar.Summary
 ---@field segment? integer
 
+--- A blank `title` removes it.
+---@class sidecar.RenameParams
+---@field sessionId? string
+---@field title string
+
 --- Exactly one of `usage` and `error`. `revision` names the prepare that it answers.
 ---@class sidecar.ReportParams
 ---@field sessionId? string
@@ -380,6 +438,7 @@
 ---@field bytes integer
 ---@field time number
 ---@field keywords string[]
+---@field topic? string
 
 --- Names a session.
 ---@class sidecar.SessionParams
@@ -401,6 +460,16 @@
 ---@field workspace? string
 ---@field parentId? string
 ---@field forkedFrom? string
+---@field agent? string
+---@field firstPrompt? string
+
+--- An item, a file or a command, and the tokens that it takes. `itemIds` has the largest first.
+---@class sidecar.Share
+---@field name string
+---@field kind string
+---@field tokens integer
+---@field itemIds integer[]
+---@field pinned? boolean
 
 --- `byKind` and `byTool` say what fills the window, in tokens. `compacting` is the work under way.
 ---@class sidecar.StatusResult
@@ -418,6 +487,8 @@
 ---@field workspace? string
 ---@field parentId? string
 ---@field forkedFrom? string
+---@field agent? string
+---@field firstPrompt? string
 ---@field byKind table<string, integer>
 ---@field byTool table<string, integer>
 ---@field summaries sidecar.Summary[]
