@@ -182,7 +182,8 @@ class Draft:
         entries = history.entries if cut is None else history.entries[:cut]
         options, frame = self.options, self.session.frame
         as_given = history.branch if options.passthrough else None
-        parts = Parts(frame, history.preamble, history.head, entries, closing, options.cache_markers, as_given)
+        markers, is_summary = options.cache_markers, cut is not None
+        parts = Parts(frame, history.preamble, history.head, entries, closing, markers, as_given, is_summary)
         return self.dialect.render(parts, self.rules.facts)
 
     def _opening_bridges(self) -> int:

@@ -83,7 +83,8 @@ def _with_loaded_tools(result: Item, references: Any) -> Item:
 
 def read_block(role: Kind, block: Json) -> Item:
     if block["type"] == "tool_result":
-        result = read_content("tool_result", block.get("content"), block["tool_use_id"], block.get("is_error") is True)
+        failed = block.get("is_error") is True or block.get("status") == "failed"
+        result = read_content("tool_result", block.get("content"), block["tool_use_id"], failed)
         result = _with_loaded_tools(result, block.get("content"))
         return replace(result, running=True) if block.get("status") == "running" else result
     if block["type"] == "text" or media_of(block) or (role != "assistant" and "source" in block):

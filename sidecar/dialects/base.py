@@ -11,6 +11,7 @@ from sidecar.dialects.checks import check_content
 from sidecar.dialects.content import read_content
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
+from sidecar.dialects.usage import input_tokens
 from sidecar.history.items import Call, Item
 from sidecar.history.state import Frame
 from sidecar_protocol.common import DialectName
@@ -26,13 +27,6 @@ USER_BRIDGE = raw_message("user", "Continue.")
 
 def system_of(frame: Frame) -> Raw | None:
     return None if bytes(frame.system) == b"null" else frame.system
-
-
-def token_count(usage: Json, key: str) -> int | None:
-    """Reads a count from a usage object. None unless it is plausible."""
-    value = usage.get(key)
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return int(value) if is_number and value is not None and 0 <= value < 2**40 else None
 
 
 class Setup(NamedTuple):
@@ -117,20 +111,7 @@ class Dialect(Protocol):
     def tool_definition(self, name: str, description: str, schema: Json) -> Json: ...
 
     def input_tokens(self, usage: Json) -> int | None:
-        """Returns the size of the prompt, cached tokens included, or None. Gateways pass on any dialect's fields."""
-        if chat_total := token_count(usage, "prompt_tokens"):
-            return chat_total
-        if isinstance(iterations := usage.get("iterations"), list):
-            samplings = [each for each in iterations if isinstance(each, dict) and each.get("type") == "message"]
-            usage = samplings[-1] if samplings else usage
-        server_use = usage.get("server_tool_use")
-        if isinstance(server_use, dict) and any(server_use.values()):
-            return None  # The sum over several samplings.
-        if (uncached := token_count(usage, "input_tokens")) is None:
-            return None
-        # Responses includes cached tokens in `input_tokens`, and has neither of these fields.
-        cached = (token_count(usage, key) or 0 for key in ("cache_creation_input_tokens", "cache_read_input_tokens"))
-        return uncached + sum(cached) or None
+        return input_tokens(usage)
 
 
 def _tool_name(tool: Any) -> str:

@@ -48,6 +48,7 @@ class Parts(Struct, frozen=True):
     cache_markers: Literal["auto", "forward"] = "auto"
     as_given: IdRanges | None = None
     """Under `passthrough`, the host's items. Those that were neighbours go out as they came."""
+    asks_for_summary: bool = False
 
     def were_neighbours(self, before: Entry | None, entry: Entry) -> bool:
         """Whether the host itself put `entry` right after `before`, or first, and asked us to leave it so."""

@@ -15,7 +15,7 @@ KEYS = ("cache_control", "prompt_cache_breakpoint")
 CAP = 4
 _NESTS = ("content", "output", "tool_calls", "source")
 """Where a marker can sit. A key of the same name in a call's arguments or a tool's schema is the user's data."""
-_UNMARKABLE = ("thinking", "redacted_thinking")
+_UNMARKABLE = ("thinking", "redacted_thinking", "mcp_tool_listing", "fallback")
 _MAY_BE_MARKED = attrgetter("may_be_marked")
 
 

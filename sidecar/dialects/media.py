@@ -12,8 +12,8 @@ from sidecar.dialects.models import ModelFacts
 from sidecar.history.items import Media
 
 _IMAGE_TYPES = ("image", "image_url", "input_image", "computer_screenshot")
-_DOCUMENT_TYPES = ("document", "file", "input_file", "input_audio", "audio_url", "video_url")
-_PAYLOAD_KEYS = ("data", "file_data", "url", "image_url", "file_url")
+_DOCUMENT_TYPES = ("document", "file", "input_file", "input_audio", "audio_url", "video_url", "input_video_reference")
+_PAYLOAD_KEYS = ("data", "file_data", "url", "image_url", "file_url", "audio_url", "video_url")
 _PART_BYTES = 100
 """The JSON around the payload."""
 

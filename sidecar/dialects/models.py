@@ -24,6 +24,8 @@ class ModelFacts(Struct, frozen=True, forbid_unknown_fields=True):
     `turn`: the open turn must keep the thinking that it opened with."""
     strict_roles: bool = False
     """Roles must alternate, system text comes only first, and no user message follows a tool result."""
+    needs_reasoning_content: bool = False
+    """A chat reply must have the field `reasoning_content`, if only an empty one."""
     provider_body_bytes: Positive | None = None
     max_images: Natural | None = None
     many_images: Natural | None = None
@@ -70,6 +72,7 @@ _TABLE: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"(?:gpt-4-1|gpt-5)-nano", {"image_cost": "patches", "image_patch_tokens": 2.46}),
     (r"gemini", {"provider_body_bytes": 20 * _MB}),
     (r"(?:mi|magi|mini|code|dev)stral|[mp]ixtral|gemma|llama-?2(?!\d)", {"strict_roles": True}),
+    (r"deepseek(?!-coder|.*distill)|kimi-k(?:2-thinking|2-[5-9]|[3-9])|mimo-v", {"needs_reasoning_content": True}),
     (r"claude", _CLAUDE),
     (
         rf"{_FAMILY}(?:4-[7-9]{_END}|5{_END}|{_FROM_6})|claude-(?:fable|mythos)",

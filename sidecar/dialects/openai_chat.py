@@ -1,12 +1,15 @@
 """OpenAI's Chat Completions, and the many servers that imitate it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec import Raw
+from msgspec.json import decode, encode
 from msgspec.structs import replace
 
 from sidecar.dialects import checks
-from sidecar.dialects.base import Dialect
+from sidecar.dialects.base import ASSISTANT_BRIDGE, Dialect
 from sidecar.dialects.call_ids import ids_within_message
 from sidecar.dialects.content import (
     as_text,
@@ -27,6 +30,7 @@ _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _FOREIGN_PARTS = checks.ANTHROPIC_PARTS | checks.RESPONSES_PARTS
 _REASONING_TEXT = ("reasoning_content", "reasoning")
 _REASONING_BLOCKS = ("reasoning_details", "thinking_blocks")
+_TOOL_CALLS = re.compile(rb'"tool_calls"')
 _LEGACY = "function_call"
 """The old form of a call has no id. Its result names the function, so the name serves as one."""
 
@@ -111,10 +115,24 @@ class OpenAIChat(Dialect):
         return {"role": "tool", "tool_call_id": call.id, "content": text}
 
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
-        return assemble(parts, parts.entries, facts.strict_roles, "text", spanning=False)
+        request = assemble(parts, parts.entries, facts.strict_roles, "text", spanning=False)
+        if not facts.needs_reasoning_content:
+            return request
+        mends_calls = parts.as_given is None
+        return replace(request, messages=[_with_reasoning_content(raw, mends_calls) for raw in request.messages])
 
     def tool_definition(self, name: str, description: str, schema: Json) -> Json:
         return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
+
+
+def _with_reasoning_content(raw: Raw, mends_calls: bool) -> Raw:
+    """Adds the empty field to our own replies and, if `mends_calls`, to calls that came without any reasoning."""
+    if raw != ASSISTANT_BRIDGE and not (mends_calls and _TOOL_CALLS.search(raw)):
+        return raw
+    message = decode(raw)
+    if message["role"] != "assistant" or message.get("reasoning_content") is not None or _reasoning(message):
+        return raw
+    return Raw(encode(message | {"reasoning_content": ""}))
 
 
 def _check_calls(message: Json) -> None:

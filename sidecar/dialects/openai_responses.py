@@ -21,6 +21,7 @@ from sidecar_protocol.common import DialectName
 
 _ROLES = ("user", "assistant", "system", "developer")
 _FOREIGN_PARTS = checks.CHAT_PARTS | checks.ANTHROPIC_PARTS | {"text"}
+_TRIGGER = "compaction_trigger"
 _TEXT_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 
@@ -123,6 +124,10 @@ class OpenAIResponses(Dialect):
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
         entries = [*parts.preamble, *parts.entries]
         envelopes = _decode_envelopes(b"[%b]" % b",".join([entry.raw for entry in entries]))
+        trigger = _final_trigger(parts, envelopes)
+        if any(envelope.type == _TRIGGER for envelope in envelopes):
+            entries = [entry for entry, each in zip(entries, envelopes, strict=True) if each.type != _TRIGGER]
+            envelopes = [each for each in envelopes if each.type != _TRIGGER]
         entries = _with_matching_outputs(entries, envelopes)
         entries = _without_dangling_reasoning(_with_unique_item_ids(entries, envelopes))
         for at, ids in renamed_parts(entries).items():
@@ -132,11 +137,19 @@ class OpenAIResponses(Dialect):
         count = sum(entry.id in leading for entry in entries[: len(parts.preamble)])
         parts, entries = replace(parts, preamble=entries[:count]), entries[count:]
         entries = _in_order_of_arrival(entries, everything=parts.as_given is not None and not facts.strict_roles)
-        return assemble(parts, entries, facts.strict_roles, "input_text", spanning=True)
+        request = assemble(parts, entries, facts.strict_roles, "input_text", spanning=True)
+        return replace(request, messages=request.messages + trigger) if trigger else request
 
     def tool_definition(self, name: str, description: str, schema: Json) -> Json:
         # Strict is the default here, and refuses a schema with optional properties.
         return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
+
+
+def _final_trigger(parts: Parts, envelopes: Sequence[_Envelope]) -> list[Raw]:
+    """The host's order to compact, which must be the last item. One that other items of the host's follow is spent."""
+    entries = zip(reversed([*parts.preamble, *parts.entries]), reversed(envelopes), strict=True)
+    newest = next(((entry, envelope) for entry, envelope in entries if entry.id > 0), None)
+    return [newest[0].raw] if newest and newest[1].type == _TRIGGER and not parts.asks_for_summary else []
 
 
 def _check_fit(role: str, parts: list[tuple[str, Json]]) -> None:

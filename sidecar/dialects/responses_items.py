@@ -1,7 +1,7 @@
 """Reads and edits the items of OpenAI's Responses that are no message: calls, outputs and settings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -111,7 +111,10 @@ def read_output(item: Json) -> Item:
     if chunks := _shell_chunks(item):
         text = "\n".join(as_text(chunk[key]) for chunk in chunks for key in ("stdout", "stderr") if chunk.get(key))
         outcomes = [outcome for chunk in chunks if isinstance(outcome := chunk.get("outcome"), dict)]
-        return Item("tool_result", text, call_id=call_id, failed=any(each.get("exit_code") for each in outcomes))
+        failed = any(each.get("exit_code") or each.get("type") == "timeout" for each in outcomes)
+        return Item("tool_result", text, call_id=call_id, failed=failed)
+    if clip := _clip_parts(item):
+        return read_content("tool_result", clip, call_id)
     if is_content(output) and (output is not None or not without(item, *_ENVELOPE, "output")):
         return read_content("tool_result", output, call_id, failed)
     text, opaque_size = read_unknown(without(item, *_ENVELOPE))
@@ -134,6 +137,8 @@ def edit_output(item: Json, edit: Edit) -> Json:
         return item if edit.text is None else item | {"tools": []}
     if edit.text is None and not edit.evict:
         return item
+    if _clip_parts(item):
+        return item | {"output": edit.text} if edit.text is not None else _without_media(item, edit.evict or {})
     if is_content(output):
         return item | {"output": edit_content(output, edit, "input_text")}
     return item if edit.text is None else item | {"output": edit.text}
@@ -153,6 +158,8 @@ def output_for(call: Call, text: str, *, succeeded: bool = False) -> Json:
             return {"type": item["type"], "id": call.id, "output": json_text({"output": text})}
         case "apply_patch_call":
             return item | {"status": "completed" if succeeded else "failed"}
+        case "video_read_call":
+            return item | {"execution": "client", "status": "completed"}
         case "clock_call":
             return item | {"id": call.id}
         case "tool_search_call":
@@ -175,6 +182,26 @@ def _arguments_key(item: Json) -> str | None:
 
 def _is_screenshot(output: Any) -> bool:
     return isinstance(output, dict) and media_of(output) is not None
+
+
+def _clip_parts(item: Json) -> list[Json]:
+    """The frames and then the sound of a video that was read, as parts of a message."""
+    output = item.get("output")
+    if item["type"] != "video_read_call_output" or not isinstance(output, dict):
+        return []
+    frames, audio = output.get("frames"), output.get("audio")
+    parts = [(frame, "input_image") for frame in (frames if isinstance(frames, list) else [])]
+    return [part | {"type": kind} for part, kind in (*parts, (audio, "input_audio")) if isinstance(part, dict)]
+
+
+def _without_media(item: Json, notes: Mapping[int, str]) -> Json:
+    """Takes frames or the sound out of a clip. It has no place for words, so a note stands only for the last."""
+    kept = [part for at, part in enumerate(_clip_parts(item)) if at not in notes]
+    if not kept:
+        return item | {"output": next(iter(notes.values()))}
+    frames = [without(part, "type") for part in kept if part["type"] == "input_image"]
+    gone = ("frames",) if kept[-1]["type"] == "input_audio" else ("frames", "audio")
+    return item | {"output": without(item["output"], *gone) | ({"frames": frames} if frames else {})}
 
 
 def _shell_chunks(item: Json) -> list[Json]:

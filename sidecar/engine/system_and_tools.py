@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
+from sidecar.dialects.fields import without_credentials
 from sidecar.dialects.interface import BadMessage
 from sidecar.draft import BRIDGE_TOKENS, Draft
 from sidecar.errors import Refusal
@@ -18,8 +19,8 @@ _EMPTY_LIST = Raw(b"[]")
 
 def reframe(draft: Draft, params: PrepareParams) -> None:
     old = draft.session.frame
-    system, tools = _given(params.system, old.system), _given(params.tools, old.tools)
-    settings = _given(params.settings, old.settings)
+    system, tools = _given(params.system, old.system), without_credentials(_given(params.tools, old.tools))
+    settings = without_credentials(_given(params.settings, old.settings))
     if (system, tools, settings) == (old.system, old.tools, old.settings):
         return
     draft.emit(Framed(_counted(draft, system, tools, Raw(b"{}") if settings == _EMPTY_LIST else settings)))

@@ -13,15 +13,13 @@ from msgspec import Meta, Struct
 from sidecar.compaction.summary import SummaryInput
 from sidecar.config import extras
 from sidecar.config.settings import SummarizerName, SummarizerSettings
+from sidecar.dialects.fields import body_of, headers_of
 from sidecar.dialects.interface import Json
 from sidecar.summarizers.interface import CallFailed, SummaryFailed, failure_of
 from sidecar_protocol.common import DialectName
 from sidecar_protocol.context import CompleteParams, CompleteResult
 
 _CONNECT_TIMEOUT_S = 10
-
-# The API version that the SDK asks for has no such fields. They play no part in the cache.
-_SAMPLING = ("temperature", "top_p", "top_k")
 
 
 class SdkSummarizer(ABC):
@@ -30,6 +28,7 @@ class SdkSummarizer(ABC):
     name: SummarizerName
     dialect: DialectName
     path: str
+    unknown_fields: tuple[str, ...] = ()
 
     def __init__(self, settings: SummarizerSettings, environment: Mapping[str, str]) -> None:
         self.settings = settings
@@ -50,9 +49,10 @@ class SdkSummarizer(ABC):
         return self.dialect, self._required("model", self.settings.model)
 
     async def complete(self, call: CompleteParams) -> CompleteResult:
-        settings = call.settings if isinstance(call.settings, dict) else {}
+        settings = {name: value for name, value in body_of(call.settings).items() if name not in self.unknown_fields}
         tools = {} if call.tools is None else {"tools": call.tools}
-        reply = await self._post(msgspec.json.encode(settings | {"model": call.model} | tools | self.fields(call)))
+        body = msgspec.json.encode(settings | {"model": call.model} | tools | self.fields(call))
+        reply = await self._post(body, headers_of(call.settings))
         try:
             return self.read(reply)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -63,11 +63,11 @@ class SdkSummarizer(ABC):
         what = f"HTTP {status}" if status else "something other than a completion"
         return failure_of(f"the {self.name} summarizer's server answered with {what}", status, body, headers)
 
-    async def _post(self, body: bytes) -> bytes:
+    async def _post(self, body: bytes, headers: Json) -> bytes:
         """Posts the body as bytes, since the typed methods would walk the whole history on the event loop."""
         address, key = self._required("base_url", self.settings.base_url), self._key()
         sdk, client = await anyio.to_thread.run_sync(self._connect, address, key, abandon_on_cancel=True)
-        headers = {} if key else {"Authorization": sdk.Omit()}
+        headers = headers if key else headers | {"Authorization": sdk.Omit()}
         try:
             reply: bytes = await client.post(self.path, cast_to=bytes, content=body, options={"headers": headers})
         except sdk.APIStatusError as error:
@@ -193,15 +193,11 @@ class AnthropicSummarizer(SdkSummarizer):
     name = "anthropic"
     dialect = "anthropic"
     path = "/v1/messages"
+    # The API version that the SDK asks for has no such fields. They play no part in the cache.
+    unknown_fields = ("temperature", "top_p", "top_k")
 
     def new_client(self, sdk: ModuleType, **options: Any) -> Any:
         return sdk.AsyncAnthropic(open_telemetry=False, **options)
-
-    async def complete(self, call: CompleteParams) -> CompleteResult:
-        if isinstance(call.settings, dict):
-            settings = {name: value for name, value in call.settings.items() if name not in _SAMPLING}
-            call = msgspec.structs.replace(call, settings=settings)
-        return await super().complete(call)
 
     def fields(self, call: CompleteParams) -> Json:
         system = {} if call.system is None else {"system": call.system}

@@ -77,6 +77,8 @@ def count(text):
 class Provider(ThreadingHTTPServer):
     """Serves on a listening socket. `model` takes a valid Request and returns a Reply."""
 
+    extra_fields = ()
+
     def __init__(self, listener, model, window):
         super().__init__(listener.getsockname(), _Handler, bind_and_activate=False)
         self.socket.close()
@@ -127,7 +129,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _error(self, request):
         try:
-            checkers.check(request.dialect, request.messages, request.system, request.body.get("tools"))
+            checkers.check_body(request.dialect, request.body, self.server.extra_fields)
         except AssertionError as broken:
             return {"message": str(broken)}
         size, window = request.tokens, self.server.window

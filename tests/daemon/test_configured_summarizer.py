@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.support.checkers import check_body
 from tests.support.host import SUMMARY, Chat, Daemon, Summarizer, files_holding, text_of
 
 KEY = "sk-test-0123456789"
@@ -34,6 +35,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         key = self.headers["x-api-key"] or self.headers["authorization"].removeprefix("Bearer ")
         self.server.seen.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        check_body("anthropic" if self.path.endswith("/messages") else "openai-chat", self.server.seen[-1])
         body = json.dumps(ANSWER if key == KEY else {"error": {"message": f"Incorrect key: {key}"}}).encode()
         self.send_response(200 if key == KEY else 401)
         self.send_header("Content-Length", len(body))

@@ -14,7 +14,9 @@ from sidecar.config.settings import SummarizerSettings
 from sidecar.summarizers import writer
 from sidecar.summarizers.choice import summarizer_for
 from sidecar.summarizers.interface import SummaryFailed
+from tests.proxy.rig import TOOLS
 from tests.summarizers.briefs import brief, count, with_own_request
+from tests.support.checkers import sdk_types
 
 pytestmark = pytest.mark.anyio
 
@@ -40,6 +42,10 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server.seen.append((self.path, {name.lower(): value for name, value in self.headers.items()}, body))
+        try:
+            sdk_types.check(DIALECTS[server.name], body)  # The rules of roles are not for these made-up histories.
+        except AssertionError as fault:
+            server.faults.append(fault)
         reply = server.replies[min(len(server.seen), len(server.replies)) - 1]
         if reply == "hang":
             server.done.wait()
@@ -61,6 +67,7 @@ class Provider(ThreadingHTTPServer):
     def __init__(self, name):
         super().__init__(("127.0.0.1", 0), Handler)
         self.name, self.url = name, f"http://127.0.0.1:{self.server_port}"
+        self.faults = []
         self.replies, self.seen, self.steps, self.done = [completion()], [], [], threading.Event()
 
     async def write(self, asked=None, environment=None, **settings):
@@ -81,6 +88,7 @@ def provider(request, monkeypatch):
         yield server
         server.done.set()
         server.shutdown()
+    assert server.faults == []
 
 
 async def test_another_model_gets_rendered_text_and_the_configured_key(provider):
@@ -95,17 +103,26 @@ async def test_another_model_gets_rendered_text_and_the_configured_key(provider)
 
 async def test_the_own_model_gets_its_request_again(provider):
     asked = brief(TASK, dialect=DIALECTS[provider.name])
-    settings = {"metadata": {"a": "b"}, "stream": True, "max_completion_tokens": 9, "temperature": 0}
-    await provider.write(with_own_request(asked, "Be brief.", [{"name": "read"}], settings), model="own-model")
+    settings = {"metadata": {"user_id": "u"}, "stream": True, "max_completion_tokens": 9, "temperature": 0}
+    await provider.write(with_own_request(asked, "Be brief.", TOOLS[asked.dialect], settings), model="own-model")
     [(_, _, body)] = provider.seen
     body["messages"].pop()
     task = {"role": "user", "content": TASK}
-    common = {"model": "own-model", "tools": [{"name": "read"}], "metadata": {"a": "b"}, "max_tokens": 500}
+    common = {"model": "own-model", "tools": TOOLS[asked.dialect], "metadata": {"user_id": "u"}, "max_tokens": 500}
     own = {
         "openai": {"messages": [{"role": "system", "content": "Be brief."}, task], "temperature": 0},
         "anthropic": {"messages": [task], "system": "Be brief."},
     }
     assert body == common | own[provider.name]
+
+
+@pytest.mark.parametrize("provider", ["anthropic"], indirect=True)
+async def test_an_sdks_arguments_become_headers_and_fields(provider):
+    settings = {"betas": ["a", "b"], "extra_body": {"speed": "fast", "stream": True}, "tool_choice": {"type": "any"}}
+    asked = with_own_request(brief(TASK, dialect="anthropic"), None, TOOLS["anthropic"], settings)
+    await provider.write(asked, model="own-model")
+    [(_, headers, body)] = provider.seen
+    assert (headers["anthropic-beta"], set(body)) == ("a,b", {"model", "messages", "max_tokens", "tools", "speed"})
 
 
 @pytest.mark.parametrize("variable", ["MY_KEY", None])

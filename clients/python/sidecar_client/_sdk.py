@@ -1,6 +1,7 @@
 """How the official SDKs name things in each dialect. Neither SDK is imported."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from inspect import Parameter, signature
 from typing import Any, NamedTuple
 
 from sidecar_client._json import plain
@@ -24,6 +25,11 @@ NAMES: dict[DialectName, Names] = {
 
 # Settings are stored, so they leave out headers and queries, which may hold keys.
 _NOT_SETTINGS = {"model", "tools", "stream", "stream_options", "timeout", "extra_headers", "extra_query"}
+_HEADERS = {
+    "betas": "anthropic-beta",
+    "user_profile_id": "anthropic-user-profile-id",
+    "workspace_id": "anthropic-workspace-id",
+}
 
 
 def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,7 +66,13 @@ def provider_error(error: BaseException) -> ProviderError:
 
 
 def usage_of(reply: object) -> Any:
-    return reply.get("usage") if isinstance(reply, Mapping) else getattr(reply, "usage", None)
+    """A reply's usage. Gemini has another name for it, and Ollama puts the count in the reply itself."""
+
+    def field(name: str) -> Any:
+        return reply.get(name) if isinstance(reply, Mapping) else getattr(reply, name, None)
+
+    usage, count = field("usage") or field("usage_metadata") or field("usageMetadata"), field("prompt_eval_count")
+    return usage or (count and {"prompt_eval_count": count})
 
 
 def completer(
@@ -70,7 +82,7 @@ def completer(
 
     `cap` names the argument that limits the answer, for a server that knows only `max_tokens`.
     """
-    return lambda params, _cancelled: _result(params.dialect, create(**_summary_arguments(params, cap)))
+    return lambda params, _cancelled: _result(params.dialect, create(**_summary_arguments(create, params, cap)))
 
 
 def async_completer(
@@ -79,18 +91,38 @@ def async_completer(
     """`completer`, for `AsyncClient` and an async SDK."""
 
     async def complete(params: CompleteParams) -> CompleteResult:
-        return _result(params.dialect, await create(**_summary_arguments(params, cap)))
+        return _result(params.dialect, await create(**_summary_arguments(create, params, cap)))
 
     return complete
 
 
-def _summary_arguments(params: CompleteParams, cap: str | None) -> dict[str, Any]:
+def _summary_arguments(create: Callable[..., Any], params: CompleteParams, cap: str | None) -> dict[str, Any]:
     return (
-        (params.settings if isinstance(params.settings, dict) else {})
+        _as_arguments(create, params.settings if isinstance(params.settings, dict) else {})
         | ({"tools": params.tools} if params.tools else {})
         | request_arguments(params.dialect, params.messages, params.system)
         | {"model": params.model, cap or NAMES[params.dialect].cap: params.max_output_tokens}
     )
+
+
+def _as_arguments(create: Callable[..., Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """Moves what `create` has no argument for into the headers or the body: the request may have used another."""
+    try:
+        known = signature(create).parameters
+    except ValueError:
+        return settings
+    if "extra_body" not in known or any(each.kind is Parameter.VAR_KEYWORD for each in known.values()):
+        return settings
+    arguments = {name: value for name, value in settings.items() if name in known}
+    for name, value in settings.items():
+        if name in known or value is None:
+            continue
+        if name in _HEADERS:
+            text = ",".join(value) if isinstance(value, list) else value
+            arguments.setdefault("extra_headers", {})[_HEADERS[name]] = text
+        else:
+            arguments["extra_body"] = {name: value} | (arguments.get("extra_body") or {})
+    return arguments
 
 
 def _result(dialect: DialectName, sdk_reply: object) -> CompleteResult:

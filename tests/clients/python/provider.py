@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import anthropic
 import openai
 
-from tests.support.checkers import check
+from tests.support.checkers import check_body
 
 DIALECTS = {"/v1/chat/completions": "openai-chat", "/v1/messages": "anthropic", "/v1/responses": "openai-responses"}
 SUMMARY = "The user asked for the files to be read, and the agent has been reading them."
@@ -17,16 +17,17 @@ SUMMARY = "The user asked for the files to be read, and the agent has been readi
 class Provider:
     """Each step of `script` is a text, or a tool's name and arguments. A request over `window` tokens is refused."""
 
-    def __init__(self, script=(), window=10**9):
-        self.script, self.window = iter(script), window
-        self.requests, self.summaries, self.overflows, self.faults = [], [], [], []
+    def __init__(self, script=(), window=10**9, extra_fields=()):
+        self.script, self.window, self.extra_fields = iter(script), window, extra_fields
+        self.requests, self.summaries, self.overflows, self.faults, self.headers = [], [], [], [], []
         self._ids = itertools.count(1)
         provider = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                status, reply = provider._answer(DIALECTS[self.path], request)
+                provider.headers.append(self.headers)
+                status, reply = provider._answer(DIALECTS[self.path.partition("?")[0]], request)
                 body = json.dumps(reply).encode()
                 self.send_response(status)
                 self.send_header("Content-Type", "application/json")
@@ -63,12 +64,12 @@ class Provider:
         return sdk.chat.completions.create if dialect == "openai-chat" else sdk.responses.create
 
     def _answer(self, dialect, request):
-        messages = request.get("messages") or request["input"]
         try:
-            check(dialect, messages, request.get("system"), request.get("tools"))
+            check_body(dialect, request, self.extra_fields)
         except AssertionError as fault:
             self.faults.append(fault)
             return 400, {"error": {"message": str(fault)}}
+        messages = request.get("messages") or request["input"]
         tokens = len(json.dumps(request)) // 4
         if tokens > self.window:
             self.overflows.append(request)

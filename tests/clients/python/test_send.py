@@ -124,3 +124,28 @@ def test_a_completer_caps_the_answer(cap, name):
     complete = completer(lambda **request: sent.update(request) or chat("stop")[1], cap=cap)
     complete(CompleteParams("s", "openai-chat", "m", [], 10), None)
     assert sent == {"model": "m", "messages": [], name: 10}
+
+
+@pytest.mark.parametrize("summarizes_with_beta", [True, False])
+def test_a_summary_call_sends_the_sdks_arguments_as_the_sdk_does(summarizes_with_beta):
+    with Provider(["Done."], extra_fields=["route"]) as provider:
+        sdk = provider.sdk("anthropic")
+        complete = completer((sdk.beta if summarizes_with_beta else sdk).messages.create)
+        with Client(private=True, complete=complete) as client:
+            session = client.open(dialect="anthropic", model=NEW["model"])
+            arguments = {"betas": ["a", "b"], "extra_body": {"route": "eu"}, "context_management": {"edits": []}}
+            session.send(
+                sdk.beta.messages.create, LONG, tools=session.recall_tools(), tool_choice={"type": "any"}, **arguments
+            )
+            assert session.compact(on_failure="fail").summary.text == SUMMARY
+    [summary] = provider.summaries
+    assert (summary["route"], summary["context_management"]) == ("eu", {"edits": []}) and "tool_choice" not in summary
+    assert [each["anthropic-beta"] for each in provider.headers] == ["a,b", "a,b"]
+
+
+@pytest.mark.parametrize("name", ["usage_metadata", "prompt_eval_count"])
+def test_the_usage_of_other_sdks_is_found(client, name):
+    session = client.open(**NEW)
+    counted = int(session.prepare(LONG).usage.used * 1.2)
+    session.send(lambda **_: {name: {"prompt_token_count": counted} if name == "usage_metadata" else counted}, LONG)
+    assert session.status().usage.used == pytest.approx(counted, abs=2)

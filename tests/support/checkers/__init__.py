@@ -1,10 +1,10 @@
 """Strict stand-ins for the providers. Invariant: nothing here imports `sidecar`, so the two cannot share a mistake."""
 
-from tests.support.checkers import anthropic, openai_chat, openai_responses
+from tests.support.checkers import anthropic, openai_chat, openai_responses, sdk_types
 from tests.support.checkers.binding import BindingModel
 from tests.support.checkers.blocks import extends, unmarked
 
-__all__ = ["DIALECTS", "BindingModel", "check", "extends", "tolerated", "unmarked"]
+__all__ = ["DIALECTS", "BindingModel", "check", "check_body", "extends", "tolerated", "unmarked"]
 
 _CHECKS = {"openai-chat": openai_chat.check, "anthropic": anthropic.check, "openai-responses": openai_responses.check}
 DIALECTS = tuple(_CHECKS)
@@ -13,6 +13,17 @@ DIALECTS = tuple(_CHECKS)
 def check(dialect_name, messages, system=None, tools=None, strict_roles=False):
     """Raises AssertionError, naming the rule, for a request that the provider would refuse."""
     _CHECKS[dialect_name](messages, system, tools, strict_roles)
+
+
+def check_body(dialect_name, body, extra_fields=()):
+    """`check` for all that a test server receives, after the official SDK's types.
+
+    `extra_fields` are those that the server takes besides, as one that imitates an API may.
+    """
+    sdk_types.check(dialect_name, body, extra_fields)
+    messages = body.get("messages", body.get("input"))
+    messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+    check(dialect_name, messages, body.get("system", body.get("instructions")), body.get("tools"))
 
 
 def tolerated(dialect_name, messages):

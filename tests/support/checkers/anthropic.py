@@ -64,6 +64,7 @@ def of_type(message, kind):
 def check_block(index, role, block):
     kind = block["type"]
     assert kind not in FOREIGN_BLOCKS, f"{index}: block of another dialect"
+    assert kind not in ("mcp_tool_listing", "fallback") or not block.get("cache_control"), f"{index}: marker on {kind}"
     if kind == "text":
         assert block["text"].strip(), f"{index}: empty text block"
     elif kind in THINKING:

@@ -33,6 +33,8 @@ def check(items, system, tools, strict_roles):
         kind = type_of(item)
         if kind == "message":
             check_message(index, item)
+        elif kind == "compaction_trigger":
+            assert index == len(items) - 1, f"{index}: a compaction trigger must be the final item"
         elif kind == "reasoning":
             following = items[index + 1 : index + 2]
             assert following and side(following[0]) == "assistant", f"{index}: reasoning without its following item"
@@ -52,6 +54,7 @@ def check(items, system, tools, strict_roles):
     unanswered = set(waiting) - {item.get("call_id") for item in items if may_stay_open(item)}
     assert not unanswered, f"call without a result: {unanswered}"
     if strict_roles:
+        items = [item for item in items if type_of(item) != "compaction_trigger"]
         turns = [
             item for item in items if "role" not in item or (type_of(item) == "message" and not is_declaration(item))
         ]

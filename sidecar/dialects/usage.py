@@ -1,0 +1,44 @@
+"""Reads the size of the prompt from any provider's usage object.
+
+It goes by the fields and not by the dialect, since a gateway passes on the usage of the provider behind it.
+"""
+
+from typing import Any
+
+from sidecar.dialects.interface import Json
+
+# Each row is the field that marks a format, and then the cached tokens that this field leaves out.
+_FORMATS = (
+    ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"),  # Anthropic; Responses has the first
+    ("inputTokens", "cacheWriteInputTokens", "cacheReadInputTokens"),  # Bedrock's Converse
+    ("inputTokenCount", "cacheWriteInputTokenCount", "cacheReadInputTokenCount"),  # Bedrock's invocation metrics
+    ("promptTokenCount",),  # Gemini
+    ("prompt_token_count",),  # Gemini's Python SDK
+    ("total_input_tokens",),  # Gemini's Interactions
+    ("prompt_eval_count",),  # Ollama
+    ("prompt_n", "cache_n"),  # llama.cpp's timings
+)
+_WRAPPERS = ("usage", "usageMetadata", "usage_metadata")
+_SAMPLINGS = ("message", "fallback_message")
+"""Anthropic's iterations that read the conversation. An advisor's or a compaction's have a prompt of their own."""
+
+
+def input_tokens(usage: Json) -> int | None:
+    """Returns the size of the prompt, cached tokens included, or None."""
+    usage = next((inner for key in _WRAPPERS if isinstance(inner := usage.get(key), dict)), usage)
+    if chat_total := _count(usage.get("prompt_tokens")):
+        return chat_total
+    if isinstance(iterations := usage.get("iterations"), list):
+        samplings = [each for each in iterations if isinstance(each, dict) and each.get("type") in _SAMPLINGS]
+        usage = samplings[-1] if samplings else usage
+    server_use = usage.get("server_tool_use")
+    if isinstance(server_use, dict) and any(server_use.values()):
+        return None  # The sum over several samplings.
+    counts = ([_count(usage.get(key)) for key in keys] for keys in _FORMATS)
+    totals = (sum(filter(None, each)) for each in counts if each[0] is not None)
+    return next(filter(None, totals), None)
+
+
+def _count(value: Any) -> int | None:
+    """None unless the value is a plausible count."""
+    return int(value) if type(value) in (int, float) and 0 <= value < 2**40 else None
