@@ -33,6 +33,8 @@ _NEVER_STORED = frozenset(
     {"timeout", "extra_headers", "extra_query", "headers", "api_key", "authorization", "authorization_token"}
     | {"aws_access_key_id", "aws_secret_access_key", "aws_session_token", "azure_ad_token", "vertex_credentials"}
 )
+STAND_IN = re.compile(r"\[withheld [0-9a-f]{32}\]")
+"""What the proxy gives in place of a credential, and swaps back in a summary call."""
 _MAY_HOLD_CREDENTIALS = re.compile("|".join(f'"{name}"' for name in sorted(_NEVER_STORED)).encode())
 
 IDENTITY = frozenset(
@@ -137,8 +139,12 @@ def _without_credentials(value: Any) -> Any:
         return [_without_credentials(each) if isinstance(each, dict) else each for each in value]
     if not isinstance(value, dict):
         return value
-    kept = {name: each for name, each in value.items() if name not in _NEVER_STORED}
+    kept = {name: each for name, each in value.items() if name not in _NEVER_STORED or _is_stand_in(each)}
     return kept | {name: _without_credentials(kept[name]) for name in (_EXTRA_BODY, "mcp_servers") if name in kept}
+
+
+def _is_stand_in(value: Any) -> bool:
+    return isinstance(value, str) and STAND_IN.fullmatch(value) is not None
 
 
 def thinking_budget(settings: Any) -> int:

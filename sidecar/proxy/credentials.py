@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from sidecar.dialects.fields import STAND_IN
 from sidecar.proxy.access import keyed_hash
 from sidecar.proxy.requests import UNREADABLE
 
@@ -19,7 +20,7 @@ _VARIABLES = re.compile(
 _FIELDS = ("authorization", "authorization_token", "headers", "server_url")
 """Of a tool definition that points the provider at an MCP server."""
 _MAY_HOLD_ONE = re.compile(rb'"(?:authorization(?:_token)?|headers|server_url)"\s*:')
-_STAND_IN = re.compile(rb'"\[withheld [0-9a-f]{32}\]"')
+_STAND_IN = re.compile(f'"{STAND_IN.pattern}"'.encode())
 
 
 def daemon_environment(environment: Mapping[str, str], summarizer_keys: Collection[str]) -> dict[str, str]:

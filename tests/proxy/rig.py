@@ -51,7 +51,7 @@ class Model:
 @contextmanager
 def provider(window=WINDOW):
     with Provider(socket.create_server(("127.0.0.1", 0)), Model(), window).running() as server:
-        server.extra_fields = ("vendor_field",)
+        server.extra_fields = ("vendor", "vendor_field")
         yield server
 
 

@@ -16,7 +16,7 @@ MARKER = {"cache_control": {"type": "ephemeral"}}
 
 @each_dialect
 def test_until_room_is_needed_the_request_is_the_agents_own(proxy, dialect):
-    agent = proxy.agent(dialect, metadata={"user": "u"}, vendor_field=[1.5, None, 2**70])
+    agent = proxy.agent(dialect, metadata={"user_id": "u"}, vendor_field=[1.5, None, 2**70])
     assert agent.send().body == agent.body()
     for tokens in (100, 6000, 100):
         agent.add_round(tokens)

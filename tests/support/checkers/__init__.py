@@ -18,7 +18,7 @@ def check(dialect_name, messages, system=None, tools=None, strict_roles=False):
 def check_body(dialect_name, body, extra_fields=()):
     """`check` for all that a test server receives, after the official SDK's types.
 
-    `extra_fields` are those that the server takes besides, as one that imitates an API may.
+    `extra_fields` are those that the server takes besides, at any depth, as one that imitates an API may.
     """
     sdk_types.check(dialect_name, body, extra_fields)
     messages = body.get("messages", body.get("input"))

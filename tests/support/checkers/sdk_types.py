@@ -60,12 +60,19 @@ def check(dialect_name, body, extra_fields=()):
     api = APIS[dialect_name]
     shape = getattr(import_module(api.module), api.body)
     assert isinstance(body, dict), "the body is no object"
-    known = {"stream", *_fields(shape), *api.also_taken, *extra_fields} - set(api.headers)
+    body = _without(body, extra_fields) if extra_fields else body
+    known = {"stream", *_fields(shape), *api.also_taken} - set(api.headers)
     assert not (unknown := sorted(body.keys() - known)), f"{unknown[0]}: unknown field"
     for name in api.also_required:
         assert body.get(name) is not None, f"{name}: is required"
     fault = _fault({name: body[name] for name in body if name in _fields(shape)}, shape, api.is_lenient, ())
     assert not fault, f"{'.'.join(map(str, fault.path))}: {fault.problem}"
+
+
+def _without(value, names):
+    if isinstance(value, dict):
+        return {name: _without(each, names) for name, each in value.items() if name not in names}
+    return [_without(each, names) for each in value] if isinstance(value, list) else value
 
 
 @cache
