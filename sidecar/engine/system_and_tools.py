@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
-from sidecar.dialects.fields import without_credentials
 from sidecar.dialects.interface import BadMessage
+from sidecar.dialects.settings import without_credentials
 from sidecar.draft import BRIDGE_TOKENS, Draft
 from sidecar.errors import Refusal
 from sidecar.history.events import Calibrated, Framed, Recounted, Rewritten

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from sidecar.dialects.fields import STAND_IN
+from sidecar.dialects.settings import STAND_IN
 from sidecar.proxy.access import keyed_hash
 from sidecar.proxy.requests import UNREADABLE
 

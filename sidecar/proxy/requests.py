@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from sidecar.dialects.fields import OUTPUT_CAPS
 from sidecar.dialects.fingerprints import Fingerprint, Fingerprinter, leading_of
 from sidecar.dialects.interface import BadMessage
 from sidecar.dialects.registry import dialect_named
+from sidecar.dialects.settings import OUTPUT_CAPS
 from sidecar.history import injected
 from sidecar.history.items import Item
 from sidecar.history.state import NULL

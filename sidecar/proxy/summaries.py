@@ -7,7 +7,7 @@ import httpx2
 import msgspec
 
 from sidecar.dialects.content import as_text
-from sidecar.dialects.fields import OUTPUT_CAPS, fit_settings
+from sidecar.dialects.settings import OUTPUT_CAPS, fit_settings
 from sidecar.proxy import upstream
 from sidecar.proxy.conversations import Conversation
 from sidecar.proxy.replies import Reply

@@ -9,8 +9,8 @@ from msgspec import Raw, Struct
 from sidecar.compaction import prompt
 from sidecar.compaction.prompt import Block, Piece
 from sidecar.compaction.summary import OwnRequest, SummaryInput
-from sidecar.dialects import fields
 from sidecar.dialects.registry import dialect_named
+from sidecar.dialects.settings import asks_for_reasoning, fit_settings, thinking_budget
 from sidecar.summarizers.interface import Summarizer, SummaryFailed
 from sidecar.tokens.counter import Counter
 from sidecar_protocol.common import DialectName
@@ -66,7 +66,7 @@ def repeat_of_own(summary_input: SummaryInput, target: Target, count: Counter) -
     if own is None or not target.is_own or summary_input.kind == "pass2":
         return None
     try:
-        settings = fields.fit_settings(msgspec.json.decode(own.frame.settings))
+        settings = fit_settings(msgspec.json.decode(own.frame.settings))
     except msgspec.ValidationError:  # A number that no float holds. Settings are stored unread.
         return None
     wanted = min(summary_input.max_tokens, target.output_limit)
@@ -78,10 +78,10 @@ def repeat_of_own(summary_input: SummaryInput, target: Target, count: Counter) -
     )
     closing = prompt.focused(closing, summary_input.instructions)
     room = min(target.output_limit, target.window - own.tokens - count(closing) - _SLACK_TOKENS)
-    thinking_budget = fields.thinking_budget(settings)
-    if room < wanted + thinking_budget and room < max(target.output_limit, thinking_budget + 1):
+    thinking = thinking_budget(settings)
+    if room < wanted + thinking and room < max(target.output_limit, thinking + 1):
         return None
-    reasons = fields.asks_for_reasoning(settings) or any(
+    reasons = asks_for_reasoning(settings) or any(
         item.kind == "reasoning" for entry in summary_input.entries for item in entry.items
     )
     first = own.with_instruction(closing)
@@ -91,7 +91,7 @@ def repeat_of_own(summary_input: SummaryInput, target: Target, count: Counter) -
 
     def ask(retry: Retry) -> CompleteParams:
         request = own.with_instruction(prompt.corrected(closing, retry.advice)) if retry.advice else first
-        reasoning = thinking_budget or _REASONING_TOKENS * (reasons + retry.reasons_unseen)
+        reasoning = thinking or _REASONING_TOKENS * (reasons + retry.reasons_unseen)
         return CompleteParams(
             session_id=summary_input.session_id,
             dialect=target.dialect,

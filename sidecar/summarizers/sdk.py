@@ -13,8 +13,8 @@ from msgspec import Meta, Struct
 from sidecar.compaction.summary import SummaryInput
 from sidecar.config import extras
 from sidecar.config.settings import SummarizerName, SummarizerSettings
-from sidecar.dialects.fields import body_of, headers_of
 from sidecar.dialects.interface import Json
+from sidecar.dialects.settings import body_of, headers_of
 from sidecar.summarizers.interface import CallFailed, SummaryFailed, failure_of
 from sidecar_protocol.common import DialectName
 from sidecar_protocol.context import CompleteParams, CompleteResult

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sidecar.dialects.fields import fit_settings, thinking_budget
+from sidecar.dialects.settings import fit_settings, thinking_budget
 from tests.support.core import Host
 
 
