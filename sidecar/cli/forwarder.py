@@ -8,19 +8,19 @@ from typing import NoReturn
 
 from sidecar.config.places import home
 from sidecar.process.address import DaemonError, version_advice
-from sidecar.process.forwarder import reach_daemon, relay
+from sidecar.process.forwarder import await_daemon, reach_daemon, relay
 from sidecar.process.posix import has_unix_sockets
 from sidecar.version import VERSION
 
 
-def forward() -> NoReturn:
+def forward(*, wait: bool = False) -> NoReturn:
     if not has_unix_sockets():
         from sidecar.cli.serve import serve_privately
 
         serve_privately()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        daemon, version = reach_daemon(home())
+        daemon, version = (await_daemon if wait else reach_daemon)(home())
         if version != VERSION:
             _say(version_advice(daemon=version, forwarder=VERSION))
         status, message = relay(daemon)

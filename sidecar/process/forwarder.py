@@ -12,6 +12,7 @@ from sidecar.process.address import ATTACH, FAREWELL, DaemonError, dial
 from sidecar.version import VERSION
 
 _ATTEMPTS = 4
+_LOOK_EVERY_S = 0.5
 _START_TIMEOUT_S = 60
 
 
@@ -33,6 +34,17 @@ def reach_daemon(home: Path) -> tuple[socket.socket, str]:
                 return daemon, version
             daemon.close()
     raise DaemonError(f"The daemon did not start. {complaint or 'Run `sidecar serve` to see why.'}")
+
+
+def await_daemon(home: Path) -> tuple[socket.socket, str]:
+    """Like `reach_daemon`, for an idle editor, which must not undo `sidecar stop`."""
+    while True:
+        if daemon := dial(home):
+            if (version := _attach(daemon, home)) is not None:
+                return daemon, version
+            daemon.close()
+        if posix.input_ends_within(_LOOK_EVERY_S):
+            raise DaemonError("No daemon was started.")
 
 
 def _start_daemon(home: Path) -> str:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import select
 import signal
 import socket
 import stat
@@ -141,3 +142,10 @@ def terminate(pid: int) -> None:
     """Asks a process to stop, if it is still there."""
     with suppress(ProcessLookupError):
         os.kill(pid, signal.SIGTERM)
+
+
+def input_ends_within(seconds: float) -> bool:
+    """Waits for the writer of standard input to close it, without reading any."""
+    poll = select.poll()
+    poll.register(0, select.POLLHUP)
+    return bool(poll.poll(seconds * 1000))

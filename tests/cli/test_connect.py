@@ -33,6 +33,13 @@ def home(home, request):
         sidecar(path, "stop")
 
 
+def test_a_waiting_forwarder_starts_no_daemon_and_joins_the_next(home):
+    assert "No daemon was started" in sidecar(home, "connect", "--wait").stderr and not running(home)
+    with Wire.spawn(home, [*CONNECT, "--wait"], initialize=False) as idle:
+        sidecar(home, "connect")
+        assert idle.initialize()["serverInfo"]["version"] == VERSION
+
+
 @pytest.mark.parametrize("home", ["short", "long"], indirect=True)
 def test_clients_that_start_at_once_share_one_daemon_which_outlives_them(home, tmp_path_factory):
     with ExitStack() as stack:

@@ -199,6 +199,26 @@ class SessionMethods:
         return wire.TimelineResult(samples, tuple(step for page in parts for step in page.steps))
 
     @operation
+    async def overview(self) -> wire.OverviewResult:
+        """What fills the window: tokens by kind, and the largest items, files and commands."""
+        return await self._call("context/overview", wire.SessionParams(self.id), wire.OverviewResult)
+
+    @operation
+    async def compactions(self) -> tuple[wire.CompactionRow, ...]:
+        """The current branch's compactions, oldest first."""
+        return (await self._call("compaction/list", wire.SessionParams(self.id), wire.CompactionListResult)).compactions
+
+    @operation
+    async def handover(self, number: int | None = None) -> wire.HandoverResult:
+        """What a compaction kept and what left; by default, the latest."""
+        return await self._call("compaction/handover", wire.HandoverParams(self.id, number), wire.HandoverResult)
+
+    @operation
+    async def rename(self, title: str) -> int:
+        """Sets the title. Returns the revision."""
+        return await self._change("session/rename", wire.RenameParams(self.id, title))
+
+    @operation
     async def close(self) -> None:
         """Ends this client's notifications and lease. The session stays stored."""
         await self._call("session/close", wire.SessionParams(self.id), wire.Empty)
