@@ -19,6 +19,7 @@ OPTIONS = {"SIDECAR_TRIGGER_PERCENT": "90", "SIDECAR_LEAD_PERCENT": "70", "SIDEC
 @pytest.mark.parametrize(("dialect", "restarts"), [("anthropic", False), ("openai-responses", True)])
 def test_room_is_made_early_only_where_it_is_nearly_due_and_the_lifetime_is_stated(home, dialect, restarts):
     with rig.provider() as upstream, rig.Proxy(home, upstream, "--window", rig.WINDOW, **OPTIONS) as proxy:
+        upstream.extra_fields = ["ttl"]  # No real provider has a lifetime that a test could wait for.
         full, small = (proxy.agent(dialect, **STATES_TWO_SECONDS[dialect]) for _ in range(2))
         silent = proxy.agent(dialect)
         for agent, tokens in ((small, 100), (silent, 700), (full, 700)):
