@@ -4,7 +4,7 @@ Some agents answer a second read with "unchanged", trusting that the model still
 """
 
 import re
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
@@ -17,12 +17,18 @@ from sidecar.pruning.stable import clear_results
 _WORTH_A_STUB = 400  # Characters.
 _INSTRUCTIONS_COMPARED = 32  # A copy of an older one leaves at the next compaction.
 
-_UNCHANGED = re.compile(
-    r"(?:unchanged|(?:not|n't) (?:been )?(?:changed|modified)|no changes) (?:since|from) .{0,30}?(?:read|view)"
-    r"|already (?:been )?read\b|(?:same as|identical to) .{0,20}?(?:last|previous|earlier) read",
+_SAME = re.compile(
+    r"\bun(?:changed|modified)\b|\bno\W+(?:\w+ )?(?:change|modification|difference)s?\b|\b(?:same|identical)\b"
+    r"|(?:\bnot|\bnothing|n['’]t)\W+(?:\w+ ){0,2}(?:changed?|modified|edited|updated)\b"
+    r"|\bstill (?:current|valid|up.to.date)\b|\balready (?:\w+ ){0,2}(?:read|viewed|shown|seen|context)\b",
     re.IGNORECASE,
 )
-_LONGEST, _SAID_WITHIN = 1200, 400  # Characters.
+_LOOKS_BACK = re.compile(r"\b(?:since|earlier|previous(?:ly)?|prior|last|before|above|already)\b", re.IGNORECASE)
+# How a line of a file or of a search starts: with its number, a comment sign, or a path and a line number.
+_QUOTED_LINE = re.compile(r"\s*(?:\d+\s*[\t→:|]|#|//|/?\*|--|\S+[:-]\d+[:-])")
+_TAG = re.compile(r"</?[\w-]+>")
+_CODE = re.compile(r"[={}]|;$")
+_LONGEST, _SAID_WITHIN, _LONGEST_NOTICE = 1200, 400, 200  # Characters.
 _NOTE = "[That earlier text is no longer whole in your context."
 
 
@@ -71,7 +77,18 @@ def drop_stale(draft: Draft) -> None:
 
 
 def says_unchanged(result: Item) -> bool:
-    return len(result.text) <= _LONGEST and _UNCHANGED.search(result.text, 0, _SAID_WITHIN) is not None
+    """Whether a result stands in for an earlier one.
+
+    It is short, and opens with prose that says that something is the same. That either looks back, or is all it says.
+    """
+    if len(result.text) > _LONGEST:
+        return False
+    text = _TAG.sub("", result.text).strip()
+    is_notice = "\n" not in text and len(text) <= _LONGEST_NOTICE
+    prose = takewhile(lambda line: not _QUOTED_LINE.match(line), text[:_SAID_WITHIN].splitlines())
+    return any(
+        _SAME.search(line) and (_LOOKS_BACK.search(line) or (is_notice and not _CODE.search(line))) for line in prose
+    )
 
 
 def point_to_lost_reads(draft: Draft, ledger: Ledger) -> None:

@@ -1,4 +1,7 @@
-from sidecar.pruning.repeats import drop_stale
+import pytest
+
+from sidecar.history.items import Item
+from sidecar.pruning.repeats import drop_stale, says_unchanged
 from tests.support.core import Host, prose
 
 
@@ -42,3 +45,39 @@ def test_system_text_that_keeps_coming_does_not_fill_the_window():
         host.round(prose(100))
         text = host.prepare().text
         assert "The opening text." in text and f"State {n} " in text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[File a.py unchanged since last read.]",
+        "The file has not changed.",
+        "src/a.py hasn't been modified since you viewed it.\nUse that copy.",
+        "Output identical to the earlier result.",
+        "[File is unchanged ...]",
+        "<system-reminder>\nFile is unchanged\n</system-reminder>",
+        "Path: a.py\nSame content as before; see the first result.",
+        "You have already read this file.",
+        "No changes since the previous read (lines=1-40)",
+        "The contents shown above are still current.",
+    ],
+)
+def test_an_unchanged_answer_is_known_in_any_wording(text):
+    assert says_unchanged(Item("tool_result", text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "     1\t# Unchanged since the last release.\n     2\tLIMIT = 3",
+        "# The same as before, but quicker.\ndef add(a, b): ...",
+        "lib/diff.go:358:\tKept int // Lines unchanged since the last commit",
+        "same = left == right",
+        "Release notes\nThe API is unchanged.\nThe parser is quicker.",
+        "The file has changed since you last read it.",
+        "File not found.",
+        f"Unchanged since last read. {prose(400)}",
+    ],
+)
+def test_a_files_own_words_are_not_such_an_answer(text):
+    assert not says_unchanged(Item("tool_result", text))
