@@ -3,16 +3,18 @@
 import os
 import shutil
 import tempfile
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 import msgspec
+from click.core import ParameterSource
 
 from sidecar.cli import terminal
+from sidecar.cli.comparison import Comparison
+from sidecar.cli.replaying import Outcome, run
 from sidecar.cli.sources import (
     STANDARD_INPUT,
     conversation_in,
@@ -20,74 +22,23 @@ from sidecar.cli.sources import (
     unwind_on_sigterm,
     warn_about,
 )
-from sidecar.cli.terminal import Failure, counted, one_line, print_json, progress, say
+from sidecar.cli.terminal import Failure, counted, one_line, print_json, say
 from sidecar.config import places
 from sidecar.config.layers import merged_options, variable_for
 from sidecar.config.values import fields_of
-from sidecar.dialects.fingerprints import common_prefix, fingerprint_of
-from sidecar.dialects.registry import dialect_named
-from sidecar.history.items import REPLY_KINDS
-from sidecar.importers.conversation import Conversation
+from sidecar.cost import CACHE_READ, CACHE_WRITE, HOUR_CACHE_WRITE, Prices, bill
 from sidecar.importers.options import ImportOptions, session_name
-from sidecar.importers.records import BadFile
-from sidecar.importers.spool import Spooled
-from sidecar.importers.sync import append_in_batches
 from sidecar.sessions.vocabulary import cache_folders
-from sidecar_client import BudgetTooSmall, Client, Session
-from sidecar_protocol import Compaction, Options, PrepareResult, StatusResult
+from sidecar_client import Client
+from sidecar_protocol import DialectName, Options, StatusResult
 
 _WIRE_NAMES = {name: field.encode_name for name, field in fields_of(Options).items()}
-# Relative to an uncached token. These are Anthropic's rates for its five-minute cache.
-CACHE_READ, CACHE_WRITE = 0.1, 1.25
 _FACTOR = click.FloatRange(0, 1e6)
 _EXAMPLES = terminal.examples(
     "sidecar replay session.jsonl --window 64k",
     "sidecar replay session.jsonl --window 64k --trigger 80 --set tailPercent=20 --price 3",
     "sidecar replay session.jsonl --window 32k --report replay.html",
 )
-
-
-class Tally:
-    """Adds up what a run of requests would cost, given a provider that caches their common prefix."""
-
-    def __init__(self) -> None:
-        self.requests = self.sent = self.cached = self.largest = 0
-        self.rewrites: Counter[str] = Counter()
-        self.is_estimated = False
-        self._previous: PrepareResult | None = None
-
-    def add(self, request: PrepareResult, fixed: int) -> None:
-        """Counts a request. `fixed` is the tokens of the tools and the system text, which come before the messages."""
-        used = request.usage.used
-        self.requests += 1
-        self.sent += used
-        self.largest = max(self.largest, used)
-        self.is_estimated |= request.usage.estimated
-        if previous := self._previous:
-            kept = previous.usage.used
-            if request.rewrite:
-                self.rewrites[request.rewrite.reason] += 1
-                kept = fixed + round((kept - fixed) * _shared_share(previous.messages, request.messages))
-            self.cached += min(kept, used)
-        self._previous = request
-
-    def cost(self, read: float, write: float) -> float:
-        """The cost so far, in uncached input tokens."""
-        return read * self.cached + write * (self.sent - self.cached)
-
-
-class _Prices(NamedTuple):
-    per_million: float | None
-    cache_read: float
-    cache_write: float
-
-
-class _Outcome(NamedTuple):
-    """What a replay found. `compactions` are paired with the number of the request that they preceded."""
-
-    status: StatusResult
-    tally: Tally
-    compactions: list[tuple[int, Compaction]]
 
 
 @click.command(cls=terminal.Command, epilog=_EXAMPLES)
@@ -113,7 +64,7 @@ def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: b
         "pruning": given.pop("pruning"),
     }
     options = _options([*settings, *(f"{name}={value}" for name, value in short.items() if value is not None)])
-    prices = _Prices(given.pop("price"), given.pop("cache_read"), given.pop("cache_write"))
+    prices = Prices(given.pop("price"), given.pop("cache_read"), given.pop("cache_write"))
     choices = ImportOptions(**given)
     if report:
         terminal.require_extra("report")
@@ -125,16 +76,18 @@ def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: b
         session = client.open(
             name, dialect=conversation.dialect, model=model, options=options, title=conversation.title
         )
-        outcome = _run(client, session, conversation)
+        outcome, status = run(client, session, conversation), session.status()
+        rates = _for_lifetime(prices, conversation.dialect, outcome.lifetime_s)
+        comparison = Comparison.of(outcome.managed, outcome.unmanaged, rates, outcome.lifetime_s, status.usage.size)
         if report:
             from sidecar.cli.report import write_report
 
-            write_report(client, session.id, report)
+            write_report(client, session.id, report, comparison)
         warn_about(file, conversation)
     if as_json:
-        print_json(_as_json(outcome, prices))
+        print_json(_as_json(status, outcome, comparison, prices))
     else:
-        _describe(outcome, prices)
+        _describe(status, outcome, comparison)
 
 
 def _options(settings: list[str]) -> dict[str, Any]:
@@ -167,55 +120,22 @@ def _private_client(options: dict[str, Any]) -> Iterator[Client]:
             yield client
 
 
-def _run(client: Client, session: Session, conversation: Conversation) -> _Outcome:
-    tally, records = Tally(), list[Compaction]()
-    compactions: list[tuple[int, Compaction]] = []
-    client.on("session/compaction", records.append)
-    fixed = session.prepare(**conversation.frame).usage.used if conversation.frame else 0
-    with progress("Replaying", conversation.spool.count()) as done:
-        sent = 0
-        for step, reply in _steps(conversation):
-            sent += sum(map(len, append_in_batches(session, step)))
-            done(sent)
-            number = tally.requests + 1
-            if reply:
-                try:
-                    tally.add(session.prepare(), fixed)
-                except BudgetTooSmall as error:
-                    raise BadFile(
-                        f"the window is too small here. {error.message.removesuffix('.')}", reply.line
-                    ) from None
-            client.drain()
-            while records:
-                if (record := records.pop(0)).status == "completed":
-                    compactions.append((number, record))
-    return _Outcome(session.status(), tally, compactions)
+def _for_lifetime(prices: Prices, dialect: DialectName, lifetime_s: int | None) -> Prices:
+    """Takes Anthropic's rate for its one-hour cache where that applies, unless the user gave a rate."""
+    is_given = click.get_current_context().get_parameter_source("cache_write") is not ParameterSource.DEFAULT
+    is_for_an_hour = dialect == "anthropic" and lifetime_s == 3600
+    return prices._replace(cache_write=HOUR_CACHE_WRITE) if is_for_an_hour and not is_given else prices
 
 
-def _steps(conversation: Conversation) -> Iterator[tuple[list[Spooled], Spooled | None]]:
-    """The messages up to each reply, and that reply's first message. The last step has no reply."""
-    dialect = dialect_named(conversation.dialect)
-    step: list[Spooled] = []
-    was_reply = False
-    for each in conversation.spool.after():
-        is_reply = dialect.parse(msgspec.json.decode(each.message))[0].kind in REPLY_KINDS
-        if step and is_reply and not (was_reply and dialect.reply_spans_messages):
-            yield step, each
-            step = []
-        step.append(each)
-        was_reply = is_reply
-    yield step, None
-
-
-def _as_json(outcome: _Outcome, prices: _Prices) -> dict[str, object]:
-    status, tally, compactions = outcome
-    cost = tally.cost(prices.cache_read, prices.cache_write)
+def _as_json(status: StatusResult, outcome: Outcome, comparison: Comparison, prices: Prices) -> dict[str, object]:
+    """Only `comparison` goes by the log's times. The other figures are those of a cache that never expires."""
+    untimed = bill(outcome.managed, prices)
     return {
         "model": status.model,
         "options": status.options,
         "messages": status.items,
-        "requests": tally.requests,
-        "largestRequest": tally.largest,
+        "requests": len(outcome.managed),
+        "largestRequest": untimed.largest,
         "compactions": [
             {
                 "request": at,
@@ -224,45 +144,38 @@ def _as_json(outcome: _Outcome, prices: _Prices) -> dict[str, object]:
                 "before": each.before,
                 "after": each.after,
             }
-            for at, each in compactions
+            for at, each in outcome.compactions
         ],
-        "rewrites": dict(tally.rewrites),
-        "inputTokens": tally.sent,
-        "cachedTokens": tally.cached,
-        "estimated": tally.is_estimated,
+        "rewrites": dict(outcome.rewrites),
+        "inputTokens": untimed.sent,
+        "cachedTokens": untimed.cached,
+        "estimated": outcome.is_estimated,
         "cost": {
-            "tokens": round(cost),
-            "amount": None if prices.per_million is None else round(cost * prices.per_million / 1e6, 4),
+            "tokens": round(untimed.cost),
+            "amount": None if untimed.amount is None else round(untimed.amount, 4),
             "cacheRead": prices.cache_read,
             "cacheWrite": prices.cache_write,
         },
+        "comparison": comparison.as_json(),
     }
 
 
-def _describe(outcome: _Outcome, prices: _Prices) -> None:
-    status, tally, compactions = outcome
-    options, cost = status.options, tally.cost(prices.cache_read, prices.cache_write)
-    reasons = ", ".join(f"{number} {one_line(reason)}" for reason, number in tally.rewrites.most_common())
-    amount = "" if prices.per_million is None else f", or {cost * prices.per_million / 1e6:,.2f}"
+def _describe(status: StatusResult, outcome: Outcome, comparison: Comparison) -> None:
+    options = status.options
+    reasons = ", ".join(f"{number} {one_line(reason)}" for reason, number in outcome.rewrites.most_common())
     say(f"Budget       {status.usage.size:,} tokens of a window of {status.model.context_window:,}")
     thresholds = f"trigger {options['triggerPercent']:.3g}%, target {options['targetPercent']:.3g}%"
     say(f"Settings     {thresholds}, pruning {options['pruning']}, summarizer {options['summarizer']}")
-    say(f"Requests     {tally.requests:,} for {counted(status.items, 'message')}; the largest {tally.largest:,} tokens")
-    say(f"Compactions  {len(compactions):,}")
-    for at, each in compactions:
+    say(f"Requests     {len(outcome.managed):,} for {counted(status.items, 'message')}")
+    say(f"Compactions  {len(outcome.compactions):,}")
+    for at, each in outcome.compactions:
         say(f"  request {at:<6,} {each.before:>9,} -> {each.after:>9,} tokens  {each.trigger}, {each.strategy}")
-    say(f"Rewrites     {tally.rewrites.total():,}" + (f" ({reasons})" if reasons else ""))
-    say(f"Input        {tally.sent:,} tokens, {tally.cached / max(tally.sent, 1):.0%} of them cached")
-    say(f"Input cost   about that of {cost:,.0f} uncached tokens{amount}")
+    say(f"Rewrites     {outcome.rewrites.total():,}" + (f" ({reasons})" if reasons else ""))
     say()
-    say(f"The cost is an estimate. A cached token counts {prices.cache_read:g} and any other {prices.cache_write:g}.")
-    say("The cache never expires, and summaries and output are not counted.")
-    if tally.is_estimated:
+    for title, managed, unmanaged in [("", "Managed", "Unmanaged"), *comparison.rows()]:
+        say(f"{title:<24}{managed:>14}{unmanaged:>14}")
+    say()
+    for line in (comparison.verdict(), *comparison.assumptions()):
+        say(line)
+    if outcome.is_estimated:
         say("No vocabulary was at hand, so the token counts are estimates that err high.")
-
-
-def _shared_share(before: list[Any], after: list[Any]) -> float:
-    """How much of `before`, by bytes, is how `after` starts."""
-    old, new = ([msgspec.Raw(msgspec.json.encode(each)) for each in messages] for messages in (before, after))
-    shared = common_prefix(list(map(fingerprint_of, old)), list(map(fingerprint_of, new)))
-    return sum(map(len, old[:shared])) / max(sum(map(len, old)), 1)

@@ -12,6 +12,7 @@ from sidecar.importers.records import (
     BadRecord,
     fields,
     label,
+    natural,
     required,
     synthetic,
     text_of,
@@ -100,6 +101,8 @@ class ClaudeCode:
             return
         into.model = label(message.get("model")) or into.model
         into.note_prompt(message.get("usage"), *_PROMPT)
+        written = fields(fields(message.get("usage")).get("cache_creation"))
+        into.caches_for_an_hour |= bool(natural(written.get("ephemeral_1h_input_tokens")))
         key = (message.get("id"), record.get("requestId"))
         if not blocks:
             into.skip("empty reply")

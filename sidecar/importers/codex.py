@@ -64,6 +64,8 @@ class Codex:
         into = self._into
         if kind == "turn_context":
             into.model = label(payload.get("model")) or into.model
+        elif kind == "compacted":
+            into.has_just_compacted = True
         elif kind == "event_msg":
             into.window = natural((fields(payload.get("info")) or payload).get("model_context_window")) or into.window
             if payload.get("type") in _TURN_EDGES:

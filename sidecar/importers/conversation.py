@@ -28,6 +28,8 @@ class Conversation:
         self.format = ""
         self.line = 1
         """Of the record being read."""
+        self.time: float | None = None
+        """Of the same record, in seconds since 1970."""
         self.is_whole = True
         """False inside an array or a request body, which means nothing until it has been read to its end."""
         self.dialects: list[DialectName] = [dialect] if dialect else list(DIALECTS)
@@ -36,6 +38,11 @@ class Conversation:
         self.window: int | None = None
         self.max_output: int | None = None
         self.largest_prompt = 0
+        self.caches_for_an_hour = False
+        """Whether the log shows writes to Anthropic's one-hour cache."""
+        self.after_compactions: set[int] = set()
+        """The positions of the messages that follow a compaction whose summary the log does not show."""
+        self.has_just_compacted = False
         self.title: str | None = None
         self.workspace: str | None = None
         self.frame: Json = {}
@@ -60,7 +67,11 @@ class Conversation:
     def add(self, message: Json, info: MessageInfo | None = None) -> int:
         """Checks and appends a message, and returns its position in the spool."""
         self._narrow(message)
-        return self.spool.add(message, info, self.line)
+        position = self.spool.add(message, info, self.line, self.time)
+        if self.has_just_compacted:
+            self.after_compactions.add(position)
+            self.has_just_compacted = False
+        return position
 
     def replace(self, position: int, message: Json) -> None:
         self._narrow(message)

@@ -12,7 +12,7 @@ from sidecar.importers.cursor import Cursor, NotJson
 from sidecar.importers.exported import Exported
 from sidecar.importers.messages import Messages, read_body
 from sidecar.importers.pi import Pi
-from sidecar.importers.records import BadFile, BadRecord
+from sidecar.importers.records import BadFile, BadRecord, moment
 from sidecar.importers.text import Bytes, Text
 
 Result = TypeVar("Result")
@@ -65,7 +65,7 @@ class _Records:
             self.require_recognised()
 
     def _hand_over(self, read: Callable[[Json], None], record: Json, line: int) -> None:
-        self._into.line = line
+        self._into.line, self._into.time = line, moment(record.get("timestamp"))
         try:
             _at(line, read, record)
         except BadFile as fault:

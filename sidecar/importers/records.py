@@ -1,5 +1,6 @@
 """What the readers of all formats share: their errors, a record's loosely typed fields, and marks for injected text."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import msgspec
@@ -12,6 +13,7 @@ INJECTED = "injected"
 STEER = MessageInfo(steer=True)
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
 _LONGEST_LABEL = 1000
+_MOST_SECONDS = 10**11  # The year 5138. As milliseconds it is 1973.
 
 
 class BadFile(Exception):
@@ -43,6 +45,17 @@ def natural(value: Any) -> int | None:
         return msgspec.convert(value, _Count, strict=False) if value is not None else None
     except (msgspec.ValidationError, UnicodeError):
         return None
+
+
+def moment(value: Any) -> float | None:
+    """A record's time in seconds since 1970, from RFC 3339 text or a count of seconds or milliseconds."""
+    if type(value) in (int, float) and _MOST_SECONDS < value < 1000 * _MOST_SECONDS:
+        value /= 1000
+    try:
+        parsed = msgspec.convert(value, datetime, strict=False) if value is not None else None
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+    return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp() if parsed else None
 
 
 def required(record: Json, key: str) -> Json:

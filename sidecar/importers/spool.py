@@ -17,7 +17,8 @@ _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA page_size = 32768;
 PRAGMA cache_size = -2000;
-CREATE TABLE messages (position INTEGER PRIMARY KEY AUTOINCREMENT, node INTEGER, line INTEGER, info BLOB, body BLOB);
+CREATE TABLE messages (
+    position INTEGER PRIMARY KEY AUTOINCREMENT, node INTEGER, line INTEGER, time REAL, info BLOB, body BLOB);
 CREATE TABLE nodes (node INTEGER PRIMARY KEY, name BLOB, parent INTEGER);
 CREATE INDEX nodes_by_name ON nodes (name);
 CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID;
@@ -29,12 +30,13 @@ _decode_info = msgspec.json.Decoder(MessageInfo | None).decode
 
 
 class Spooled(NamedTuple):
-    """A message of the file. Positions grow, with gaps. `line` is where it starts in the file."""
+    """A message of the file. Positions grow, with gaps. `line` is where it starts in the file, `time` its record's."""
 
     position: int
     line: int
     message: Raw
     info: MessageInfo | None
+    time: float | None = None
 
 
 class Spool:
@@ -52,10 +54,10 @@ class Spool:
     def close(self) -> None:
         self._database.close()
 
-    def add(self, message: Json, info: MessageInfo | None, line: int) -> int:
+    def add(self, message: Json, info: MessageInfo | None, line: int, time: float | None = None) -> int:
         """Appends a message, and returns its position."""
-        row = (self._leaf, line, encoded(info), encoded(message))
-        added = self._database.execute("INSERT INTO messages (node, line, info, body) VALUES (?, ?, ?, ?)", row)
+        row = (self._leaf, line, time, encoded(info), encoded(message))
+        added = self._database.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?)", row)
         assert added.lastrowid
         self._changed(added.lastrowid)
         return added.lastrowid
@@ -106,10 +108,11 @@ class Spool:
 
     def after(self, position: int = 0) -> Iterator[Spooled]:
         query = (
-            f"SELECT position, line, body, info FROM messages WHERE position > :after AND {self._current} ORDER BY 1"
+            "SELECT position, line, body, info, time FROM messages "
+            f"WHERE position > :after AND {self._current} ORDER BY 1"
         )
-        for at, line, body, info in self._database.execute(query, {"after": position, "leaf": self._leaf}):
-            yield Spooled(at, line, Raw(body), _decode_info(info))
+        for at, line, body, info, time in self._database.execute(query, {"after": position, "leaf": self._leaf}):
+            yield Spooled(at, line, Raw(body), _decode_info(info), time)
 
     def on_any_branch(self, after: int) -> Iterator[tuple[int, Json]]:
         """Yields the later messages of all branches, with their positions."""

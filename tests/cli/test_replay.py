@@ -2,10 +2,10 @@
 
 import pytest
 
-from sidecar.cli.replay import Tally
+from sidecar.cli.replaying import shared_tokens
 from sidecar_protocol import PrepareResult, Rewrite, Usage
 from tests.cli.shell import Shell
-from tests.importers.logs import assistant, lines, user
+from tests.importers.logs import assistant, claude_block, claude_user, codex, codex_message, lines, text, user
 from tests.support.checkers.builders import BUILDERS
 from tests.support.host import prose
 
@@ -34,6 +34,9 @@ def test_a_window_that_holds_it_all_pays_for_each_token_once(replay, home, diale
     outcome = replay("--window", "1m", "--cache-read", "0", "--cache-write", "1", "--price", "1000", dialect=dialect)
     assert (outcome["requests"], outcome["compactions"], outcome["rewrites"]) == (ROUNDS, [], {})
     assert outcome["cost"]["tokens"] == outcome["largestRequest"] == round(outcome["cost"]["amount"] * 1000)
+    comparison = outcome["comparison"]
+    assert (comparison["saving"], comparison["hasTimes"], comparison["expiries"]) == (0, False, 0)
+    assert comparison["managed"] | {"tooLarge": 0} == comparison["unmanaged"]
     assert not list(home.iterdir())
 
 
@@ -56,7 +59,8 @@ def test_it_prints_its_assumptions_and_writes_a_report(replay, tmp_path):
     page = tmp_path / "report.html"
     printed = replay("--window", "10k", "--pruning", "off", "--report", page, how="out")
     assert all(word in printed for word in ("automatic, extractive", "Rewrites", "A cached token counts 0.1"))
-    assert "<svg" in page.read_text()
+    verdict = next(line for line in printed.splitlines() if line.startswith("Managed input costs"))
+    assert "<svg" in page.read_text() and verdict in page.read_text() and "would not have fit" in verdict
 
 
 def test_the_report_never_overwrites_the_transcript(replay, tmp_path):
@@ -79,7 +83,48 @@ def test_bad_settings_get_one_line(replay, flags, cause):
 
 
 def test_a_rewrite_keeps_only_the_fixed_part_and_the_messages_before_it_cached():
-    tally, task = Tally(), user("t" * 1005)
-    tally.add(PrepareResult([task, assistant("a" * 1000)], Usage(600, 9999, False), 1), fixed=100)
-    tally.add(PrepareResult([task, assistant("b")], Usage(400, 9999, False), 2, rewrite=Rewrite("prune", 2)), fixed=100)
-    assert (tally.sent, tally.cached, tally.cost(0.5, 2)) == (1000, 350, 175 + 1300)
+    task = user("t" * 1005)
+    first = PrepareResult([task, assistant("a" * 1000)], Usage(600, 9999, False), 1)
+    second = PrepareResult([task, assistant("b")], Usage(400, 9999, False), 2, rewrite=Rewrite("prune", 2))
+    assert shared_tokens(first, second, fixed=100) == 350
+
+
+def test_a_loss_is_shown_as_a_loss(replay):
+    flags = ("--window", "10k", "--cache-read", "0")
+    assert replay(*flags)["comparison"]["saving"] < 0
+    assert "% MORE than unmanaged" in replay(*flags, how="out")
+
+
+def paused_log(path, cache):
+    """Twelve turns of about 1,000 tokens, with ten minutes before the last."""
+    records = []
+    for n in range(12):
+        at = f"2026-01-01T09:{n + 9 * (n == 11):02}:00.000Z"
+        reply = claude_block(f"r{n}", text(prose(1000)), timestamp=at)
+        reply["message"]["usage"]["cache_creation"] = {f"ephemeral_{cache}_input_tokens": 1000}
+        records += [claude_user(f"Step {n}.", timestamp=at), reply]
+    path.write_text(lines(*records))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("cache", "flags", "expected"),
+    [("5m", (), (300, 1, 1.25)), ("1h", (), (3600, 0, 2)), ("1h", ("--set", "cacheTtlS=120"), (120, 1, 1.25))],
+)
+def test_a_pause_in_the_log_expires_the_cache_and_brings_a_compaction_forward(home, tmp_path, cache, flags, expected):
+    size = ("--window", "16k", "--max-output", "0", "--trigger", "85", "--set", "leadPercent=25")
+    outcome = Shell(home).json("replay", paused_log(tmp_path / "log.jsonl", cache), *size, *flags)
+    comparison, expiries = outcome["comparison"], expected[1]
+    assert (comparison["cacheTtlS"], comparison["expiries"], comparison["cacheWrite"]) == expected
+    assert [each["request"] for each in outcome["compactions"]] == [12] * expiries
+    assert (comparison["saving"] > 0) == bool(expiries)
+    assert outcome["cost"]["cacheWrite"] == 1.25
+
+
+@pytest.mark.parametrize("summary", ["", "The work went on."])
+def test_the_unmanaged_conversation_starts_anew_where_the_agent_compacted(home, tmp_path, summary):
+    turn = [codex_message("user", prose(2000)), codex_message("assistant", "Done.")]
+    (path := tmp_path / "log.jsonl").write_text(lines(*turn, codex("compacted", message=summary), *turn))
+    comparison = Shell(home).json("replay", path)["comparison"]
+    assert comparison["unmanaged"]["largestRequest"] < 0.6 * comparison["managed"]["largestRequest"]
+    assert comparison["cacheTtlS"] is None

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from sidecar.importers.options import session_name
-from sidecar.importers.records import BadFile
+from sidecar.importers.records import BadFile, moment
 from sidecar_protocol import SESSION_ID_PATTERN
 from tests.importers.logs import (
     CLAUDE_LOG,
@@ -227,3 +227,18 @@ def test_the_model_comes_from_the_file(record, expected):
 )
 def test_the_default_name_is_valid_whatever_the_file_is_called(file, name):
     assert session_name(file) == name and re.match(SESSION_ID_PATTERN, name)
+
+
+@pytest.mark.parametrize(
+    ("given", "seconds"),
+    [
+        ("2026-01-01T01:00:00.500+01:00", 1_767_225_600.5),
+        ("2026-01-01T00:00:00", 1_767_225_600),
+        (1_767_225_600, 1_767_225_600),
+        (1_767_225_600_500, 1_767_225_600.5),
+        *((bad, None) for bad in ("yesterday", "\ud800", 1e300, 10**400, True, {}, None)),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_a_records_time_is_read_or_left_out(given, seconds):
+    assert moment(given) == seconds

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from sidecar.cli import terminal
+from sidecar.cli.comparison import Comparison
 from sidecar.storage.files import FILE_MODE
 from sidecar_client import Client
 
@@ -41,15 +42,15 @@ def report(session_id: str, output: str | None, as_json: bool) -> None:
         terminal.say(str(path))
 
 
-def write_report(client: Client, session_id: str, path: Path) -> None:
+def write_report(client: Client, session_id: str, path: Path, comparison: Comparison | None = None) -> None:
     """Writes the page. A new file is as private as the session."""
-    page = _page(client, session_id)
+    page = _page(client, session_id, comparison)
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, FILE_MODE)) as file:
         file.write(page.encode())
 
 
-def _page(client: Client, session_id: str) -> str:
+def _page(client: Client, session_id: str, comparison: Comparison | None = None) -> str:
     with terminal.progress("Writing the report"):
         from sidecar.cli.report.page import render  # Late: matplotlib is an extra, and slow to import.
 
-        return render(client, session_id)
+        return render(client, session_id, comparison)

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from sidecar.cli import phrases, terminal
+from sidecar.cli.comparison import Comparison
 from sidecar.cli.report import plot
 from sidecar.history import ranges
 from sidecar.version import VERSION
@@ -21,7 +22,7 @@ class _Group(NamedTuple):
     freed: int
 
 
-def render(client: Client, session_id: str) -> str:
+def render(client: Client, session_id: str, comparison: Comparison | None = None) -> str:
     session = client.session(session_id)
     status, timeline = session.status(), session.timeline()
     samples, steps = timeline.samples, timeline.steps
@@ -36,6 +37,7 @@ def render(client: Client, session_id: str) -> str:
     environment.filters |= {"number": "{:,}".format, "span": ranges.span}
     return environment.get_template("page.html").render(
         status=status,
+        comparison=comparison,
         plot=Markup(plot.svg(samples, steps, status.options["triggerPercent"])) if status.items else None,
         colors=plot.COLORS,
         compactions=[step for step in steps if step.trigger],
