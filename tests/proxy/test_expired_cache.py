@@ -1,4 +1,4 @@
-"""A pause that outlasts the lifetime in the agent's request, by the daemon's own clock."""
+"""A pause that outlasts the provider's cache."""
 
 import signal
 import time
@@ -8,28 +8,40 @@ import pytest
 from tests.proxy import rig
 from tests.support.host import until
 
-STATES_TWO_SECONDS = {
-    "anthropic": {"cache_control": {"type": "ephemeral", "ttl": "2s"}},
-    "openai-responses": {"prompt_cache_options": {"ttl": "2s"}},
-}
 # Nearly due from a fifth of the budget on, so that no request here needs room.
 OPTIONS = {"SIDECAR_TRIGGER_PERCENT": "90", "SIDECAR_LEAD_PERCENT": "70", "SIDECAR_SUMMARIZER": "extractive"}
 
 
+def started(agent, tokens):
+    for _ in range(10):
+        agent.add_round(tokens)
+    assert agent.send().messages == agent.messages
+    return agent
+
+
 @pytest.mark.parametrize(("dialect", "restarts"), [("anthropic", False), ("openai-responses", True)])
-def test_room_is_made_early_only_where_it_is_nearly_due_and_the_lifetime_is_stated(home, dialect, restarts):
-    with rig.provider() as upstream, rig.Proxy(home, upstream, "--window", rig.WINDOW, **OPTIONS) as proxy:
-        upstream.extra_fields = ["ttl"]  # No real provider has a lifetime that a test could wait for.
-        full, small = (proxy.agent(dialect, **STATES_TWO_SECONDS[dialect]) for _ in range(2))
-        silent = proxy.agent(dialect)
-        for agent, tokens in ((small, 100), (silent, 700), (full, 700)):
-            for _ in range(10):
-                agent.add_round(tokens)
-            assert agent.send().messages == agent.messages
+def test_after_a_pause_room_is_made_early_only_where_it_is_nearly_due(home, dialect, restarts):
+    options = OPTIONS | {"SIDECAR_CACHE_TTL_S": "2"}
+    with rig.provider() as upstream, rig.Proxy(home, upstream, "--window", rig.WINDOW, **options) as proxy:
+        small, full = (started(proxy.agent(dialect), tokens) for tokens in (100, 700))
         if restarts:
             proxy.signal_daemon(signal.SIGTERM)
         expiry = time.time() + 3
         until(lambda: time.time() > expiry)
         assert len(full.work().text) < len(str(full.messages)) * 0.8
-        for agent in (small, silent):
-            assert agent.work().messages == agent.messages
+        assert small.work().messages == small.messages
+
+
+def test_the_daemon_learns_the_lifetime_from_the_agents_request(home):
+    cases = [
+        ("anthropic", {"cache_control": {"type": "ephemeral", "ttl": "1h"}}, 60),
+        ("openai-responses", {"prompt_cache_options": {"ttl": "30m"}}, 30),
+        ("openai-chat", {"prompt_cache_retention": "24h"}, 24 * 60),
+    ]
+    with rig.provider() as upstream, rig.Proxy(home, upstream, "--window", rig.WINDOW, **OPTIONS) as proxy:
+        for dialect, fields, minutes in cases:
+            agent = started(proxy.agent(dialect, **fields), 700)
+            with proxy.editor() as editor:
+                session = editor.session(proxy.session_of(agent).session_id)
+                assert session.prepare(idle_ms=minutes * 60_000).rewrite is None
+                assert session.prepare(idle_ms=minutes * 60_000 + 1).rewrite
