@@ -36,6 +36,7 @@ class Compaction(Wire, frozen=True):
     """One step of a compaction. `before` and `after` are the request's tokens.
 
     `strategy` is `pass1`, `pass2`, `single`, `extractive`, `trim` or, where there was nothing to gain, `none`.
+    `fallback` says why it was done without the model, where that failed or was late.
     """
 
     session_id: str
@@ -50,3 +51,4 @@ class Compaction(Wire, frozen=True):
     summary: Summary | None = None
     segment: int | None = None
     revision: int | None = None
+    fallback: str | None = None

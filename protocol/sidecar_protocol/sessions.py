@@ -188,7 +188,8 @@ class StatusResult(SessionRow, frozen=True, kw_only=True):
 
 
 class TurnParams(Wire, frozen=True):
-    """`force` takes or ends the lease of another connection."""
+    """`force` takes or ends the lease of another connection. `extractive` starts no model's summary while it lasts."""
 
     session_id: SessionId
     force: bool = False
+    extractive: bool = False

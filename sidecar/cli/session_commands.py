@@ -35,6 +35,8 @@ def compact(session_id: str, instructions: str | None, on_failure: OnFailure | N
     elif record.status == "completed":
         gain = phrases.shrinkage(record.before, record.after)
         terminal.say(f"Compacted {phrases.items(record.source_ids)} ({record.strategy}): {gain}.")
+        if record.fallback:
+            terminal.warn(f"No model wrote this summary, because {terminal.one_line(record.fallback)}.")
     else:
         terminal.say(f"Nothing was compacted: {terminal.one_line(record.reason)}.")
 

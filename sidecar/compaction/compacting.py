@@ -27,6 +27,7 @@ class Cause(Struct, frozen=True):
     trigger: Trigger
     reason: str
     compaction_id: str | None = None
+    fallback: str | None = None
 
     def because(self, also: str) -> "Cause":
         return replace(self, reason=f"{self.reason}; {also}")
@@ -35,9 +36,10 @@ class Cause(Struct, frozen=True):
         """Makes a compaction's record as of now, so that `before` and `after` are the same."""
         compaction_id = self.compaction_id or f"r{draft.session.revision}.{len(draft.events)}"
         size = draft.predicted
-        return Compaction(
+        record = Compaction(
             draft.session.id, compaction_id, status, self.trigger, strategy, self.reason, size, size, source_ids
         )
+        return replace(record, fallback=self.fallback)
 
 
 def compact(

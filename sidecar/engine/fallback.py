@@ -17,13 +17,18 @@ _CHOICES = (Choice("Summarize without a model", "degrade"), Choice("Ask the mode
 
 
 class Fallback(Struct, frozen=True):
-    """Why the summary is to be extracted, and the job that this takes over from, if any."""
+    """Why the summary is to be extracted, and the job that this takes over from, if any.
+
+    It `is_chosen` where no model was meant to write it, so that the user needs no telling.
+    """
 
     reason: str
     compaction_id: str | None = None
+    is_chosen: bool = False
 
     def explaining(self, cause: Cause) -> Cause:
-        return replace(cause.because(self.reason), compaction_id=self.compaction_id)
+        fallback = None if self.is_chosen else self.reason
+        return replace(cause.because(self.reason), compaction_id=self.compaction_id, fallback=fallback)
 
 
 class SummaryStatus(Struct, frozen=True):
@@ -31,6 +36,7 @@ class SummaryStatus(Struct, frozen=True):
 
     `last_failure` is of a compaction's own call, until something has come of it. `is_resting` is the pause after any
     failure. `running` is the id of the job under way, which `is_overdue` once a request has given up on it.
+    `outage` is the cause for which the summarizer is rested. It `hangs` if it keeps timing out.
     """
 
     has_model: bool
@@ -38,6 +44,8 @@ class SummaryStatus(Struct, frozen=True):
     is_resting: bool = False
     running: str | None = None
     is_overdue: bool = False
+    outage: str | None = None
+    hangs: bool = False
 
     @property
     def owed(self) -> Compaction | None:
@@ -47,7 +55,7 @@ class SummaryStatus(Struct, frozen=True):
     @property
     def may_ask(self) -> bool:
         """Whether a request may start a summary that it need not wait for."""
-        return not (self.owed and self.is_resting)
+        return not ((self.owed or self.outage) and self.is_resting)
 
     @property
     def may_prefire(self) -> bool:
@@ -56,13 +64,16 @@ class SummaryStatus(Struct, frozen=True):
 
 def for_prepare(options: Options, status: SummaryStatus) -> Fallback | None:
     """Why a request that needs a summary is not to ask a model for it."""
-    return _without_model(options, status) or (_after(status.owed) if options.on_failure == "degrade" else None)
+    failure = _after(status.owed) or _while_rested(status)
+    return _without_model(options, status) or (failure if options.on_failure == "degrade" else None)
 
 
 def instead_of_waiting(options: Options, status: SummaryStatus, waits: int, *, is_late: bool) -> Fallback | None:
     """Decides for a request that needs a summary to fit: None to wait, a fallback, or a refusal at once."""
     if (failure := _after(status.owed)) and (waits or status.is_resting):
         raise refusal(options.on_failure, failure)
+    if rested := _while_rested(status):
+        raise refusal(options.on_failure, rested)
     if is_late or waits >= _MOST_WAITS:
         return Fallback(_TOO_LATE if is_late else _KEPT_CHANGING, status.running)
     return None
@@ -81,6 +92,8 @@ def for_compact(
     chosen = Fallback(_TOO_LATE, status.running) if status.is_overdue else _after(status.last_failure)
     if asked == "degrade" and chosen:
         return chosen
+    if on_failure == "degrade" and status.hangs:  # Any other fault shows quickly, and the user may have mended it.
+        return _while_rested(status)
     return _without_model(options, status) or (Fallback(_KEPT_CHANGING) if waits >= _MOST_WAITS else None)
 
 
@@ -94,7 +107,12 @@ def refusal(on_failure: OnFailure, why: Fallback) -> Refusal:
 def _without_model(options: Options, status: SummaryStatus) -> Fallback | None:
     if status.has_model:
         return None
-    return Fallback("the summarizer is extractive" if options.summarizer == "extractive" else "no model is offered")
+    reason = "the summarizer is extractive" if options.summarizer == "extractive" else "no model is offered"
+    return Fallback(reason, is_chosen=True)
+
+
+def _while_rested(status: SummaryStatus) -> Fallback | None:
+    return Fallback(f"the summarizer is rested after failing: {status.outage}") if status.outage else None
 
 
 def _after(failure: Compaction | None) -> Fallback | None:

@@ -29,6 +29,7 @@ def compact_now(draft: Draft, params: CompactParams, fallback: Fallback | None, 
     record = None
     if found and (pending_is_ours or fallback):
         pending, pending_cut = found
+        cause = fallback.explaining(cause) if fallback and not (pending_is_ours or fallback.is_chosen) else cause
         cause = replace(cause, compaction_id=pending.compaction_id)
         record = compact(
             draft,

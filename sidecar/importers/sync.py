@@ -133,15 +133,20 @@ class Importer:
         undo: Callable[[], object] | None = None if before else partial(_delete_if_empty, session)
         try:
             created = self._open(before, model)
-            start, now = session.begin_turn(), session.status()
+            start, now = session.begin_turn(extractive=True), session.status()
             if not created and (before is None or now.items != before.items):
                 message = f"The session {self._name} changed during the import. Nothing was added; try again."
                 raise Refusal("revisionConflict", message)
             undo = session.delete if created else partial(_rewind_if_changed, session, start)
-            with self._without_models(now):
-                if model != now.model:
-                    self._client.open(self._name, model=model)
-                yield
+            if now.options["summarizer"] != "extractive":
+                raise Refusal(
+                    "sessionBusy",
+                    f"The daemon is an older version, and could call a model while {self._name} is imported. "
+                    "Close the session in other programs, or run `sidecar stop`.",
+                )
+            if model != now.model:
+                self._client.open(self._name, model=model)
+            yield
         except BaseException:
             try:
                 if undo:
@@ -160,29 +165,6 @@ class Importer:
             self._name, dialect=about.dialect, model=model, title=about.title, workspace=about.workspace
         ).opened
         return bool(opened and opened.created)
-
-    @contextmanager
-    def _without_models(self, status: StatusResult) -> Iterator[None]:
-        """Turns model summaries off by an option, where another client's environment counts in place of ours."""
-        usual = status.options["summarizer"]
-        if usual == "extractive":
-            yield
-            return
-        try:
-            if self._set_summarizer("extractive") != "extractive":
-                raise Refusal(
-                    "sessionBusy",
-                    f"The session {self._name} is open in a program whose SIDECAR_SUMMARIZER is {usual}, "
-                    "so importing could call a model. Close it there first.",
-                )
-            yield
-        finally:
-            if self._set_summarizer(None) != usual:
-                self._set_summarizer(usual)
-
-    def _set_summarizer(self, name: str | None) -> object:
-        """Sets the option, and returns the summarizer in force."""
-        return self._client.open(self._name, options={"summarizer": name}).status().options["summarizer"]
 
 
 @contextmanager

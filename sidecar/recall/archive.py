@@ -74,6 +74,10 @@ class Archive:
         """Indexes at most `limit` items. Never raises."""
         self._index.catch_up(session, limit)
 
+    def stop_catching_up(self) -> None:
+        """Interrupts a `catch_up` with a limit, before the archive is closed. Does not block."""
+        self._index.give_way()
+
     @refusing("write the segment")
     def write_segment(self, session: Session, event: Compacted, time: float, fresh: Sequence[Appended] = ()) -> None:
         """Writes a segment before its commit, so no request points at a missing file. That commit appends `fresh`."""

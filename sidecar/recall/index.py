@@ -45,11 +45,11 @@ class SearchIndex:
         self._database: Database | None = None
         self._indexed: IdRanges = ()
         self._failed_at: int | None = None
-        self._closed = False
+        self._closed = self._gives_way = False
 
     def lag(self, session: Session) -> int:
         """Counts the items to index. After a failure it is 0 until the next change, so a full disk causes no loop."""
-        if self._closed or self._failed_at == session.revision:
+        if self._closed or self._gives_way or self._failed_at == session.revision:
             return 0
         return ranges.size(ranges.without(session.history.branch, self._indexed))
 
@@ -58,8 +58,12 @@ class SearchIndex:
             self.use(session, lambda _: None, limit)
         except Exception as error:
             self._failed_at = session.revision
-            if not self._closed:
+            if not (self._closed or self._gives_way):
                 _log.warning("The search index of %s lags: %s", session.id, type(error).__name__)
+
+    def give_way(self) -> None:
+        """Ends indexing in slices for good, even within a huge item. A search still indexes all that it needs."""
+        self._gives_way = True
 
     def use(self, session: Session, job: Callable[[Database], T], limit: int | None = None) -> T:
         """Catches up, then runs the job. A fault gets one more try, on a new index."""
@@ -112,13 +116,13 @@ class SearchIndex:
             rest = _passages(opened, entry)
             first = list(islice(rest, 2))
             for passage in chain(first, rest):
-                self._require_open()
+                self._require_open(in_background=limit is not None)
                 opened.add(passage, _chunks(passage, is_injected=bool(entry.synthetic)), is_split=len(first) > 1)
             witness = max(witness or (0, 0), (entry.id, entry.digest))
         opened.commit(Progress(ranges.union(opened.progress.indexed, due), witness))
 
-    def _require_open(self) -> None:
-        if self._closed:
+    def _require_open(self, *, in_background: bool = False) -> None:
+        if self._closed or (in_background and self._gives_way):
             raise Refusal("sessionBusy", "The session's search index is being closed. Try again.")
 
     def _release(self) -> None:

@@ -47,18 +47,24 @@ class Client(Protocol):
 
 
 class Clients:
-    """Who follows one session, who holds its lease, and whose environment counts.
-
-    `environment` is that of the first to open the session or, while nobody has it open, of the last caller.
-    """
+    """Who follows one session, who holds its lease, and whose environment counts."""
 
     def __init__(self) -> None:
         self.following: list[Client] = []
         self.lease_holder: Client | None = None
         self.last_preparer: Client | None = None
-        self.environment: Mapping[str, str] = {}
-        self._openers: set[Client] = set()
+        self.lease_is_extractive = False
+        self._openers: dict[Client, None] = {}  # In the order that they came.
         self._last_caller: Client | None = None
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """That of the first client that still has the session open, or else of the last caller, until it leaves."""
+        lender = next(iter(self._openers), self._last_caller)
+        environment = lender.environment if lender else {}
+        if self.lease_holder and self.lease_is_extractive:
+            return {**environment, "SIDECAR_SUMMARIZER": "extractive"}
+        return environment
 
     @property
     def are_gone(self) -> bool:
@@ -66,8 +72,6 @@ class Clients:
 
     def called_by(self, client: Client) -> None:
         self._last_caller = client
-        if not self._openers:
-            self.environment = client.environment
 
     def is_called_by(self, client_id: str) -> bool:
         return self._last_caller is not None and self._last_caller.client_id == client_id
@@ -76,12 +80,12 @@ class Clients:
         if client.connected and client not in self.following:
             self.following.append(client)
         if client.connected and opens:
-            self._openers.add(client)
+            self._openers[client] = None
 
     def leave(self, client: Client) -> bool:
         """Forgets a client, and returns whether that ended a lease."""
         self.following = [each for each in self.following if each is not client]
-        self._openers.discard(client)
+        self._openers.pop(client, None)
         if self.last_preparer is client:
             self.last_preparer = None
         if self._last_caller is client:
@@ -92,7 +96,7 @@ class Clients:
         return held
 
     def is_open_elsewhere(self, client: Client) -> bool:
-        return bool(self._openers - {client})
+        return bool(self._openers.keys() - {client})
 
     def notify(self, method: str, params: Wire) -> None:
         for client in self.following:

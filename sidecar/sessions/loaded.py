@@ -118,6 +118,8 @@ class LoadedSession:
         return asyncio.shield(task)
 
     async def reads_ended(self) -> None:
+        """Waits for the clients' reads before the archive is closed. Indexing is cut short, since nobody needs it."""
+        self.archive.stop_catching_up()
         if self._reads:
             await uninterrupted(asyncio.gather(*self._reads, return_exceptions=True))
 

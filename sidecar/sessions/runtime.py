@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
+from weakref import WeakValueDictionary
 
 import anyio
 from anyio.abc import TaskGroup
@@ -30,11 +31,17 @@ class Runtime:
     configuration: Configuration
     vocabulary: Vocabulary
     background: TaskGroup
-    summary_calls: anyio.CapacityLimiter
     indexing: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Lets one session index at a time, to bound memory."""
     list_watchers: set[Client] = field(default_factory=set)
     threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(_MOST_THREADS, "session"))
+    _slots: WeakValueDictionary[Hashable, anyio.CapacityLimiter] = field(default_factory=WeakValueDictionary)
+
+    def summary_slots(self, destination: Hashable) -> anyio.CapacityLimiter:
+        """Limits the summary calls to one client or server. Each has its own, so a dead one holds up no other."""
+        slots = self._slots.setdefault(destination, anyio.CapacityLimiter(1))
+        slots.total_tokens = self.configuration.daemon.max_summary_calls
+        return slots
 
     async def in_thread(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """Runs blocking work to its end, even if the caller is cancelled meanwhile."""

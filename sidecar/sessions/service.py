@@ -74,6 +74,8 @@ class SessionService:
                 options = merged_options(live.session.profile.options, params.options or {})
                 profile = opening.reopened(live.session, await live.without_secrets(params), options)
                 live.settings(profile)  # Refuses options that clash, even if nothing would be stored.
+                # Its environment takes over when earlier clients leave, and must not trouble the others then.
+                self._runtime.configuration.resolve(profile.model.name, profile.options, client.environment)
                 if profile != live.session.profile:
                     await live.commit(opening.configure, profile, profile=profile)
             live.clients.join(client, opens=True)
@@ -157,6 +159,8 @@ class SessionService:
         async with self._turn(client, params) as live:
             if not params.force:
                 live.clients.require_lease(client)
+            if client.connected:
+                live.clients.lease_is_extractive = params.extractive
             if client.connected and live.clients.lease_holder is not client:
                 live.clients.lease_holder = client
                 live.announce("turn")
@@ -372,9 +376,8 @@ class SessionService:
         return await reading
 
     def _take_up_configuration(self) -> None:
-        """Applies the daemon's own settings and warns of problems. Sessions resolve theirs on their next call."""
+        """Warns of problems in the configuration. Sessions resolve their settings on their next call."""
         configuration = self._runtime.configuration
-        self._runtime.summary_calls.total_tokens = configuration.daemon.max_summary_calls
         clients = {client for live in self._registry.all() for client in live.clients.following}
         for problem in configuration.problems:
             _log.warning("%s", problem)
@@ -386,7 +389,7 @@ class SessionService:
     async def running(cls, home: Path, configuration: Configuration) -> AsyncIterator["SessionService"]:
         """Starts the background work, and at the end stores what is pending and lets go of every session."""
         async with anyio.create_task_group() as background:
-            runtime = Runtime(home, configuration, Vocabulary(os.environ), background, anyio.CapacityLimiter(1))
+            runtime = Runtime(home, configuration, Vocabulary(os.environ), background)
             runtime.vocabulary.start()
             service = cls(runtime)
             service._take_up_configuration()

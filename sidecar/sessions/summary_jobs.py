@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Literal, Protocol
 
@@ -22,11 +22,14 @@ from sidecar.history import events as ev
 from sidecar.history.state import PendingSummary, Session
 from sidecar.sessions.clients import Clients
 from sidecar.sessions.runtime import Actor, Runtime
-from sidecar.summarizers.interface import Summarizer, SummaryFailed
+from sidecar.summarizers.health import Health
+from sidecar.summarizers.interface import Summarizer, SummaryFailed, SummaryTimedOut
 from sidecar.summarizers.writer import write_summary
 from sidecar.tokens.calibration import predicted
 from sidecar_protocol.compactions import Compaction, CompactionStatus
+from sidecar_protocol.options import Options
 
+_SLOW_SHARE = 0.25  # Of its timeout. A job that is given up on sooner says more about the host's deadline.
 _log = logging.getLogger(__name__)
 
 
@@ -40,7 +43,8 @@ class Job:
     A job that left a `pending` summary has none yet. `waiters` report progress for the requests that wait for it.
     """
 
-    def __init__(self, job_id: str, summary_request: SummaryRequest) -> None:
+    def __init__(self, job_id: str, summary_request: SummaryRequest, summarizer: Summarizer) -> None:
+        self.summarizer, self.started_at = summarizer, time.monotonic()
         self.id, self.plan, self.cause = (
             job_id,
             summary_request.plan,
@@ -114,6 +118,9 @@ class Owner(Protocol):
     @property
     def session(self) -> Session: ...
 
+    @property
+    def options(self) -> Options: ...
+
     async def log(self, event: ev.Event) -> None: ...
 
     def summarizer(self) -> Summarizer: ...
@@ -130,17 +137,41 @@ class Scheduler:
         self._owner = owner
         self._state = State.IDLE
         self._job: Job | None = None
-        self._started = self._failures = 0
-        self._rests_until = 0.0
+        self._started = 0
+        self._pauses_until = 0.0
+        self._health = Health()
+        self._health_of: object = None
 
     @property
     def running(self) -> Job | None:
         return self._job if self._state in (State.PREFIRING, State.SUMMARIZING) else None
 
     def status(self, *, has_model: bool) -> SummaryStatus:
+        if has_model and (identity := self._identity()) != self._health_of:  # Another summarizer starts afresh.
+            self._health, self._health_of, self._pauses_until = Health(), identity, 0.0
         failure = self._job.outcome if self._job and self._state is State.FAILED else None
-        job, is_resting = self.running, time.monotonic() < self._rests_until
-        return SummaryStatus(has_model, failure, is_resting, job.id if job else None, bool(job and job.is_overdue))
+        job, now = self.running, time.monotonic()
+        outage = self._health.outage(now) if has_model else None
+        return SummaryStatus(
+            has_model,
+            failure,
+            is_resting=now < self._pauses_until,
+            running=job.id if job else None,
+            is_overdue=bool(job and job.is_overdue),
+            outage=outage,
+            hangs=bool(outage) and self._health.hangs,
+        )
+
+    def _identity(self) -> object:
+        """What the record of failures is about: a change of any of this may be the cure."""
+        summarizer = self._owner.summarizer()
+        key = self._owner.clients.environment.get(summarizer.settings.api_key_env or "")
+        return summarizer.settings, self._owner.session.profile.model.name, hash(key), self._destination(summarizer)
+
+    def _destination(self, summarizer: Summarizer) -> Hashable:
+        if summarizer.name != "client":
+            return summarizer.settings.base_url
+        return next(map(id, self._owner.clients.offering_model(self._owner.options.passthrough)), None)
 
     @property
     def announced(self) -> str | None:
@@ -178,6 +209,7 @@ class Scheduler:
                 case ev.Compacted(record) | ev.Attempted(Compaction(status="cancelled") as record):
                     if record.compaction_id == job.id:
                         job.outcome = record
+                        self._note_if_slow(job)
                     if job.outcome or record.status == "completed":
                         self.void("the history was compacted without it")
                 case ev.Rewound() | ev.Retracted() | ev.Restarted() | ev.Removed(by_host=True):
@@ -219,13 +251,16 @@ class Scheduler:
         pending = (
             summary_request.plan.draft.history.pending if summary_request.plan.summary_input.kind == "pass2" else None
         )
-        job = Job(
-            pending.compaction_id if pending else f"r{self._owner.session.revision}.job{self._started}", summary_request
-        )
+        job_id = pending.compaction_id if pending else f"r{self._owner.session.revision}.job{self._started}"
+        job = Job(job_id, summary_request, self._owner.summarizer())
         if self._job and self._job.id != job.id:
             self._let_go("the messages that it covers have changed")
         self._job = job
-        self._owner.runtime.background.start_soon(self._work, job, self._owner.summarizer())
+        # A summarizer that has been rested takes no other session's slot until it has answered again.
+        slots = self._owner.runtime.summary_slots(
+            self if self._health.has_rested else self._destination(job.summarizer)
+        )
+        self._owner.runtime.background.start_soon(self._work, job, slots)
         self._announce(job)
         return job
 
@@ -233,22 +268,22 @@ class Scheduler:
         self._owner.clients.notify("session/compaction", job.record(self._owner.session))
         self._owner.announce_usage()
 
-    async def _work(self, job: Job, summarizer: Summarizer) -> None:
+    async def _work(self, job: Job, slots: anyio.CapacityLimiter) -> None:
         on_step = partial(self._log_step, job)
 
         async def write(summary_input: SummaryInput) -> SummaryResult:
-            count, slots = job.plan.draft.rules.count, self._owner.runtime.summary_calls
+            count, summarizer = job.plan.draft.rules.count, job.summarizer
             return await write_summary(summary_input, summarizer, count, on_step, slots, retries=not job.is_prefire)
 
         with job.scope:
-            result: PendingSummary | str
+            result: PendingSummary | SummaryFailed
             try:
                 result = await job.fetch(write, on_step)
             except SummaryFailed as failure:
-                result = str(failure)
+                result = failure
             except Exception:
                 _log.exception("A summary job failed")
-                result = "the summarizer failed unexpectedly; see the daemon's log"
+                result = SummaryFailed("the summarizer failed unexpectedly; see the daemon's log")
             self._owner.actor.later(self._finish, job, result)
 
     def _log_step(self, job: Job, reason: str) -> None:
@@ -263,14 +298,15 @@ class Scheduler:
             report(reason)
         self._owner.actor.later(log)
 
-    async def _finish(self, job: Job, result: PendingSummary | str) -> None:
+    async def _finish(self, job: Job, result: PendingSummary | SummaryFailed) -> None:
         """Stores a job's outcome within one turn, so that no request sees the job ended without its summary."""
         if job is not self.running:
             return
         job.ended.set()
         self._owner.note_cache_use()
-        if isinstance(result, str):
-            await self._fail(job, result)
+        if isinstance(result, SummaryFailed):
+            self._note_failure(job, str(result), timed_out=isinstance(result, SummaryTimedOut))
+            await self._fail(job, str(result))
             return
         try:
             await self._owner.log(ev.SummaryStored(result))
@@ -278,13 +314,26 @@ class Scheduler:
             await self._fail(job, str(refusal))
         else:
             self._advance(Signal.SUCCESS)
-            job.pending, self._failures, self._rests_until = result, 0, 0.0
+            job.pending, self._health, self._pauses_until = result, Health(), 0.0
             self._owner.announce_usage()
+
+    def _note_if_slow(self, job: Job) -> None:
+        """Counts a job that a request has waited long for, and then gone on without, as a failure."""
+        took_s = time.monotonic() - job.started_at
+        if job is self.running and took_s >= job.summarizer.settings.timeout_s * _SLOW_SHARE:
+            self._note_failure(job, f"the {job.summarizer.name} summarizer gave no summary within {took_s:.0f} s")
+
+    def _note_failure(self, job: Job, cause: str, *, timed_out: bool = False) -> None:
+        now, was_warned = time.monotonic(), self._health.has_rested
+        self._health.note_failure(cause, now, now - job.started_at, timed_out=timed_out)
+        if self._health.has_rested and not was_warned:
+            self._owner.clients.warn(
+                f"The summarizer is failing ({cause}). For a while no request waits for it. Nothing is lost."
+            )
 
     async def _fail(self, job: Job, reason: str) -> None:
         self._advance(Signal.FAILURE)
-        self._failures += 1
-        self._rests_until = time.monotonic() + life.pause_after(self._failures)
+        self._pauses_until = time.monotonic() + life.pause_after(max(self._health.failures, 1))
         job.outcome = job.record(self._owner.session, "failed", reason)
         try:
             await self._owner.log(ev.Attempted(job.outcome))

@@ -12,7 +12,9 @@ from sidecar_protocol.context import CompleteParams, CompleteResult
 
 AskHost = Callable[[CompleteParams], Awaitable[CompleteResult]]
 
-_STATUS = re.compile(r"\bHTTP ([345]\d\d): ")
+_STATUS = re.compile(
+    r"(?:^|\b(?:HTTP|status(?: code)?|error(?: code)?)\W{1,3})([345]\d\d)(?![\w.,]\w|\d)", re.IGNORECASE
+)
 
 
 class HostSummarizer:

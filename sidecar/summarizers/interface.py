@@ -27,6 +27,10 @@ class SummaryFailed(Exception):
     """There will be no summary. The message is a short reason."""
 
 
+class SummaryTimedOut(SummaryFailed):
+    pass
+
+
 class HostFailed(Exception):
     """The host answered `model/complete` with an error or with nonsense, or it left."""
 

@@ -12,7 +12,7 @@ from sidecar.compaction.factcheck import Checked, check_facts
 from sidecar.compaction.prompt import blocks_of
 from sidecar.compaction.summary import SummaryInput, SummaryResult
 from sidecar.summarizers.calls import Ask, Rendering, Retry, Target, repeat_of_own, target_of
-from sidecar.summarizers.interface import CallFailed, Summarizer, SummaryFailed
+from sidecar.summarizers.interface import CallFailed, Summarizer, SummaryFailed, SummaryTimedOut
 from sidecar.tokens.counter import Counter
 from sidecar_protocol.context import CompleteParams, CompleteResult
 
@@ -39,7 +39,7 @@ async def write_summary(
     with anyio.move_on_after(timeout_s):
         checked = await _Job(summary_input, summarizer, count, on_step, slots, retries).write()
         return await _in_thread(provenance.with_provenance, checked, summary_input, summarizer.name)
-    raise SummaryFailed(f"timed out: the {summarizer.name} summarizer gave no summary within {timeout_s:g} s")
+    raise SummaryTimedOut(f"timed out: the {summarizer.name} summarizer gave no summary within {timeout_s:g} s")
 
 
 async def _in_thread(work: Callable[..., T], *arguments: object) -> T:

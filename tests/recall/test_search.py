@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.errors import Refusal
+from sidecar.recall.database import Database
 from sidecar.recall.index import PASSAGE_CHARS
 from tests.recall.rig import Rig, assistant, call, result, user
 
@@ -218,3 +219,14 @@ def test_each_part_of_a_message_is_searched_under_its_own_kind(tmp_path):
         ]
         assert "echoed" not in rig.recalled("echoed spoken typed")
     assert kinds == [["reasoning"], ["assistant"], ["user"], ["reasoning"]]
+
+
+def test_indexing_in_the_background_gives_way_and_a_search_still_finds_all(rig, monkeypatch):
+    rig.append(user("a needle"))
+    rig.archive.stop_catching_up()
+    added = []
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, "add", lambda *arguments, **_: added.append(arguments))
+        rig.archive.catch_up(rig.session, 100)
+    assert (added, rig.archive.lag(rig.session)) == ([], 0)
+    assert rig.found("needle") == [1]

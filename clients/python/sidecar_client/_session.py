@@ -229,9 +229,9 @@ class SessionMethods:
         await self._call("session/delete", wire.SessionParams(self.id), wire.Empty)
 
     @operation
-    async def begin_turn(self, *, force: bool = False) -> int:
-        """Takes the lease. Returns the revision."""
-        return await self._change("turn/begin", wire.TurnParams(self.id, force))
+    async def begin_turn(self, *, force: bool = False, extractive: bool = False) -> int:
+        """Takes the lease. With `extractive`, no model is asked for a summary while it lasts. Returns the revision."""
+        return await self._change("turn/begin", wire.TurnParams(self.id, force, extractive))
 
     @operation
     async def end_turn(self, *, force: bool = False) -> int:

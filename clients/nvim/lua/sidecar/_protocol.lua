@@ -46,6 +46,7 @@
 --- One step of a compaction. `before` and `after` are the request's tokens.
 ---
 --- `strategy` is `pass1`, `pass2`, `single`, `extractive`, `trim` or, where there was nothing to gain, `none`.
+--- `fallback` says why it was done without the model, where that failed or was late.
 ---@class sidecar.Compaction
 ---@field sessionId string
 ---@field compactionId string
@@ -59,6 +60,7 @@
 ---@field summary? sidecar.Summary
 ---@field segment? integer
 ---@field revision? integer
+---@field fallback? string
 
 --- Oldest first.
 ---@class sidecar.CompactionListResult
@@ -523,10 +525,11 @@
 ---@field steps sidecar.Reduction[]
 ---@field nextCursor? string
 
---- `force` takes or ends the lease of another connection.
+--- `force` takes or ends the lease of another connection. `extractive` starts no model's summary while it lasts.
 ---@class sidecar.TurnParams
 ---@field sessionId? string
 ---@field force? boolean
+---@field extractive? boolean
 
 --- A stored session that cannot be opened, and why.
 ---@class sidecar.Unreadable
