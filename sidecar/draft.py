@@ -7,6 +7,7 @@ from itertools import chain, dropwhile, takewhile
 import msgspec
 from msgspec import Raw, Struct
 
+from sidecar.dialects import markers
 from sidecar.dialects.base import Dialect
 from sidecar.dialects.interface import Edit, Json, Parts, Request
 from sidecar.dialects.media import media_tokens
@@ -49,10 +50,17 @@ class Draft:
         self.events: list[ev.Event] = []
         self.closing: str | None = None
         self.closing_tokens = 0
+        self.warnings: list[str] = []
 
     @property
     def history(self) -> History:
         return self.session.history
+
+    @property
+    def facts(self) -> ModelFacts:
+        """The model's facts, with what its refusals have added."""
+        facts = self.rules.facts
+        return msgspec.structs.replace(facts, strict_roles=True) if self.session.limits.strict_roles else facts
 
     @property
     def spans(self) -> bool:
@@ -119,7 +127,7 @@ class Draft:
 
     def cost(self, items: tuple[Item, ...]) -> int:
         """With the bridges that may stand next to the message."""
-        facts, kind = self.rules.facts, items[0].kind
+        facts, kind = self.facts, items[0].kind
         bridges = (1 + items[0].verbatim) * (kind == "system" and self.dialect.roles_alternate)
         if facts.strict_roles and not items[0].verbatim:
             bridges = 2 if kind == "reasoning" and not self.spans else int(kind in ("user", "system"))
@@ -182,15 +190,16 @@ class Draft:
         entries = history.entries if cut is None else history.entries[:cut]
         options, frame = self.options, self.session.frame
         as_given = history.branch if options.passthrough else None
-        markers, is_summary = options.cache_markers, cut is not None
-        parts = Parts(frame, history.preamble, history.head, entries, closing, markers, as_given, is_summary)
-        return self.dialect.render(parts, self.rules.facts)
+        may_mark = set(markers.KEYS).isdisjoint(self.session.limits.refused_fields)
+        marking, is_summary = options.cache_markers if may_mark else "forward", cut is not None
+        parts = Parts(frame, history.preamble, history.head, entries, closing, marking, as_given, is_summary)
+        return self.dialect.render(parts, self.facts)
 
     def _opening_bridges(self) -> int:
         """Counts the bridges before the head, and before a reply that no user message precedes."""
         history = self.history
         before_head = bool(history.head and history.preamble) and history.preamble[-1].kind == "user"
-        if not (self.dialect.roles_alternate or self.rules.facts.strict_roles):
+        if not (self.dialect.roles_alternate or self.facts.strict_roles):
             return before_head
         opening = chain(history.preamble, history.head, history.entries[:1])
         return before_head + any(entry.is_reply for entry in takewhile(lambda entry: entry.kind != "user", opening))

@@ -39,6 +39,7 @@ REQUESTS: dict[str, Signature] = {
     "context/quote": Signature(context.ArrayParams, context.PrepareResult),
     "context/scrub": Signature(context.ArrayParams, context.ScrubResult),
     "context/report": Signature(context.ReportParams, context.ReportResult),
+    "context/reset": Signature(SessionParams, RevisionResult),
     "context/compact": Signature(context.CompactParams, Compaction),
     "context/overview": Signature(SessionParams, overview.OverviewResult),
     "compaction/list": Signature(SessionParams, overview.CompactionListResult),

@@ -175,6 +175,15 @@ class Pin(Wire, frozen=True):
     item_id: int | None = None
 
 
+class Learned(Wire, frozen=True):
+    """Something that the daemon inferred from the provider's answers. It is lifted after `itemsLeft` more items."""
+
+    name: str
+    value: Any
+    cause: str
+    items_left: int | None = None
+
+
 class StatusResult(SessionRow, frozen=True, kw_only=True):
     """`byKind` and `byTool` say what fills the window, in tokens. `compacting` is the work under way."""
 
@@ -185,6 +194,7 @@ class StatusResult(SessionRow, frozen=True, kw_only=True):
     options: dict[str, Any]
     turn_held: bool
     compacting: Compaction | None = None
+    learned: tuple[Learned, ...] = ()
 
 
 class TurnParams(Wire, frozen=True):

@@ -18,6 +18,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "compact": ("session_commands:compact", "Replace the older history with a summary now."),
         "pin": ("session_commands:pin", "Keep a text or an item in every request."),
         "unpin": ("session_commands:unpin", "Remove a pin."),
+        "reset": ("session_commands:reset", "Forget the limits that were learned from the provider."),
         "rewind": ("session_commands:rewind", "Go back to an earlier point."),
         "fork": ("session_commands:fork", "Copy a session, whole or up to a point."),
         "redact": ("session_commands:redact", "Remove a secret from a session's files, for good."),

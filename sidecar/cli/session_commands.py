@@ -65,6 +65,15 @@ def unpin(session_id: str, text: str | None, item: int | None, as_json: bool) ->
         _tell(session.unpin(text or None, item_id=item), "Unpinned.", as_json)
 
 
+@click.command(cls=Command, epilog=examples("sidecar reset api"))
+@session_argument
+@json_option
+def reset(session_id: str, as_json: bool) -> None:
+    """Forget the limits and the calibration that `sidecar status` lists as learned. The conversation stays."""
+    with terminal.session_named(session_id) as session:
+        _tell(session.reset(), "The learned limits and the calibration are forgotten.", as_json)
+
+
 @click.command(cls=Command, epilog=examples("sidecar rewind api --to-turn 3", "sidecar rewind api --to-revision 120"))
 @session_argument
 @_to_turn

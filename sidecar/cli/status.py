@@ -8,7 +8,7 @@ from sidecar.cli import layout, phrases, terminal
 from sidecar.cli.layout import Cell, Column
 from sidecar.cli.terminal import counted
 from sidecar.recall.markdown import listed
-from sidecar_protocol import StatusResult
+from sidecar_protocol import Learned, StatusResult
 
 _TOKENS = Column("TOKENS", numeric=True)
 
@@ -17,7 +17,7 @@ _TOKENS = Column("TOKENS", numeric=True)
 @terminal.session_argument
 @terminal.json_option
 def status(session_id: str, as_json: bool) -> None:
-    """Show what fills a session's window, by kind and by tool, with its summaries and pins."""
+    """Show what fills a session's window, by kind and by tool, with its summaries, pins and learned limits."""
     with terminal.session_named(session_id) as session:
         now = session.status()
     if as_json:
@@ -35,6 +35,22 @@ def status(session_id: str, as_json: bool) -> None:
     )
     pins = [(f"item {pin.item_id}" if pin.item_id else "text", pin.tokens, pin.text) for pin in now.pins]
     layout.section((Column("PIN"), _TOKENS, Column("TEXT", gives_way=True)), pins)
+    learned = [(each.name, _value(each), _cause(each)) for each in now.learned]
+    layout.section((Column("LEARNED"), Column("VALUE"), Column("CAUSE", gives_way=True, wraps=True)), learned)
+
+
+def _value(learned: Learned) -> str:
+    match learned.value:
+        case True:
+            return "yes"
+        case list(names):
+            return ", ".join(names)
+    return f"{learned.value:,}"
+
+
+def _cause(learned: Learned) -> str:
+    left = learned.items_left
+    return learned.cause if left is None else f"{learned.cause}; lifted after {counted(left, 'more item')}"
 
 
 def _facts(now: StatusResult) -> Iterator[tuple[str, str | None]]:

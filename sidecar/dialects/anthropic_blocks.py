@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.dialects.content import (
+    UNNAMED,
     as_object,
     as_parts,
     as_text,
@@ -129,6 +130,8 @@ def clean_block(block: Json) -> Json | None:
             return block if block.get("signature") else None
         case "redacted_thinking":
             return block if block.get("data") else None
+        case "tool_use" if not block["name"].strip():
+            return clean_block(block | {"name": UNNAMED})
         case "tool_use" if not isinstance(block.get("input"), dict):
             return block | {"input": as_object(as_text(block.get("input")))}
         case "tool_result":

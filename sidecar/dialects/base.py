@@ -1,18 +1,19 @@
 """The `Dialect`, and what the three dialects have in common."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from msgspec import Raw
 from msgspec.json import encode
 
-from sidecar.dialects import markers
+from sidecar.dialects import extra_fields, markers, provider_errors
 from sidecar.dialects.checks import check_content
 from sidecar.dialects.content import read_content
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
+from sidecar.dialects.media import media_along
 from sidecar.dialects.models import ModelFacts
 from sidecar.dialects.usage import input_tokens
-from sidecar.history.items import Call, Item
+from sidecar.history.items import Call, Item, Media
 from sidecar.history.state import Frame
 from sidecar_protocol.common import DialectName
 
@@ -71,6 +72,25 @@ class Dialect(Protocol):
 
     def user_message(self, text: str) -> Json:
         return {"role": "user", "content": text}
+
+    def assistant_message(self, text: str) -> Json:
+        return {"role": "assistant", "content": text}
+
+    def optional_fields(self, message: Json) -> set[str]:
+        """The names of the fields, in a message and in its parts, that it is valid without."""
+        return extra_fields.names_in(message)
+
+    def without_fields(self, message: Json, names: Collection[str]) -> Json:
+        """The message without those of its optional fields."""
+        return extra_fields.without(message, names)
+
+    def path_in_error(self, text: str) -> provider_errors.Path:
+        """The place that an error names: the index of a message, then the keys and indexes inside it."""
+        return provider_errors.path_in(text, self.array_field)
+
+    def media_at(self, message: Json, path: provider_errors.Path) -> Media | None:
+        """The attachment that a path inside a message leads to, or through."""
+        return media_along(message, path)
 
     def result_message(self, call: Call, text: str) -> Json: ...
 

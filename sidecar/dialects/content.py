@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from msgspec import DecodeError
-from msgspec.json import decode, encode
+from msgspec import DecodeError, Raw
+from msgspec.json import Decoder, decode, encode
 
 from sidecar.dialects import markers
 from sidecar.dialects.interface import Edit, Json
@@ -17,6 +18,9 @@ _BASE64 = re.compile(r"data:[^,]{0,200};base64,|(?=.*[A-Z])(?=.*[a-z0-9])[A-Za-z
 _BASE64_MIN = 200
 _FILE_AS_OPAQUE = 16_000
 """A file inside an unknown block is taken to cost what a large image does, however many bytes it has."""
+UNNAMED = "unnamed"
+"""Stands for the name of a call that has none."""
+_decode_fields = Decoder(dict[str, Raw]).decode
 
 
 def json_text(value: Any) -> str:
@@ -35,6 +39,15 @@ def as_object(arguments: str) -> Json:
     except (DecodeError, RecursionError):
         value = None
     return value if isinstance(value, dict) else {"input": arguments}
+
+
+def sendable_arguments(arguments: Any) -> str:
+    """A function's arguments as the JSON of an object. Servers parse them, and refuse those that were cut off."""
+    text = as_text(arguments)
+    with suppress(DecodeError, RecursionError):
+        _decode_fields(text)
+        return text
+    return json_text(as_object(text.strip()))
 
 
 def as_parts(content: Any, text_type: str = "text") -> list[Json]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from math import ceil
 from struct import error as StructError
 from struct import unpack_from
+from typing import Any
 
 from sidecar.dialects.interface import Json
 from sidecar.dialects.models import ModelFacts
@@ -49,6 +50,17 @@ def media_of(part: Json) -> Media | None:
     width, height = _dimensions(file)
     detail = holder.get("detail")
     return Media("image", size, width, height, detail=detail if isinstance(detail, str) else "")
+
+
+def media_along(value: Any, path: Sequence[str | int]) -> Media | None:
+    """The first attachment on a path. Validators put the names of types between the keys, and those are skipped."""
+    for step in path:
+        is_index = isinstance(value, list) and isinstance(step, int) and step < len(value)
+        if is_index or (isinstance(value, dict) and step in value):
+            value = value[step]
+            if isinstance(value, dict) and (found := media_of(value)):
+                return found
+    return None
 
 
 class _Base64File:

@@ -12,11 +12,13 @@ from sidecar.dialects import checks
 from sidecar.dialects.base import ASSISTANT_BRIDGE, Dialect
 from sidecar.dialects.call_ids import ids_within_message
 from sidecar.dialects.content import (
+    UNNAMED,
     as_text,
     edit_content,
     read_content,
     read_unknown,
     read_verbatim,
+    sendable_arguments,
     without,
     without_blank_text,
 )
@@ -189,8 +191,9 @@ def _with_sendable_calls(message: Json) -> Json:
     for original, call, call_id in zip(originals, calls, ids_within_message(calls), strict=True):
         if call_id is not None:
             body, key = _fields(original)
-            is_text = isinstance(original[body].get(key), str)
-            sendable.append((original if is_text else _call_with(original, call.arguments or "{}")) | {"id": call_id})
+            arguments = sendable_arguments(call.arguments) if body == "function" else call.arguments
+            mended = original[body] | {"name": call.name if call.name.strip() else UNNAMED, key: arguments}
+            sendable.append(original | {"id": call_id, body: mended})
     return message if sendable == originals else message | {"tool_calls": sendable}
 
 

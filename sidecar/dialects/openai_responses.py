@@ -11,7 +11,16 @@ from sidecar.dialects import checks
 from sidecar.dialects import responses_items as tools
 from sidecar.dialects.base import Dialect
 from sidecar.dialects.call_ids import paired_calls, renamed_parts
-from sidecar.dialects.content import as_text, edit_content, read_content, read_verbatim, without, without_blank_text
+from sidecar.dialects.content import (
+    UNNAMED,
+    as_text,
+    edit_content,
+    read_content,
+    read_verbatim,
+    sendable_arguments,
+    without,
+    without_blank_text,
+)
 from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
 from sidecar.dialects.openai_roles import assemble, declares
@@ -79,8 +88,8 @@ class OpenAIResponses(Dialect):
             content = without_blank_text(message.get("content"))
             return _with(message, "content", content) if content or declares(message) else None
         if key := _TEXT_ARGUMENTS.get(kind):
-            arguments = message.get(key)
-            return message if isinstance(arguments, str) else message | {key: as_text(arguments) or "{}"}
+            arguments = (sendable_arguments if kind == "function_call" else as_text)(message.get(key))
+            return _with(_with(message, key, arguments), "name", message["name"].strip() or UNNAMED)
         if kind in _TEXT_OUTPUTS:
             output = message.get("output")
             return _with(

@@ -1,4 +1,4 @@
-"""Reads a provider's error: what was too large, and the limit if the message gives it."""
+"""Reads a provider's error: what was too large and by which limit, or what it found wrong and where."""
 
 import re
 from typing import Any, Literal
@@ -8,6 +8,8 @@ from msgspec import Struct
 from sidecar.dialects.content import as_text
 
 Cause = Literal["overflow", "bytes", "images", "reasoning", "rate_limit", "other"]
+Suspect = Literal["media", "reasoning", "fields", "calls", "roles", "text"]
+Path = tuple[str | int, ...]
 
 
 class Diagnosis(Struct, frozen=True):
@@ -22,25 +24,47 @@ class Diagnosis(Struct, frozen=True):
     requested: int | None = None
     includes_output: bool = False
 
+    @property
+    def is_about_size(self) -> bool:
+        """Whether the request was too large, be it only for the allowance of a whole minute."""
+        if self.cause == "rate_limit":
+            return 0 < (self.limit or 0) < (self.requested or 0)
+        return self.cause in ("overflow", "bytes", "images")
+
+
+class Complaint(Struct, frozen=True):
+    """A refusal that the history may have caused. `suspects` are what its `text` speaks of, likeliest first."""
+
+    text: str
+    suspects: tuple[Suspect, ...] = ()
+
 
 _READ_CHARACTERS = 8_000
 """Of each end of the body. Some servers quote the whole request in their error."""
 _N = r"(\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?!\d)"
+_OUTPUT_CAP = r"maximum tokens you requested|maximum allowed number of output tokens|range of max_\w*tokens"
+_ONE_ATTACHMENT = r"(?:image|pdf|document|file)\w*(?: size| file| data)?(?: is)? (?:exceeds|too (?:large|big))"
 
 # The first match decides. Rate limits and output caps come before overflow, because they too speak of tokens.
 _CAUSES: tuple[tuple[Cause, str], ...] = (
     ("reasoning", r"bound to a different conversation|invalid .?signature.? in .?(?:redacted_)?thinking"),
     ("rate_limit", r"per (?:min|day|hour)|\(tp[md]\)|rate.?limit|throttl|please wait before|too many requests|quota"),
-    ("other", r"maximum tokens you requested|string_above_max_length|maximum allowed number of output tokens"),
+    ("other", rf"{_OUTPUT_CAP}|string_above_max_length"),
     ("images", r"many-image|too many images|too much media|(?:maximum|number) (?:of )?(?:\d+ )?images|\d+ image\(?s"),
+    ("other", _ONE_ATTACHMENT),
     (
         "overflow",
-        r"context_length_exceeded|exceed_context_size|exceeds? (?:the )?(?:available |model's )?context"
+        r"context.length.exceeded|exceed_context_size|exceeds? (?:the )?(?:available |model's )?context"
         r"|maximum context length|context length is only|(?:longer|greater) than the (?:model's )?context length"
         r"|input tokens exceed|(?:prompt|input) (?:is )?too long|too many input tokens|input token count.{0,30}exceeds"
         r"|maximum allowed input length|reduce the length of the messages|maximum prompt length"
         r"|token count.{0,30}exceeds the limit|exceeds the limit of \d+(?![\d.]| ?(?:[km]i?b|bytes))"
-        r"|exceeded model token limit|context.window.exceed",
+        r"|exceed\w* (?:[\w']+ ){0,3}token limit|token limit (?:is |was )?exceeded|context.window.exceed"
+        r"|maximum model length|max_model_len|range of input length|(?:prompt|input) exceeds (?:the )?max\w* length"
+        r"|too many (?:total text )?(?:tokens|bytes)|configured context size"
+        r"|context (?:size|window|length) (?:has been )?exceeded"
+        r"|inputs. tokens \+ .max_new_tokens|inputs. must have less than|tokens_limit_reached|max_prompt_tokens"
+        r"|(?:conversation|context|messages?) (?:is |are )?too long",
     ),
     ("bytes", r"request_too_large|(?:entity|payload|body) (?:is )?too large|payload size exceeds"),
 )
@@ -51,6 +75,7 @@ _LIMITS: dict[Cause, tuple[str, ...]] = {
         rf"(?:context|maximum prompt|allowed input) (?:length|size|window)(?: is only| is| of)? \(?{_N}",
         rf"(?:limit of|token limit:|tokens allowed) \(?{_N}",
         rf"{_N} maximum context length",
+        rf"(?:model length of|max_model_len\W{{1,3}}|should be \[\d, ?|must be <=|must have less than|max size:) ?{_N}",
     ),
     "images": (
         rf"(?:at most|maximum(?: of)?|more than|up to) {_N} image",
@@ -58,7 +83,7 @@ _LIMITS: dict[Cause, tuple[str, ...]] = {
         rf"(?:allowed|limit|max)\D{{1,12}}{_N}(?! pixels)",
     ),
     "bytes": (rf"{_N} bytes",),
-    "rate_limit": (rf"limit:? {_N}",),
+    "rate_limit": (rf"limit:? {_N}", rf"{_N} input tokens per min"),
 }
 _REQUESTED = (
     rf"n_prompt_tokens\W{{1,5}}{_N}",
@@ -67,17 +92,39 @@ _REQUESTED = (
     rf":? (?:about )?\(?{_N}(?! output)",
     rf"(?:request|input) \({_N} tokens\)",
     rf"{_N} input tokens",
+    rf"prompt (?:\(length|has) {_N}",
 )
 _INPUT_PLUS_OUTPUT = rf"{_N} \+ {_N} >"
 _NAMES_OUTPUT = r"in the (?:completion|output)|\d output tokens|max_tokens.{0,3} exceed"
 _MEGABYTES = r"(\d{1,4}) ?mi?b\b"
 
+# Several providers send these with status 400 too.
+_NOT_THE_HISTORY = (
+    r"api.?key|authenticat|unauthori[sz]ed|permission|credential|credit|billing|balance|payment|subscription"
+    r"|usage limit|organization|account|(?:location|region|country)\b.{0,40}not supported"
+    r"|overloaded|unavailable|timed? ?out|internal (?:server )?error|server_error|try again later|temporar"
+    r"|model.not.(?:found|supported)|(?:invalid|unknown|unsupported|no such|valid) model|no models? loaded"
+    r"|model\b.{0,80}(?:not found|not exist|decommissioned|deprecated|is invalid)|not support tools"
+    r"|\btools\W{1,3}\d|tool.choice|invalid schema|tool names must|max_\w*tokens|budget_tokens|temperature|top_[pk]"
+    r"|reasoning.effort|response_format|stream_options|anthropic-(?:beta|version)|unrecognized request argument"
+    rf"|unsupported.parameter|{_OUTPUT_CAP}"
+)
+_SUSPECTS: dict[Suspect, str] = {
+    "fields": r"extra (?:inputs|fields)|extra_forbidden|additional propert|(?:unknown|unexpected|unrecognized) "
+    r"(?:field|parameter|name|key|propert)|propert.{1,60}unsupported",
+    "media": r"image|vision|multi-?modal|\bpdf|document|media.type|mime|base64|audio|video|file.(?:id|data)",
+    "reasoning": r"thinking|reasoning|signature|encrypted|thought",
+    "roles": r"alternate|(?:unexpected|expected last) role|successive|system message must",
+    "calls": r"tool.?(?:call|use|result)|function|call.id|arguments",
+    "text": r"content.(?:filter|management|policy|exists risk)|inappropriate|flagged|above_max_length|too long",
+}
+_IN_A_MESSAGE = r"\b(?:messages|input|contents)\W{1,4}\d|encrypted.content|(?:invalid|support\w*).image|image.url"
+_REFUSAL = r"invalid.request|bad.?request|validation|\b400\b"
+_PATH_STEP = r"\[\d{1,6}\]|\.[\w-]{1,40}|['\"]?, ?['\"]?[\w-]{1,40}"
+
 
 def diagnose(status: int | None, body: Any) -> Diagnosis:
-    text = as_text(body).lower()
-    if len(text) > 2 * _READ_CHARACTERS:
-        text = f"{text[:_READ_CHARACTERS]} {text[-_READ_CHARACTERS:]}"
-    text = text.replace("\\u003e", ">")  # Go's JSON encoder, in a body that was passed on as a string.
+    text = _text_of(body).lower()
     cause = _cause(status, text)
     if cause not in _LIMITS:
         return Diagnosis(cause)
@@ -87,6 +134,8 @@ def diagnose(status: int | None, body: Any) -> Diagnosis:
         return Diagnosis(cause, limit or (megabytes and megabytes * 1_000_000))
     if cause == "images" and "many-image" in text:
         return Diagnosis(cause, 20)
+    if cause == "rate_limit" and not re.search(r"token|\(tp[md]\)", text):
+        return Diagnosis(cause)
     if cause != "overflow":
         return Diagnosis(cause, limit, _first_number(_REQUESTED, text))
     if both := re.search(_INPUT_PLUS_OUTPUT, text):
@@ -98,16 +147,64 @@ def diagnose(status: int | None, body: Any) -> Diagnosis:
     return Diagnosis(cause, limit, requested, includes_output)
 
 
+def complaint_in(status: int | None, body: Any) -> Complaint | None:
+    """None if no change to the history can help, as with a key, a quota, an outage or a setting of the request."""
+    text = _text_of(body)
+    words = text.lower()
+    cause, names_message = _cause(status, words), re.search(_IN_A_MESSAGE, words)
+    if cause == "reasoning":
+        return Complaint(text, ("reasoning",))
+    if is_unexplained(status, body):
+        return Complaint("")
+    if cause != "other" or (re.search(_NOT_THE_HISTORY, words) and not names_message):
+        return None
+    suspects = tuple(suspect for suspect, pattern in _SUSPECTS.items() if re.search(pattern, words))
+    if status in (None, 200):  # In a stream.
+        is_refusal = bool(names_message or suspects or re.search(_REFUSAL, words))
+    else:  # OpenRouter finds no endpoint for images, and llama.cpp fails on what its template cannot render.
+        is_refusal = status in (400, 413, 415, 422) or (
+            status in (404, 500) and re.search(r"support\w* image|image input|roles must alternate", words) is not None
+        )
+    return Complaint(text, suspects) if is_refusal else None
+
+
+def may_be_mended(status: int | None, body: Any) -> bool:
+    """Whether another request for the same conversation might be accepted."""
+    return diagnose(status, body).is_about_size or complaint_in(status, body) is not None
+
+
+def is_unexplained(status: int | None, body: Any) -> bool:
+    """Whether it is a bare 400, which the SDKs word as "400 status code (no body)" or "Error code: 400"."""
+    text = _text_of(body).strip().lower()
+    return status == 400 and (text in ("", "{}", "null", "error code: 400") or "(no body)" in text)
+
+
+def path_in(text: str, array_field: str) -> Path:
+    """Reads `messages.3.content.0`, `input[3].content[0]`, a validator's `["messages", 3]` or "message at index 3"."""
+    text = text.replace("\\", "")
+    if found := re.search(rf"\b{array_field}((?:\.\[|\.|\[|['\"], ?)\d{{1,6}}\b\]?(?:{_PATH_STEP}){{0,12}})", text):
+        return tuple(int(step) if re.fullmatch(r"[0-9]+", step) else step for step in re.findall(r"[\w-]+", found[1]))
+    found = re.search(r"message (?:at )?(?:index|position) (\d{1,6})", text, re.IGNORECASE)
+    return (int(found[1]),) if found else ()
+
+
+def _text_of(body: Any) -> str:
+    text = as_text(body)
+    if len(text) > 2 * _READ_CHARACTERS:
+        text = f"{text[:_READ_CHARACTERS]} {text[-_READ_CHARACTERS:]}"
+    return text.replace("\\u003e", ">")  # Go's JSON encoder, in a body that was passed on as a string.
+
+
 def _cause(status: int | None, text: str) -> Cause:
     if status == 429:
         return "rate_limit"
+    if status in (401, 402, 403):
+        return "other"
     if found := next((cause for cause, pattern in _CAUSES if re.search(pattern, text)), None):
         return found
     if status == 413:
         return "bytes"
-    # Cerebras answers an overflow with a bare 400, which the SDKs word as "400 status code (no body)".
-    is_bare = text.strip() in ("", "{}") or "(no body)" in text
-    return "overflow" if status == 400 and is_bare else "other"
+    return "overflow" if is_unexplained(status, text) else "other"  # As Cerebras answers an overflow.
 
 
 def _first_number(patterns: tuple[str, ...], text: str) -> int | None:

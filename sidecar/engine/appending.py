@@ -11,14 +11,14 @@ from sidecar.compaction.head import write_head
 from sidecar.compaction.ledger import gather_names
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
-from sidecar.engine import reasoning
+from sidecar.engine import reasoning, trials
 from sidecar.engine.parse_messages import ParsedMessage, Role, continuation, parse_message, role_of
-from sidecar.engine.repair import drop_dangling_reasoning, remove_parts, repair, sendable
+from sidecar.engine.repair import drop_dangling_reasoning, remove_fields, remove_parts, repair, sendable
 from sidecar.engine.results import Pairing
 from sidecar.errors import Refusal
 from sidecar.history import injected, rounds
 from sidecar.history.events import Appended, Keyed, Rewritten
-from sidecar.history.items import Entry, Item
+from sidecar.history.items import REPLY_KINDS, Entry, Item
 from sidecar.history.state import Session
 from sidecar.pruning import classic, stable
 from sidecar.pruning.repeats import drop_if_repeated_instructions, point_to_lost_reads, says_unchanged
@@ -60,10 +60,12 @@ def append_all(
     pairing, turns, backlog = Pairing(draft), draft.history.turns, _BACKLOG_BUDGETS * draft.capacity
     reasoning.unbind(draft)  # Now, since a rewind can stop just before any message of an append.
     for index, given in enumerate(messages):
+        parsed = parse_message(draft.dialect, given, first_index + index)
+        if draft.session.attempt and parsed.items[0].kind in REPLY_KINDS:  # Not every host reports its usage.
+            draft.warnings += filter(None, [trials.succeed(draft)])
+            pairing.forget()
         since = len(draft.events)
-        _append(
-            draft, parse_message(draft.dialect, given, first_index + index), infos[index] if infos else None, pairing
-        )
+        _append(draft, parsed, infos[index] if infos else None, pairing)
         if draft.history.tokens > backlog:
             _compact_backlog(draft)
             pairing.forget()
@@ -98,12 +100,15 @@ def _append(draft: Draft, parsed: ParsedMessage, info: MessageInfo | None, pairi
     if event.leading and draft.session.sent:
         draft.emit(Rewritten("system"))
     if sent is not message:
-        with draft.reducing("repair", "the message held empty or unsigned parts", unsent=True):
+        with draft.reducing("repair", "the message held empty, broken or unsigned parts", unsent=True):
             draft.replace(event.id, sent, "cleaned")
     if placement and (entry := draft.entry(event.id)):
         pairing.settle(entry, placement)
     if sent and (placement is None or placement.answers) and (entry := draft.entry(event.id)):
         _on_arrival(draft, entry)
+    if (fields := draft.session.limits.refused_fields) and (entry := draft.entry(event.id)):
+        with draft.reducing("repair", "the provider has refused these fields", unsent=True):
+            remove_fields(draft, [entry], fields)
 
 
 def _ends_in_reply(draft: Draft) -> bool:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from sidecar.compaction.head import write_head
 from sidecar.draft import Draft
+from sidecar.engine import learned
 from sidecar.engine.system_and_tools import recount
 from sidecar.errors import Refusal
 from sidecar.history.events import Calibrated, Configured, Created, Limited, Rewritten
@@ -60,7 +61,7 @@ def configure(draft: Draft, profile: Profile) -> None:
         draft.emit(Calibrated(Calibration()), Limited(Limits()), Rewritten("model_switch"))
         recount(draft)
     elif profile.model != old.model:
-        draft.emit(Limited(Limits(binds_reasoning=draft.session.limits.binds_reasoning)))
+        learned.forget(draft, ("budget", "body_bytes", "images"))
     if draft.session.budget != draft.base.budget and draft.history.head:
         write_head(draft, "model_switch")
 

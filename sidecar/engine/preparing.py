@@ -12,12 +12,13 @@ from sidecar.compaction.levels import Levels, levels_of, tail_allowance
 from sidecar.compaction.plans import SummaryPlan, compaction_plan, prefire_plan, valid_pending
 from sidecar.dialects.cache_lifetime import stated_lifetime
 from sidecar.draft import BRIDGE_TOKENS, Draft
-from sidecar.engine import reasoning
+from sidecar.engine import learned, reasoning
 from sidecar.engine.appending import require_revision
 from sidecar.engine.fallback import Fallback
 from sidecar.engine.repair import repair
 from sidecar.engine.request_stats import RequestStats, usage_of
 from sidecar.engine.system_and_tools import reframe
+from sidecar.errors import Refusal
 from sidecar.history.events import Sent, SummaryStored
 from sidecar.history.items import may_be_marked
 from sidecar.pruning import classic, images, stable
@@ -52,6 +53,7 @@ class MustWait(Exception):
 def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> Prepared:
     require_revision(draft.base, params.expected_revision)
     reframe(draft, params)
+    learned.expire(draft)
     repair(draft)
     reasoning.unbind(draft)  # Before the request is measured, and again before it is rendered.
     if params.reminder and params.reminder.strip():
@@ -59,7 +61,14 @@ def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> P
         draft.closing_tokens = draft.own(draft.dialect.user_message(params.reminder)).tokens + BRIDGE_TOKENS
     if _has_cache_expired(draft, params.idle_ms):
         _reduce_early(draft, fallback)
-    summary_request = _make_room(draft, params.expect_tokens, fallback)
+    untouched = draft.trial()
+    try:
+        summary_request = _make_room(draft, params.expect_tokens, fallback)
+    except Refusal:  # A guess must not stop a request that the provider might take.
+        if not learned.drop_guesses(untouched):
+            raise
+        draft.adopt(untouched)
+        summary_request = _make_room(draft, params.expect_tokens, fallback)
     reasoning.unbind(draft)
     reasoning.keep_reminder(draft)
     rewrite = draft.session.rewrite if draft.session.sent else None

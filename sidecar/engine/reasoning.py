@@ -8,6 +8,9 @@ from sidecar.history import rounds
 from sidecar.history.events import Inserted, Rewritten
 from sidecar.history.items import Entry
 
+UNDO = "undo"
+"""The reason of a rewrite that brings back an earlier request, whose thinking is as valid as it was."""
+
 
 def is_bound(draft: Draft) -> bool:
     return draft.rules.facts.reasoning == "bound" or draft.session.limits.binds_reasoning
@@ -19,7 +22,7 @@ def unbind(draft: Draft, since: int = 0) -> None:
     `engine.decide` does this after every decision, so call it only where a step needs the outcome sooner.
     Under `passthrough` the host answers for its own changes, as it would without us.
     """
-    rewrites = (event for event in draft.events[since:] if isinstance(event, Rewritten))
+    rewrites = (event for event in draft.events[since:] if isinstance(event, Rewritten) and event.reason != UNDO)
     rewritten = [event.from_item for event in rewrites if not (draft.options.passthrough and event.is_hosts_own)]
     if not rewritten:
         return

@@ -1,7 +1,7 @@
 """Makes every round complete. It runs where the history is written, never in a read."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from sidecar.dialects.interface import Edit, Json
 from sidecar.draft import Draft
@@ -63,7 +63,7 @@ def sendable(draft: Draft, message: Json) -> Json | None:
 
 def clean_again(draft: Draft) -> None:
     """Cleans messages that were changed in the log, such as thinking that a redaction left unsigned."""
-    with draft.reducing("repair", "the message holds empty or unsigned parts"):
+    with draft.reducing("repair", "the message holds empty, broken or unsigned parts"):
         for entry in (*draft.history.preamble, *draft.history.entries):
             message = entry.decoded()
             if (cleaned := sendable(draft, message)) is not message:
@@ -95,6 +95,13 @@ def remove_parts(draft: Draft, entries: Sequence[Entry], places: Iterable[tuple[
         edits[index][part] = Edit(remove=True)
     for index, each in edits.items():
         draft.edit(entries[index], each, "cleaned")
+
+
+def remove_fields(draft: Draft, entries: Iterable[Entry], names: Collection[str]) -> None:
+    for entry in entries:
+        message = entry.decoded()
+        if (bare := draft.dialect.without_fields(message, names)) != message:
+            draft.replace(entry.id, draft.dialect.clean(bare), "cleaned" if entry.is_intact else entry.form)
 
 
 def _fill(draft: Draft, each: rounds.Round) -> None:

@@ -14,17 +14,21 @@ _KEPT = 32
 
 
 class RequestStats(Struct, frozen=True):
-    """The measures of a request that `context/prepare` handed out."""
+    """The measures of a request that `context/prepare` handed out. `attempt` is the remedy that it held."""
 
     estimate: int
     size: int
     images: int
     model: str
     reminder: str | None
+    attempt: int = 0
 
     @classmethod
     def of(cls, draft: Draft, reminder: str | None = None) -> "RequestStats":
-        return cls(draft.used, body_size(draft), draft.history.images, draft.session.profile.model.name, reminder)
+        model, attempt = draft.session.profile.model.name, draft.session.attempt
+        return cls(
+            draft.used, body_size(draft), draft.history.images, model, reminder, attempt.number if attempt else 0
+        )
 
 
 class RecentRequests:

@@ -136,9 +136,9 @@ class Pairing:
         return as_notice(result, command.item_id, command.text)
 
 
-def as_notice(result: Item, asker_id: int, call: str) -> str:
+def as_notice(result: Item, asker_id: int, call: str, lead: str = "Late result") -> str:
     """Wraps a tool's output so that it is not taken for the user's words. The output cannot close the tag."""
-    text = f"Late result of the call in item {asker_id}: {call}\n{result.text}"
+    text = f"{lead} of the call in item {asker_id}: {call}\n{result.text}"
     return (
         f"<{LATE_RESULT_TAG}>\n{text.replace(f'</{LATE_RESULT_TAG}', f'&lt;/{LATE_RESULT_TAG}')}\n</{LATE_RESULT_TAG}>"
     )

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sidecar.history import events as ev
 from sidecar.history import injected, ranges, standing
 from sidecar.history.items import Entry, Form, Item
-from sidecar.history.state import KEPT_KEYS, History, Receipt, Secret, Session
+from sidecar.history.state import KEPT_KEYS, Baseline, History, Receipt, Secret, Session
 from sidecar_protocol.context import Rewrite
 
 _PROMPT_CHARS = 400
@@ -40,6 +40,7 @@ def apply(session: Session, event: ev.Event, sources: Sources) -> None:
     """Applies one event. `session.revision` and `updated_at` are already those of its change."""
     _advance_counters(session, event)
     _apply_to_history(session.history, event, sources.parse)
+    _apply_to_trial(session, event, sources.parse)
     match event:
         case ev.Appended():
             session.interjected |= event.steer or event.synthetic is not None
@@ -69,6 +70,34 @@ def apply(session: Session, event: ev.Event, sources: Sources) -> None:
             session.limits = event.limits
         case ev.Rewound():
             session.history = sources.restore(event).copy()
+
+
+def _apply_to_trial(session: Session, event: ev.Event, parse: Parse) -> None:
+    """Keeps the baseline in step with the user's messages. Any other change by the host ends the trial."""
+    baseline = session.baseline
+    match event:
+        case ev.Baselined():
+            session.baseline = Baseline(
+                session.revision - 1, session.history.copy(), session.limits, session.calibration
+            )
+        case ev.Tried(attempt=attempt):
+            session.attempt, session.baseline = attempt, baseline if attempt else None
+        case _ if baseline is None:
+            return
+        case ev.Undone():
+            session.history = baseline.history.copy()
+            session.limits, session.calibration = baseline.limits, baseline.calibration
+        case ev.Appended(at=None) if parse(event.message)[0].kind in ("user", "system") and not _gave_up(session):
+            session.baseline = replace(baseline, history=baseline.history.copy())
+            _append(session.baseline.history, event, parse)
+        case ev.Appended() | ev.Rewound() | ev.Retracted() | ev.Restarted() | ev.Removed(by_host=True):
+            session.attempt = session.baseline = None
+        case ev.Pinned() | ev.Framed() | ev.Configured() | ev.Redacted() | ev.Forked():
+            session.attempt = session.baseline = None
+
+
+def _gave_up(session: Session) -> bool:
+    return session.attempt is not None and session.attempt.gave_up
 
 
 def _advance_counters(session: Session, event: ev.Event) -> None:

@@ -3,7 +3,7 @@
 from msgspec import Raw, Struct, field
 
 from sidecar.history.items import Form
-from sidecar.history.state import Calibration, Frame, Ledger, Limits, PendingSummary, Profile, Secret
+from sidecar.history.state import Attempt, Calibration, Frame, Ledger, Limits, PendingSummary, Profile, Secret
 from sidecar_protocol.common import DialectName, IdRanges, MessageInfo, Natural
 from sidecar_protocol.compactions import Compaction, Summary
 from sidecar_protocol.options import CompactionDetail
@@ -205,6 +205,22 @@ class Limited(_Event, frozen=True, tag="limited"):
     limits: Limits
 
 
+class Baselined(_Event, frozen=True, tag="baselined"):
+    """The remedies that follow are on trial, and `Undone` returns to this state."""
+
+
+class Tried(_Event, frozen=True, tag="tried"):
+    """A remedy for a refused request. None ends the trial, and what it changed stays."""
+
+    attempt: Attempt | None
+
+
+class Undone(_Event, frozen=True, tag="undone"):
+    """The history, the limits and the calibration return to the baseline, which was taken at `revision`."""
+
+    revision: int
+
+
 class Recounted(_Event, frozen=True, tag="recounted"):
     """New counts by entry id, once the vocabulary has arrived or the model has changed."""
 
@@ -266,6 +282,9 @@ Event = (
     | Sent
     | Calibrated
     | Limited
+    | Baselined
+    | Tried
+    | Undone
     | Recounted
     | Rewound
     | Retracted

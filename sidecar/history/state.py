@@ -100,13 +100,29 @@ class Calibration(Struct, frozen=True):
     slope: float = 1.0
 
 
+class Lesson(Struct, frozen=True, omit_defaults=True):
+    """Why a limit was learned. It is lifted at item `until`, and holds longer with each of its `strikes`.
+
+    `refused` is the least that the provider turned down, in the limit's unit. A `stated` limit was in the error.
+    """
+
+    cause: str
+    until: int
+    strikes: int = 1
+    refused: int = 0
+    stated: bool = False
+
+
 class Limits(Struct, frozen=True, omit_defaults=True):
-    """What the provider's errors taught us about the current model."""
+    """What the provider's errors taught us about the current model. `lessons` are by the name of the field."""
 
     budget: int | None = None
     body_bytes: int | None = None
     images: int | None = None
     binds_reasoning: bool = False
+    strict_roles: bool = False
+    refused_fields: tuple[str, ...] = ()
+    lessons: dict[str, Lesson] = field(default_factory=dict)
 
 
 class PendingSummary(Struct, frozen=True, omit_defaults=True):
@@ -180,6 +196,31 @@ class History(Struct, omit_defaults=True):
         return differing[0][0] if differing else None
 
 
+class Attempt(Struct, frozen=True, omit_defaults=True):
+    """The newest remedy for a refused request, until a request is accepted.
+
+    `error` is a hash of the refusal, `tried` has one of each remedy for it, and `number` counts the remedies for all.
+    `notice` is for the user, if the remedy works. A `temporary` remedy is undone even then.
+    """
+
+    number: int
+    error: int
+    tried: tuple[int, ...] = ()
+    is_explained: bool = False
+    temporary: bool = False
+    notice: str = ""
+    gave_up: bool = False
+
+
+class Baseline(Struct, frozen=True):
+    """The state at `revision`, before the remedies on trial, with what the user has said since."""
+
+    revision: int
+    history: History
+    limits: Limits
+    calibration: Calibration
+
+
 class Secret(Struct, frozen=True):
     """A redacted text, as a keyed hash. The place of its longest word narrows the search for it."""
 
@@ -222,6 +263,8 @@ class Session(Struct, omit_defaults=True):
     frame: Frame = field(default_factory=Frame)
     calibration: Calibration = field(default_factory=Calibration)
     limits: Limits = field(default_factory=Limits)
+    attempt: Attempt | None = None
+    baseline: Baseline | None = None
     sent: bool = False
     interjected: bool = False
     altered: bool = False

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 import sidecar_protocol as wire
 from sidecar.config.configuration import Configuration
 from sidecar.config.places import home
-from sidecar.dialects.provider_errors import diagnose
+from sidecar.dialects.provider_errors import may_be_mended
 from sidecar.dialects.registry import dialect_named
 from sidecar.history.state import NULL
 from sidecar.history.tools import SEARCH_TOOL
@@ -118,7 +118,7 @@ class Host:
     async def says_retry(self, outgoing: Outgoing, error: wire.ProviderError) -> bool:
         """Whether the next attempt will differ. Only a stored request can be mended, so one in doubt is stored next."""
         if not outgoing.conversation or outgoing.revision is None:
-            return outgoing.may_be_step and diagnose(error.status, error.body).cause not in ("rate_limit", "other")
+            return outgoing.may_be_step and may_be_mended(error.status, error.body)
         session_id, revision = outgoing.conversation.session_id, outgoing.revision
         try:
             result = await self.daemon.call(

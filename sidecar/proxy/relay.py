@@ -16,7 +16,7 @@ from sidecar.proxy.requests import ModelRequest
 from sidecar.proxy.upstream import Address
 from sidecar_protocol import ProviderError
 
-_MOST_ATTEMPTS = 8
+_MOST_ATTEMPTS = 14  # More than the daemon has remedies, so that it can undo the last.
 _LONGEST_HOLD_S = 5
 """A refusal comes at once. A model that is still silent after this is thinking, and the agent should know."""
 _ERROR_BYTES = 1_000_000

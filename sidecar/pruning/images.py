@@ -26,8 +26,8 @@ def body_size(draft: Draft) -> int:
     return history.size + len(history.entries) + len(frame.system) + len(frame.tools) + closing
 
 
-def media_note(media: Media, item_id: int) -> str:
-    return f"[{media.kind.capitalize()} removed to make room; the original is in item {item_id}.]"
+def media_note(media: Media, item_id: int, why: str = "to make room") -> str:
+    return f"[{media.kind.capitalize()} removed {why}; the original is in item {item_id}.]"
 
 
 def evict(draft: Draft, *, is_free: bool = False) -> None:

@@ -29,6 +29,7 @@ METHODS: dict[str, Callable[[SessionService, Client, Any], Awaitable[Wire]]] = {
     "turn/end": SessionService.end_turn,
     "context/prepare": SessionService.prepare,
     "context/report": SessionService.report,
+    "context/reset": SessionService.reset,
     "context/compact": SessionService.compact,
     "context/preview": SessionService.preview,
     "context/match": SessionService.match,

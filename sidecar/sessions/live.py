@@ -252,5 +252,5 @@ class LiveSession:
             self.clients.notify("session/compaction", record)
         if changed := notifications.changed(draft):
             self._announce_change(changed)
-        self.announce_usage(draft)
+        self.announce_usage(draft, " ".join(draft.warnings) or None)
         self._loaded[1].after_change()

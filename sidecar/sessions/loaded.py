@@ -63,7 +63,7 @@ class LoadedSession:
         self.store.commit(draft.change(), draft.session)
         self.has_failed = False
         old, new = draft.base.history, draft.history
-        if old.dropped != new.dropped or any(isinstance(event, ev.Rewound) for event in draft.events):
+        if old.dropped != new.dropped or any(isinstance(event, ev.Rewound | ev.Undone) for event in draft.events):
             self._refresh_segments(draft.session)
 
     def redact(self, text: str) -> tuple[Session, int]:

@@ -16,7 +16,7 @@ import sidecar_protocol as wire
 from sidecar.config.configuration import Configuration
 from sidecar.config.layers import merged_options
 from sidecar.draft import Draft
-from sidecar.engine import appending, opening, pins_and_drops, preparing, reporting, restoring
+from sidecar.engine import appending, learned, opening, pins_and_drops, preparing, reporting, restoring
 from sidecar.engine.arrays import alignment, passthrough
 from sidecar.engine.arrays.sync import ClientView
 from sidecar.engine.repair import repair
@@ -155,6 +155,11 @@ class SessionService:
                 live.announce_usage(warning=result.warning)
             return result
 
+    async def reset(self, client: Client, params: wire.SessionParams) -> wire.RevisionResult:
+        async with self._turn(client, params) as live:
+            await live.commit(learned.reset)
+            return wire.RevisionResult(live.session.revision)
+
     async def begin_turn(self, client: Client, params: wire.TurnParams) -> wire.RevisionResult:
         async with self._turn(client, params) as live:
             if not params.force:
@@ -260,6 +265,7 @@ class SessionService:
                 options={field.encode_name: getattr(draft.options, field.name) for field in fields(draft.options)},
                 turn_held=live.clients.lease_holder is not None,
                 compacting=job.record(live.session) if job else None,
+                learned=learned.listed(draft),
             )
 
     async def overview(self, client: Client, params: wire.SessionParams) -> wire.OverviewResult:

@@ -11,6 +11,7 @@ _MEMORY_TOKENS = 10_000
 """A step that adds this many tokens moves the slope half way to what that step showed."""
 _CUT_SHARE = 0.65
 _CUT_MIN_TOKENS = 500
+_AGREEING_SHARE = 0.8
 _ESTIMATE_SHARE = 0.65
 """The exact count is seldom less than this share of the count without a vocabulary."""
 
@@ -54,9 +55,15 @@ def looks_cut(calibration: Calibration, estimate: int, reported: int, estimated:
     """Whether the provider read so much less than we sent that it probably dropped some in silence."""
     # Our own count is a floor too: a server that cuts a little more at each step drags the prediction down with it.
     expected = estimate * _ESTIMATE_SHARE if estimated else estimate
-    if _has_report(calibration):
+    # A figure that bears out our own count is believed, or one report that was too high would stand for good.
+    if _has_report(calibration) and reported < expected * _AGREEING_SHARE:
         expected = max(expected, predicted(calibration, estimate))
     return 0 < reported < min(expected * _CUT_SHARE, expected - _CUT_MIN_TOKENS)
+
+
+def is_implausible(calibration: Calibration) -> bool:
+    """Whether no tokenizer explains the figure, although text that we never see still may."""
+    return calibration.reported > calibration.estimate * MAX_SLOPE
 
 
 def _has_report(calibration: Calibration) -> bool:

@@ -85,6 +85,7 @@ class Provider(ThreadingHTTPServer):
         self.socket, self.model, self.window = listener, model, window
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.requests = []
+        self.objection = lambda request: None  # May give the status and the body of a refusal.
 
     @contextmanager
     def running(self):
@@ -116,6 +117,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(426, {})
         elif not request.dialect:
             self._send(404, {"error": {"type": "not_found_error", "message": "Not found"}})
+        elif objection := self.server.objection(request):
+            self._send(*objection)
         elif error := self._error(request):
             request.refusal = error["message"]
             self._send(400, {"type": "error", "error": {"type": "invalid_request_error"} | error})
@@ -143,7 +146,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, status, content):
         """A list is a stream of events."""
         is_stream = isinstance(content, list)
-        data = ("".join(content) if is_stream else json.dumps(content)).encode()
+        data = ("".join(content) if is_stream else "" if content is None else json.dumps(content)).encode()
         self.send_response(status)
         self.send_header("content-type", "text/event-stream" if is_stream else "application/json")
         self.send_header("content-length", str(len(data)))

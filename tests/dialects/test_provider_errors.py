@@ -1,6 +1,6 @@
 import pytest
 
-from sidecar.dialects.provider_errors import Diagnosis, diagnose
+from sidecar.dialects.provider_errors import Diagnosis, diagnose, path_in
 
 OVERFLOWS = [
     (
@@ -28,6 +28,14 @@ OVERFLOWS = [
     ("Your request exceeded model token limit: 262144 (requested: 270000)", 262144, 270000),
     ("The number of tokens to keep from the initial prompt is greater than the context length", None, None),
     ("prompt too long; exceeded max context length by 312 tokens", None, None),
+    ("Message exceeds token limit.", None, None),
+    ("The decoder prompt (length 9000) is longer than the maximum model length of 8192.", 8192, 9000),
+    ("InternalError.Algo.InvalidParameter: Range of input length should be [1, 9000]", 9000, None),
+    ("Prompt exceeds max length", None, None),
+    ("too many tokens", None, None),
+    ("token limit exceeded", None, None),
+    ("Prompt has 9,000 tokens, but the configured context size is 8,192 tokens", 8192, 9000),
+    ("`inputs` tokens + `max_new_tokens` must be <= 4096.", 4096, None),
 ]
 WITH_OUTPUT = [
     ("input length and `max_tokens` exceed context limit: 188240 + 21333 > 200000", 200000, 209573),
@@ -101,3 +109,18 @@ def test_an_error_is_read_as_text_and_inside_a_body(status, text, expected):
 )
 def test_codes_fields_and_empty_bodies_are_read(status, body, expected):
     assert diagnose(status, body) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "field", "path"),
+    [
+        ("messages.3.content.0.image.source: too large", "messages", (3, "content", 0, "image", "source")),
+        ("Invalid 'input[12].name': empty string.", "input", (12, "name")),
+        ('{"loc":["body","messages",2,"assistant","x"],"msg":"no"}', "messages", (2, "assistant", "x")),
+        ("{'loc': ('body', 'messages', 2, 'x')}", "messages", (2, "x")),
+        ("reasoning_content is missing in assistant tool call message at index 4", "messages", (4,)),
+        ("Too many messages. 3 would do.", "messages", ()),
+    ],
+)
+def test_the_place_that_an_error_names_is_read(text, field, path):
+    assert path_in(text, field) == path

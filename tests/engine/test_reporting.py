@@ -1,7 +1,9 @@
 import pytest
 
+from sidecar.engine import learned
 from sidecar.engine.request_stats import usage_of
 from sidecar.history import events as ev
+from sidecar.history.state import Limits
 from tests.support.checkers.builders import png
 from tests.support.core import Host, prose
 
@@ -55,15 +57,29 @@ def test_an_overflow_teaches_the_real_limit():
 @pytest.mark.parametrize(
     ("status", "body", "cause"),
     [
-        (429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 31000", "rate_limit"),
+        (
+            429,
+            "Request too large for gpt-4o on tokens per min (TPM): Limit 90000, Used 70000, Requested 31000",
+            "rate_limit",
+        ),
+        (429, "Rate limit reached on requests per min (RPM): Limit 3, Used 3, Requested 1.", "rate_limit"),
         (500, "Internal server error", "other"),
+        (502, None, "other"),
+        (None, "Connection error.", "other"),
+        (401, "Invalid image of a token", "other"),
+        (400, "API key not valid. Please pass a valid API key.", "other"),
+        (400, "Your credit balance is too low to access the Anthropic API.", "other"),
+        (400, "Unsupported parameter: 'temperature' is not supported with this model.", "other"),
+        (400, "tools.3.custom.input_schema: JSON schema is invalid", "other"),
+        (400, "`max_tokens` must be greater than `thinking.budget_tokens`", "other"),
+        (404, "The model `gpt-9` does not exist", "other"),
     ],
 )
-def test_an_error_that_size_does_not_explain_changes_nothing(status, body, cause):
+def test_an_error_that_is_not_about_the_history_changes_nothing(status, body, cause):
     host = busy()
     before = host.session
     result = host.report_error(body, status)
-    assert (result.retry, result.cause) == (False, cause) and host.session is before
+    assert (result.retry, result.cause, result.warning) == (False, cause, None) and host.session is before
 
 
 def test_a_refused_signature_strips_the_thinking():
@@ -115,3 +131,93 @@ def test_a_figure_by_which_nothing_would_fit_is_ignored():
     used = host.last.usage.used
     assert "running total" in host.report_usage({"input_tokens": 10**9}).warning
     assert host.prepare().usage.used == used
+
+
+def accept(host):
+    return host.report_usage({"input_tokens": host.last.stats.estimate})
+
+
+def lessons(host):
+    return {each.name: each for each in learned.listed(host.draft())}
+
+
+@pytest.mark.parametrize("reports_usage", [True, False])
+def test_one_refusal_without_a_word_leaves_no_trace(reports_usage):
+    host = busy(window=200_000, rounds=8)
+    whole = host.last
+    result = host.report_error(None)
+    assert result.retry and "no reason" in result.warning
+    assert host.prepare().usage.used < whole.usage.used and "no reason" in lessons(host)["budget"].cause
+    if reports_usage:
+        assert accept(host).warning is None
+    host.round("Done.")
+    after = host.prepare()
+    assert after.usage.size == 200_000 and after.usage.used > whole.usage.used and not host.history.summaries
+    accept(host)
+    assert host.session.limits == Limits()
+
+
+def test_a_server_that_overflows_without_a_word_is_probed_ever_more_rarely():
+    host, refused_at = busy(window=200_000, rounds=1), []
+    for step in range(200):
+        host.round(prose(500))
+        while host.prepare().usage.used > 8000:
+            refused_at.append(step)
+            assert host.report_error(None).retry
+        accept(host)
+    assert len(refused_at) <= 5 and refused_at[-1] - refused_at[-2] >= 80
+
+
+def test_a_guessed_budget_expires():
+    host = busy()
+    host.report_error("context_length_exceeded")
+    assert lessons(host)["budget"].items_left == 40
+    for _ in range(20):
+        assert host.prepare().usage.size < 50_000
+        host.round("Done.")
+    assert host.prepare().usage.size == 50_000 and not lessons(host)
+
+
+def test_a_guessed_budget_does_not_stop_a_long_prompt():
+    host = busy()
+    host.report_error("context_length_exceeded")
+    host.prepare()
+    accept(host)
+    host.user(prose(35_000))
+    assert host.prepare().usage.size == 50_000
+
+
+def test_a_limit_that_an_earlier_release_stored_is_lifted():
+    host = busy(window=200_000, rounds=3)
+    host.change(lambda draft: draft.emit(ev.Limited(Limits(budget=6593, body_bytes=30_000))))
+    assert lessons(host).keys() == {"budget", "bodyBytes"}
+    assert host.prepare().usage.size == 200_000 and not lessons(host)
+
+
+def test_a_request_larger_than_the_whole_rate_limit_is_made_smaller():
+    host = busy()
+    result = host.report_error("Request too large on tokens per min (TPM): Limit 20000, Requested 33000.", 429)
+    assert (result.retry, result.cause) == (True, "rate_limit") and "20,000" in result.warning
+    assert host.prepare().usage.used < 20_000
+
+
+def test_a_rate_limit_that_the_request_may_exceed_brings_a_warning():
+    host = busy()
+    before = host.session
+    result = host.report_error("This request would exceed the rate limit of 20,000 input tokens per minute.", 429)
+    assert not result.retry and "20,000" in result.warning and host.session is before
+
+
+def test_a_figure_past_the_window_is_ignored():
+    host = busy(window=128_000)
+    used = host.last.usage.used
+    assert "900,000" in host.report_usage({"input_tokens": 900_000}).warning
+    assert host.prepare().usage.used == used
+
+
+def test_a_figure_that_was_too_high_yields_to_the_next():
+    host = busy(window=200_000)
+    used = host.last.usage.used
+    host.report_usage({"input_tokens": 3 * used})
+    assert lessons(host)["calibration"].value == 3
+    assert accept(host).warning is None and host.prepare().usage.used == used

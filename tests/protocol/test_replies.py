@@ -55,6 +55,7 @@ STEPS = [
     ("session/fork", {"toTurn": 3}),
     ("session/redact", {"text": "INC-1"}),
     ("context/scrub", {"messages": TALK}),
+    ("context/reset", {}),
     ("session/rewind", {"toTurn": 2}),
     ("session/list", {}),
     ("session/close", {}),

@@ -126,6 +126,11 @@ class SessionMethods:
         return await self._report(usage, error, revision)
 
     @operation
+    async def reset(self) -> int:
+        """Forgets the limits and the calibration that were learned from the provider. Returns the revision."""
+        return await self._change("context/reset", wire.SessionParams(self.id))
+
+    @operation
     async def compact(
         self, instructions: str | None = None, *, on_failure: wire.OnFailure | None = None
     ) -> wire.Compaction:
@@ -303,7 +308,7 @@ class SessionMethods:
             settings=raw(_sdk.settings_of(arguments)),
             reminder=reminder,
         )
-        while True:  # The daemon says `retry` only if the next request is smaller, so this ends.
+        while True:  # The daemon says `retry` only while it has a remedy left, so this ends.
             request = await self._call("context/prepare", params, wire.PrepareResult)
             try:
                 reply = await call(arguments | _sdk.request_arguments(dialect, request.messages, request.system))

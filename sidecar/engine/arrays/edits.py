@@ -183,6 +183,8 @@ def with_newest_copies(
                 entries[index], changed = replace(entry, as_sent=bytes(copy).decode()), True
             elif may_be_marked(copy) or entry.may_be_marked:
                 message = draft.dialect.with_markers_of(entry.decoded(), msgspec.json.decode(copy))
+                if refused := draft.session.limits.refused_fields:
+                    message = draft.dialect.without_fields(message, refused)
                 entries[index], changed = replace(entry, raw=Raw(msgspec.json.encode(message))), True
     if not changed:
         return prepared

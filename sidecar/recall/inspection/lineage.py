@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sidecar.history.events import Appended, Change, Compacted, Event, Reduced, Rewound
+from sidecar.history.events import Appended, Change, Compacted, Event, Reduced, Rewound, Undone
 from sidecar.history.state import Session
 from sidecar.storage.store import Store
 from sidecar_protocol.inspection import Reduction
@@ -27,7 +27,10 @@ class Lineage:
 
     def __init__(self, changes: Iterable[Change]) -> None:
         rewinds = [
-            (change.revision, event) for change in changes for event in change.events if isinstance(event, Rewound)
+            (change.revision, event if isinstance(event, Rewound) else Rewound(event.revision))
+            for change in changes
+            for event in change.events
+            if isinstance(event, Rewound | Undone)
         ]
         # Backwards, since a rewind may return to a branch that an earlier one left.
         stretches, end = [], Moment(_END, _END)

@@ -184,6 +184,13 @@
 ---@field startsTurn? boolean
 ---@field dropped? boolean
 
+--- Something that the daemon inferred from the provider's answers. It is lifted after `itemsLeft` more items.
+---@class sidecar.Learned
+---@field name string
+---@field value any
+---@field cause string
+---@field itemsLeft? integer
+
 --- Filters; with none, every session is listed.
 ---@class sidecar.ListParams
 ---@field workspace? string
@@ -498,6 +505,7 @@
 ---@field options table<string, any>
 ---@field turnHeld boolean
 ---@field compacting? sidecar.Compaction
+---@field learned? sidecar.Learned[]
 
 --- A summary and its provenance. Level 1 covers only items; a higher level also merges its `children`.
 ---@class sidecar.Summary

@@ -1,0 +1,185 @@
+"""Heals a refused request: tries one remedy at a time, and undoes each that does not help."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from zlib import crc32
+
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from sidecar.dialects.provider_errors import Complaint, Diagnosis, complaint_in, diagnose, may_be_mended
+from sidecar.draft import Draft
+from sidecar.engine import learned, shrinking, suspects, trials
+from sidecar.engine.fallback import Fallback
+from sidecar.engine.preparing import prepare
+from sidecar.engine.request_stats import RequestStats
+from sidecar.errors import Refusal
+from sidecar.history import events as ev
+from sidecar.history import ranges
+from sidecar.history.state import Attempt
+from sidecar_protocol.context import PrepareParams, ProviderError, ReportResult
+
+_MOST_REMEDIES = 12
+_MOST_PLACES = 3
+"""After this many errors that each named another place, the remedy is for the whole history."""
+_MOST_BLIND_SHRINKS = 4
+_SMALLER = 0
+"""Stands in `Attempt.tried` for a smaller request."""
+_NAMED_ITEMS = 5
+
+
+def heal(draft: Draft, error: ProviderError, stats: RequestStats) -> ReportResult:
+    diagnosis, complaint = diagnose(error.status, error.body), complaint_in(error.status, error.body)
+    if not may_be_mended(error.status, error.body):
+        return ReportResult(False, diagnosis.cause, _too_large_for_rate(draft, diagnosis, stats))
+    last = draft.session.attempt
+    is_outdated = last is not None and stats.attempt < last.number and not last.gave_up
+    if is_outdated or stats.model != draft.session.profile.model.name:
+        return ReportResult(True, diagnosis.cause)
+    attempt = _next_attempt(draft, diagnosis, complaint)
+    if attempt.gave_up:
+        return ReportResult(False, diagnosis.cause)
+    if complaint is None:
+        found = _smaller(draft, attempt, diagnosis, stats)
+    else:
+        found = next(_remedies(draft, attempt, complaint, diagnosis, stats), None)
+    if found is None:
+        return ReportResult(False, diagnosis.cause, _give_up(draft, attempt, diagnosis, complaint, stats))
+    trial, attempt = found
+    draft.adopt(trial)
+    # A remedy that the error pointed to is announced at once, and a guess only once it has worked.
+    tells_now = attempt.temporary or (attempt.is_explained and len(attempt.tried) == 1)
+    draft.emit(ev.Tried(replace(attempt, notice="") if tells_now else attempt))
+    is_news = tells_now and attempt.notice and len(attempt.tried) == 1
+    return ReportResult(True, diagnosis.cause, attempt.notice if is_news else None)
+
+
+def next_request(draft: Draft, stats: RequestStats, *events: ev.Event) -> RequestStats | None:
+    """Measures the request that would follow `events`, on a copy. None if it would be refused."""
+    trial = draft.trial()
+    trial.emit(*events)
+    with suppress(Refusal):
+        prepare(trial, PrepareParams(trial.session.id, reminder=stats.reminder), Fallback("a trial"))
+        return RequestStats.of(trial)
+    return None
+
+
+def _next_attempt(draft: Draft, diagnosis: Diagnosis, complaint: Complaint | None) -> Attempt:
+    """Judges the last remedy. It helped if it was aimed at an error that has now given way to another."""
+    last, path = draft.session.attempt, draft.dialect.path_in_error(complaint.text) if complaint else ()
+    error = crc32(encode([diagnosis.cause, complaint and complaint.suspects, path]))
+    if last and last.error == error:
+        return last if last.gave_up else Attempt(last.number + 1, error, last.tried, last.is_explained)
+    if last and not last.is_explained:
+        trials.undo(draft)
+    elif last and last.notice:
+        draft.warnings.append(last.notice)
+    draft.emit(ev.Baselined())
+    is_explained = complaint is None or bool(complaint.suspects or path)
+    return Attempt(last.number + 1 if last and not last.gave_up else 1, error, is_explained=is_explained)
+
+
+def _smaller(draft: Draft, attempt: Attempt, diagnosis: Diagnosis, stats: RequestStats) -> tuple[Draft, Attempt] | None:
+    trial = draft.trial()
+    shrinking.shrink(trial, diagnosis, stats)
+    if not _is_smaller(trial, stats):
+        return None
+    notice = ""
+    if diagnosis.cause == "rate_limit":
+        notice = (
+            f"One request was larger than the provider's whole rate limit of {diagnosis.limit:,} tokens, so the budget "
+            f"is now {trial.session.budget:,}. After raising that limit, run `sidecar reset {draft.session.id}`."
+        )
+    return trial, replace(attempt, tried=(*attempt.tried, _SMALLER), notice="" if attempt.tried else notice)
+
+
+def _is_smaller(trial: Draft, stats: RequestStats) -> bool:
+    after = next_request(trial, stats)
+    return bool(after and (after.estimate < stats.estimate or after.size < stats.size or after.images < stats.images))
+
+
+def _remedies(
+    draft: Draft, attempt: Attempt, complaint: Complaint, diagnosis: Diagnosis, stats: RequestStats
+) -> Iterator[tuple[Draft, Attempt]]:
+    """Yields each remedy that is yet to be tried and gives a request that fits, on a copy of the draft."""
+    if attempt.number > _MOST_REMEDIES:
+        return
+    if not complaint.text and set(attempt.tried) <= {_SMALLER} and len(attempt.tried) < _MOST_BLIND_SHRINKS:
+        yield from _blindly_smaller(draft, attempt, stats)
+    start = draft.trial()
+    trials.undo(start)
+    uses_place = attempt.number - len(attempt.tried) <= _MOST_PLACES
+    place = suspects.place_of(start, complaint) if uses_place else suspects.Place()
+    refused = start.render(None), draft.render(None)
+    for remedy in suspects.remedies(start, complaint, place):
+        trial = start.trial()
+        suspects.apply(trial, remedy)
+        events = trial.events[len(start.events) :]
+        digest = crc32(encode([each for each in events if isinstance(each, ev.Replaced | ev.Removed)])) + 1
+        if digest in attempt.tried or trial.render(None) in refused or next_request(trial, stats) is None:
+            continue
+        if diagnosis.cause == "reasoning" == remedy.suspect:
+            learned.learn(trial, "binds_reasoning", True, "the provider refused a thinking signature", stated=True)
+        notice = (
+            f"The provider refused the request, so it goes on without {remedy.what}{_items(events)}. "
+            "The originals stay in the transcript."
+        )
+        yield trial, replace(attempt, tried=(*attempt.tried, digest), notice=notice)
+
+
+def _blindly_smaller(draft: Draft, attempt: Attempt, stats: RequestStats) -> Iterator[tuple[Draft, Attempt]]:
+    """Takes a refusal without a word for an overflow. The first is more likely an accident, so nothing of it lasts."""
+    trial, baseline = draft.trial(), draft.session.baseline
+    shrinking.guess_budget(trial, stats, "and gave no reason")
+    if baseline and _is_smaller(trial, stats):
+        is_first = "budget" not in baseline.limits.lessons
+        notice = "The provider refused a request and gave no reason. " + (
+            "A smaller one is sent in its place, this once."
+            if is_first
+            else f"It has done so before, so the budget is {trial.session.budget:,} tokens for a while. "
+            f"Check contextWindow, or run `sidecar reset {draft.session.id}`."
+        )
+        yield trial, replace(attempt, tried=(*attempt.tried, _SMALLER), temporary=is_first, notice=notice)
+
+
+def _give_up(
+    draft: Draft, attempt: Attempt, diagnosis: Diagnosis, complaint: Complaint | None, stats: RequestStats
+) -> str:
+    """Undoes the remedies, and says what the user can do."""
+    trials.undo(draft)
+    if complaint is None:
+        stated = draft.trial()
+        shrinking.keep_stated_window(stated, diagnosis)
+        if next_request(stated, stats):
+            draft.adopt(stated)
+        draft.emit(ev.Tried(None))
+        return (
+            "Nothing more can leave the request. Shorten the system text, the tools or the latest user message, "
+            "or use a model with higher limits."
+        )
+    draft.emit(ev.Tried(replace(attempt, gave_up=True, is_explained=False)))
+    named = sorted(each for each in suspects.place_of(draft, complaint).ids if each > 0)
+    return (
+        "The provider refused the request, and no change to the history helped, so it is as it was. "
+        + (f"The error points to item {named[0]}: drop it or rewind to before it. " if named else "")
+        + "Check the model, the tools and the settings, reword the latest message, or switch to another model."
+    )
+
+
+def _items(events: list[ev.Event]) -> str:
+    sources = ranges.union(*(event.source_ids for event in events if isinstance(event, ev.Reduced)))
+    ids = [str(each) for each in ranges.ids(sources)]
+    if len(ids) > _NAMED_ITEMS:
+        return f" ({len(ids):,} items)"
+    return f" (item{'s' * (len(ids) > 1)} {', '.join(ids)})" if ids else ""
+
+
+def _too_large_for_rate(draft: Draft, diagnosis: Diagnosis, stats: RequestStats) -> str | None:
+    """Warns where the error gives only the limit. Cached tokens may not count against it, so nothing is changed."""
+    sent = draft.as_predicted(stats.estimate)
+    if diagnosis.cause != "rate_limit" or not diagnosis.limit or sent <= diagnosis.limit:
+        return None
+    return (
+        f"The request has about {sent:,} tokens, and the provider's rate limit is {diagnosis.limit:,}. "
+        "If waiting does not help, compact the session or lower contextWindow."
+    )
