@@ -45,6 +45,7 @@ def said(*parts):
         ("anthropic", {"messages": said({"type": "text", "text": "a", "b": 1})}, "messages.0.content.0.b: unknown"),
         ("openai-chat", {"extra_body": {}}, "extra_body: unknown field"),
         ("openai-chat", {"messages": said({"type": "image_url", "image_url": {}})}, "image_url.url: is required"),
+        ("openai-responses", {"input": [{"type": "new", "id": "i"}]}, "input.0: has an unknown type"),
         ("openai-responses", {"max_tokens": 9}, "max_tokens: unknown field"),
         ("openai-responses", {"input": [{"type": "function_call", "name": "f"}]}, "input.0.arguments: is required"),
     ],

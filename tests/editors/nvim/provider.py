@@ -5,7 +5,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.editors.nvim.rig import SUMMARY
-from tests.support.checkers import check
+from tests.support.checkers import check_body
 
 PATHS = {"openai-chat": "/v1/chat/completions", "anthropic": "/v1/messages", "openai-responses": "/v1/responses"}
 OVERFLOW = {"error": {"message": "Your input exceeds the context window.", "code": "context_length_exceeded"}}
@@ -73,9 +73,8 @@ class Provider(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def answer(self, body):
-        messages, system = body.get("messages", body.get("input")), body.get("system", body.get("instructions"))
         try:
-            check(self.dialect, messages, system, body.get("tools"))
+            check_body(self.dialect, body)
         except AssertionError as fault:
             self.faults.append(fault)
         tokens = len(json.dumps(body)) // 4

@@ -25,6 +25,7 @@ class Api(NamedTuple):
     """Whether the server takes null for an absent field, and unknown fields below the top."""
 
 
+# The beta types include the others. Claude Code and Codex use them.
 APIS = {
     "anthropic": Api(
         "anthropic.types.beta.message_create_params",
@@ -34,10 +35,11 @@ APIS = {
     ),
     "openai-chat": Api("openai.types.chat.completion_create_params", "CompletionCreateParamsBase", is_lenient=True),
     "openai-responses": Api(
-        "openai.types.responses.response_create_params",
+        "openai.types.beta.response_create_params",
         "ResponseCreateParamsBase",
         also_required=("model", "input"),  # Optional only beside a stored prompt.
         also_taken=("client_metadata",),
+        headers=("betas",),
         is_lenient=True,
     ),
 }
@@ -78,7 +80,7 @@ def _without(value, names):
 @cache
 def _fields(shape):
     """Each field's type, and whether it is required."""
-    optional = OPTIONAL.get(shape.__name__, ())
+    optional = OPTIONAL.get(shape.__name__.removeprefix("Beta"), ())
     marked = get_type_hints(shape, include_extras=True)
     return {
         name: (hint, _is_required(marked[name]) and name not in optional)
@@ -148,6 +150,7 @@ def _may_be(value, choice):
 def _tags(choice):
     fields = _fields(choice) if is_typeddict(choice) else {}
     hints = [(tag, fields[tag][0]) for tag in ("type", "role") if tag in fields]
+    hints = [(tag, get_args(hint)[0] if NoneType in get_args(hint) else hint) for tag, hint in hints]
     return [(tag, get_args(hint)) for tag, hint in hints if get_origin(hint) is Literal]
 
 
