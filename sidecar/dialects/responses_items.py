@@ -25,6 +25,8 @@ _ARGUMENT_KEYS = ("arguments", "input", "action", "actions", "operation")
 _ENVELOPE = ("type", "id", "call_id", "name", "status")
 PROGRAM = ("program", "program_output")
 """The provider runs these. The output comes after the results of the calls that the program made."""
+_MULTI_AGENT = ("multi_agent_call", "multi_agent_call_output")
+"""The provider runs these too, though they name a call."""
 _BLANK_SCREEN: Json = {
     "type": "computer_screenshot",
     "image_url": "data:image/png;base64,"
@@ -79,7 +81,7 @@ def id_key(item: Json) -> str:
 
 def is_paired(item: Json) -> bool:
     """Whether it is a call that the host answers, or such an answer."""
-    is_backend = item.get("execution") == "server" or item["type"] in PROGRAM
+    is_backend = item.get("execution") == "server" or item["type"] in (*PROGRAM, *_MULTI_AGENT)
     return isinstance(item.get(id_key(item)), str) and not is_backend
 
 

@@ -103,6 +103,13 @@ def test_every_reply_has_reasoning_content_where_the_model_needs_it(model, is_ne
     assert {each.get("reasoning_content") for each in added} == {"" if is_needed else None}
 
 
+def test_a_call_that_the_provider_runs_gets_no_filler():
+    host = Host("openai-responses")
+    items = [*HELLO, {"type": "multi_agent_call", "action": "wait_agent", "arguments": "{}", "call_id": "c"}, *HELLO]
+    host.append(*items)
+    assert accepted(host) == items
+
+
 def test_a_result_with_the_status_failed_is_a_failure():
     host = Host("anthropic")
     host.user("Build.")

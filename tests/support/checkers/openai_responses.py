@@ -38,7 +38,7 @@ def check(items, system, tools, strict_roles):
         elif kind == "reasoning":
             following = items[index + 1 : index + 2]
             assert following and side(following[0]) == "assistant", f"{index}: reasoning without its following item"
-        elif kind.startswith("program") or kind == "item_reference" or item.get("execution") == "server":
+        elif kind.startswith(("program", "multi_agent", "item_reference")) or item.get("execution") == "server":
             continue
         elif side(item) == "tool":
             wanted = waiting.pop(item.get("call_id", item.get("id")), None)
