@@ -25,10 +25,13 @@ NAMES: dict[DialectName, Names] = {
 
 # Settings are stored, so they leave out headers and queries, which may hold keys.
 _NOT_SETTINGS = {"model", "tools", "stream", "stream_options", "timeout", "extra_headers", "extra_query"}
-_HEADERS = {
-    "betas": "anthropic-beta",
-    "user_profile_id": "anthropic-user-profile-id",
-    "workspace_id": "anthropic-workspace-id",
+_HEADERS: dict[DialectName, dict[str, str]] = {
+    "anthropic": {
+        "betas": "anthropic-beta",
+        "user_profile_id": "anthropic-user-profile-id",
+        "workspace_id": "anthropic-workspace-id",
+    },
+    "openai-responses": {"betas": "openai-beta"},
 }
 
 
@@ -98,14 +101,14 @@ def async_completer(
 
 def _summary_arguments(create: Callable[..., Any], params: CompleteParams, cap: str | None) -> dict[str, Any]:
     return (
-        _as_arguments(create, params.settings if isinstance(params.settings, dict) else {})
+        _as_arguments(create, params.settings if isinstance(params.settings, dict) else {}, params.dialect)
         | ({"tools": params.tools} if params.tools else {})
         | request_arguments(params.dialect, params.messages, params.system)
         | {"model": params.model, cap or NAMES[params.dialect].cap: params.max_output_tokens}
     )
 
 
-def _as_arguments(create: Callable[..., Any], settings: dict[str, Any]) -> dict[str, Any]:
+def _as_arguments(create: Callable[..., Any], settings: dict[str, Any], dialect: DialectName) -> dict[str, Any]:
     """Moves what `create` has no argument for into the headers or the body: the request may have used another."""
     try:
         known = signature(create).parameters
@@ -117,9 +120,9 @@ def _as_arguments(create: Callable[..., Any], settings: dict[str, Any]) -> dict[
     for name, value in settings.items():
         if name in known or value is None:
             continue
-        if name in _HEADERS:
+        if header := _HEADERS.get(dialect, {}).get(name):
             text = ",".join(value) if isinstance(value, list) else value
-            arguments.setdefault("extra_headers", {})[_HEADERS[name]] = text
+            arguments.setdefault("extra_headers", {})[header] = text
         else:
             arguments["extra_body"] = {name: value} | (arguments.get("extra_body") or {})
     return arguments

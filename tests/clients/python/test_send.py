@@ -143,6 +143,14 @@ def test_a_summary_call_sends_the_sdks_arguments_as_the_sdk_does(summarizes_with
     assert [each["anthropic-beta"] for each in provider.headers] == ["a,b", "a,b"]
 
 
+def test_openais_betas_have_a_header_of_their_own():
+    settings = {"betas": ["responses_multi_agent=v1"]}
+    with Provider() as provider:
+        params = CompleteParams("s", "openai-responses", "m", [user("Summarize.")], 100, settings=settings)
+        assert completer(provider.create("openai-responses"))(params, None).text == SUMMARY
+    assert provider.headers[0]["openai-beta"] == "responses_multi_agent=v1"
+
+
 @pytest.mark.parametrize("name", ["usage_metadata", "prompt_eval_count"])
 def test_the_usage_of_other_sdks_is_found(client, name):
     session = client.open(**NEW)

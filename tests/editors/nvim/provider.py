@@ -91,4 +91,4 @@ class Provider(ThreadingHTTPServer):
     def __exit__(self, *failure):
         self.shutdown()
         super().__exit__(*failure)
-        assert not self.faults
+        assert not self.faults, self.faults
