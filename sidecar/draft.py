@@ -198,8 +198,8 @@ class Draft:
     def _opening_bridges(self) -> int:
         """Counts the bridges before the head, and before a reply that no user message precedes."""
         history = self.history
-        before_head = bool(history.head and history.preamble) and history.preamble[-1].kind == "user"
         if not (self.dialect.roles_alternate or self.facts.strict_roles):
-            return before_head
+            return 0
+        before_head = bool(history.head and history.preamble) and history.preamble[-1].kind == "user"
         opening = chain(history.preamble, history.head, history.entries[:1])
         return before_head + any(entry.is_reply for entry in takewhile(lambda entry: entry.kind != "user", opening))

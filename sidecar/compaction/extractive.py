@@ -25,10 +25,9 @@ NAME, VERSION = "extractive", "extractive-2"
 
 _MESSAGE = re.compile(r"^\[(\d+)\] (?:([^:\n]{1,60}): )?(.*(?:\n+ .*)*)\n?|^(.+)", re.MULTILINE)
 _PARAGRAPH = re.compile(r"(?:^ *```(?s:.*?)^ *```.*\n?|^.*\S.*\n?)+", re.MULTILINE)
-_ANNOUNCES = re.compile(
-    r"(?:\w{2,9}[,.!] )?(?:(?:now|next|first),? )?(?:let me|let's|I'll|now)\b[^.]*(?:\.\w[^.]*)*[.:]?", re.I
-)
 _LONGEST_PARAGRAPH, _LONGEST_MESSAGE, _LONGEST_REPORT = 1200, 12_000, 3000  # Characters.
+_LONGEST_REMARK = 300  # Characters. So little, said beside a call, mostly announces it.
+_AGENT, _WORKING = "Agent", "Agent, at work"
 _FIRST_STEPS = 3
 _TOKENS_PER_STEP = 8
 
@@ -46,7 +45,7 @@ def summarize(draft: Draft, entries: Sequence[Entry], allowance: int) -> Summary
     # In a backlog, the newer steps alone would fill the allowance several times.
     passed_over = range(2 * _FIRST_STEPS, len(entries) - allowance // _TOKENS_PER_STEP)
     kept = _newest(list(_timeline(draft, entries, passed_over)), allowance, draft.rules.count)
-    said = [Fact(clip(each.text, 240), (each.item_id,)) for each in kept if each.speaker == "Agent"]
+    said = [Fact(clip(each.text, 240), (each.item_id,)) for each in kept if each.speaker in (_AGENT, _WORKING)]
     return SummaryResult(
         _text(kept),
         NAME,
@@ -105,18 +104,18 @@ def _text(paragraphs: Sequence[_Paragraph]) -> str:
 
 
 def _paragraphs(item_id: int, speaker: str, text: str) -> Iterator[_Paragraph]:
-    """Splits a message. Its opening lasts longest; code, tables and what others said go first."""
+    """Splits a message. Its opening lasts longest; code, tables, remarks at work and what others said go first."""
     lead, is_first = "", True
     for found in _PARAGRAPH.findall(text[:_LONGEST_MESSAGE]):
         paragraph = lead + found.rstrip()
         if "\n" not in found.strip() and (found.startswith("#") or found.rstrip().endswith((":", "：", "**", "---"))):
             lead = f"{paragraph}\n"  # A heading stays with what it introduces.
             continue
-        weight = (1 if is_first else 2) * (3 if speaker != "Agent" or "```" in found or "\n|" in found else 1)
+        weight = (1 if is_first else 2) * (3 if speaker != _AGENT or "```" in found or "\n|" in found else 1)
         lead, is_first = "", False
         yield _Paragraph(item_id, speaker, _within(paragraph, _LONGEST_PARAGRAPH), weight)
     if lead:
-        yield _Paragraph(item_id, speaker, _within(lead.rstrip(), _LONGEST_PARAGRAPH), 1 if speaker == "Agent" else 3)
+        yield _Paragraph(item_id, speaker, _within(lead.rstrip(), _LONGEST_PARAGRAPH), 1 if speaker == _AGENT else 9)
 
 
 def _within(text: str, most: int) -> str:
@@ -141,11 +140,12 @@ def _timeline(draft: Draft, entries: Sequence[Entry], passed_over: range) -> Ite
             yield from _paragraphs(entry.id, "An earlier summary", entry.text_of("user"))
         elif entry.form == "notice" or entry.synthetic in (injected.TASK_NOTICE, injected.INTERRUPTION):
             yield from _paragraphs(entry.id, "Notice from the host", _within(entry.text_of("user"), _LONGEST_REPORT))
-        said, is_early = entry.text_of("assistant").strip(), index < 2 * _FIRST_STEPS and not told
-        if is_early or not (entry.calls and len(said) < 200 and _ANNOUNCES.fullmatch(said)):
-            yield from _paragraphs(entry.id, "Agent", said)
+        said = entry.text_of("assistant").strip()
+        is_remark = entry.id in exchanges and len(said) < _LONGEST_REMARK
+        if not (is_remark and said.endswith((":", "：")) and len(sentences(said)) == 1):
+            yield from _paragraphs(entry.id, _WORKING if is_remark else _AGENT, said)
         for exchange in exchanges.get(entry.id, ()):
-            yield from _outcome(draft, exchange, is_early)
+            yield from _outcome(draft, exchange, is_early=index < 2 * _FIRST_STEPS and not told)
 
 
 def _outcome(draft: Draft, exchange: Exchange, is_early: bool) -> Iterator[_Paragraph]:

@@ -104,7 +104,7 @@ class _Records:
         elif kind == "plan":
             self._plan = todos.updated(self._plan, exchange, 2 * self._longest, self._draft.log_to_quote)
         elif kind == "skill":
-            name = clip(tools.argument_text(call).partition("\n")[0], 80)
+            name = clip(tools.argument_text(call).partition("\n")[0], 160)
             fits = answerer.is_intact and len(result.text) <= 2 * self._longest
             self._skills.pop(name, None)
             self._skills[name] = Quote(answerer.id, result.text if fits else "", f"[{item_id}] {name}")

@@ -41,7 +41,7 @@ def ledger_text(draft: Draft, ledger: Ledger, allowance: int) -> str:
     git = [f"[{each.result_id}] {each.detail}" for each in ledger.commands if is_git_state(each)]
     known = [each for each in ledger.commands if each.outcome != "unknown" and not is_git_state(each)]
     jobs = [f"[{job.item_id}] id {job.detail}: {job.text}" for job in ledger.jobs]
-    plan = ledger.plan.text.splitlines() if ledger.plan else []
+    plan = list(filter(str.strip, ledger.plan.text.splitlines())) if ledger.plan else []
     closed = [at for at, line in enumerate(plan) if todos.is_closed(line)]
     todo = [Line(line, -at - len(plan) * (at in closed)) for at, line in enumerate(plan) if at not in closed[:-3]]
     texts = [
@@ -51,7 +51,7 @@ def ledger_text(draft: Draft, ledger: Ledger, allowance: int) -> str:
         section("Calls whose outcome is unknown", 2 * _LIST, _commands(unknown)),
         section("Background jobs, running when last seen", 2 * _LIST, _newest_first(jobs)),
         section("Skills that you loaded, which still apply", _SKILLS, list(_skills(draft, ledger.skills))),
-        section("Latest plan", _PLAN, [line for line in todo if line.text.strip()]),
+        section(f"Latest plan, as of [{ledger.plan and ledger.plan.item_id}]", _PLAN, todo),
         section("Branch and latest commits", _LIST, _newest_first(git[-_LAST_COMMITS:])),
         section("Files changed", _LIST, _newest_first([use.path for use in ledger.files if use.changed])),
         section("Latest commands and their outcomes, in order", _LIST, _commands(known)),
@@ -121,7 +121,7 @@ def _code(draft: Draft, ledger: Ledger) -> Iterator[Line]:
     changes = [change for call in calls for change in tools.changes_by(call)]
     shown = lines_of("\n".join([*(entry.text_of("tool_result") for entry in tail), *(each.new for each in changes)]))
     rewritten = {each.path for each in changes if each.is_whole}
-    for edit in ledger.edits:
+    for edit in sorted(ledger.edits, key=lambda edit: edit.about):
         if edit.about in in_hand and edit.about not in rewritten and not is_among(edit.text, shown):
             text = f"### [{edit.item_id}] {edit.about.rpartition('/')[2]}\n{edit.text.rstrip()}"
             yield Line(text, edit.item_id / draft.session.next_item - in_hand.index(edit.about))

@@ -33,18 +33,11 @@ def assemble(parts: Parts, entries: Sequence[Entry], strict: bool, text_type: st
     body = list(entries)
     if parts.closing is not None:
         body.append(Entry(_OWN, raw_message("user", parts.closing), 0, items=(Item("user"),)))
-    ordered = [*_front(parts, body), *body]
+    ordered = [*parts.preamble, *parts.head, *body]
     messages = _alternating(ordered, text_type, spanning) if strict else [entry.raw for entry in ordered]
     if parts.as_given is None and markers.any_marked(ordered):
         markers.keep_newest(messages, markers.CAP - len(markers.frame_markers(parts.frame)))
     return Request(messages, system_of(parts.frame))
-
-
-def _front(parts: Parts, body: Sequence[Entry]) -> list[Entry]:
-    """Preamble and head. One bridge keeps them apart from the user's message, which some servers would merge in."""
-    is_bridged = parts.head and body and body[0].kind == "user"
-    bridge = [Entry(_OWN, ASSISTANT_BRIDGE, 0, items=(Item("assistant"),))] if is_bridged else []
-    return [*parts.preamble, *parts.head, *bridge]
 
 
 def _alternating(entries: Sequence[Entry], text_type: str, spanning: bool) -> list[Raw]:

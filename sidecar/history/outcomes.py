@@ -1,7 +1,7 @@
 """Reads from a tool's result how the call went: a failure, a verdict, the user's answer, a job that runs on."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from sidecar.history import tools
@@ -23,7 +23,8 @@ _FAILED_START = re.compile(
 )
 _ERROR_LINE = re.compile(r"error\b|\bfail(?:ed|ure)?\b|fatal|panic|exception|not found|denied", re.IGNORECASE)
 _HARNESS = re.compile(
-    r"\A(?:Command|Chunk ID|Exit code|Wall time): .{0,4000}?^Output:$|</?output>|<returncode>\d+</returncode>",
+    r"\A(?:Command|Chunk ID|Exit code|Wall time): .{0,4000}?^Output:$|</?output>|<returncode>\d+</returncode>"
+    r"|\A\[[^\]\n]{1,100} result omitted \([^\n]*",  # Our own stub.
     re.DOTALL | re.MULTILINE,
 )
 _VERDICT = re.compile(r"\b(?:pass(?:ed|ing)?|ok|succe\w+|fail\w*|errors?|warnings?|issues?)\b", re.IGNORECASE)
@@ -87,12 +88,14 @@ def failure_of(item: Item) -> str | None:
     exit_code = _FAILED_EXIT.search(text[:_EDGE]) or _FAILED_EXIT.search(text[-_EDGE:])
     if not (item.failed or exit_code or _FAILED_START.match(text)):
         return None
-    lines = [line.strip() for line in _output(text).splitlines() if line.strip()]
-    errors = [line for line in lines if _ERROR_LINE.search(line) and " " in line and not _FAILED_EXIT.match(line)]
-    # A run's first error is mostly the cause, and its last the count.
-    telling = " … ".join(dict.fromkeys(line[:160] for line in errors[:1] + errors[-1:]))
-    said = [line for line in lines if not _FAILED_EXIT.match(line)]
-    return telling or (said[-1][:160] if said else exit_code.group() if exit_code else "")
+    said = [line for line in map(str.strip, _output(text).splitlines()) if line and not _FAILED_EXIT.match(line)]
+    return _errors(said) or (said[-1][:160] if said else exit_code.group() if exit_code else "")
+
+
+def _errors(lines: Iterable[str]) -> str:
+    """A run's first error, which is mostly the cause, and its last, which is mostly the count."""
+    errors = [line for line in map(str.strip, lines) if _ERROR_LINE.search(line) and " " in line]
+    return " … ".join(dict.fromkeys(line[:160] for line in errors[:1] + errors[-1:]))
 
 
 def verdict_of(item: Item) -> str:
@@ -104,7 +107,9 @@ def verdict_of(item: Item) -> str:
         return "" if output.startswith("[") and " omitted " in output else " ".join(output.split())
     closing = [line.strip() for line in output.splitlines()[-4:] if len(line) <= _SHORT_OUTPUT]
     verdicts = [line for line in closing if _VERDICT.search(line) or TICKET.search(line)]
-    return "".join((verdicts or closing)[-1:])
+    verdict = "".join((verdicts or closing)[-1:])
+    has_failed = _ERROR_LINE.search(verdict) and not re.search(r"\b0 (?:fail|error)", verdict)
+    return (has_failed and _errors(output.splitlines())) or verdict  # A pipe can hide the exit code.
 
 
 def _output(text: str) -> str:

@@ -33,6 +33,8 @@ _WHOLE_KEYS = frozenset({"content", "contents", "filetext"})
 _OLD_KEYS = frozenset({"oldstring", "oldstr", "oldtext"})
 _NEW_KEYS = frozenset({"newstring", "newstr", "newtext", "newsource", "code"})
 _PATCH_FILE = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+)$", re.MULTILINE)
+# Some agents load a skill by reading it. A project's own `skills` folder may be what they are working on.
+_SKILL_FILE = re.compile(r"(?<![\w.])\.\w+/(?:[\w.@-]+/){0,6}skills/[\w./-]+\.md\b")
 _HUNK = re.compile(r"^@@.*\n", re.MULTILINE)
 _PRINTS = re.compile(r"(?:(?:ba|z)?sh -l?c )?(?:cd \S+ && )?(?:cat|nl|head|tail|sed -n)\b(?![^|\n]*>)")
 _LOOKS = re.compile(
@@ -48,7 +50,8 @@ def kind_of(call: Call, overrides: Mapping[str, ToolKind]) -> ToolKind:
     if call.name in overrides:
         return overrides[call.name]
     kind = _OWN_KINDS.get(_plain(call.name)) or _KINDS.get(_plain(call.name.rpartition("__")[2]), "other")
-    return "read" if kind == "edit" and _strings(call, frozenset({"command"})) == ["view"] else kind
+    kind = "read" if kind == "edit" and _strings(call, frozenset({"command"})) == ["view"] else kind
+    return "skill" if _SKILL_FILE.search(call.arguments, 0, 600) and prints_a_file(call, kind) else kind
 
 
 def arguments_of(call: Call) -> Any:

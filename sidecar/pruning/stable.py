@@ -1,20 +1,22 @@
 """The `stable` policy: results age by tokens and rounds, and go in rare batches that pay for the cache they break."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
 from sidecar.dialects.interface import Edit
 from sidecar.draft import Draft
 from sidecar.history import rounds
 from sidecar.history.items import Entry
-from sidecar.history.outcomes import failure_of, instructs
-from sidecar.history.tools import kind_of, pointer, prints_a_file
+from sidecar.history.outcomes import failure_of, instructs, job_started, verdict_of
+from sidecar.history.tools import command_of, kind_of, only_looks, pointer, prints_a_file
 from sidecar.pruning.excerpts import RESULTS, clip, excerpt, shrink
 from sidecar.pruning.images import media_note
 
 _STUB_TOKENS = 30
 _WORTH_CLEARING = 100  # Tokens. A shorter result says more than its stub, for little more.
 _LEAST_CAP = 200
+_LONGEST_ENDING, _LONGEST_RECEIPT = 160, 2000  # Characters.
 
 
 class _Candidate(NamedTuple):
@@ -48,14 +50,21 @@ def _is_whole_read(draft: Draft, entry: Entry) -> bool:
     exchanges = (each for one in rounds.newest_first(draft.history.entries, draft.spans) for each in one.exchanges)
     answered = (each for each in exchanges if each.answerer and each.answerer.id == entry.id)
     largest = max(answered, key=lambda each: len(entry.items[each.part].text), default=None)
-    return largest is not None and prints_a_file(largest.call, kind_of(largest.call, draft.options.tool_kinds))
+    return largest is not None and _prints_a_file(draft, largest)
+
+
+def _prints_a_file(draft: Draft, exchange: rounds.Exchange) -> bool:
+    return prints_a_file(exchange.call, kind_of(exchange.call, draft.options.tool_kinds))
 
 
 def spared(draft: Draft) -> set[int | None]:
-    """Returns the ids that no policy prunes: the pinned items, and results that hold the user's words or a skill."""
-    exchanges = rounds.exchanges(draft.history.entries, draft.spans)
-    kept = {each.answerer.id for each in exchanges if each.answerer and instructs(each, draft.options.tool_kinds)}
-    return draft.history.pinned | kept
+    """Returns the ids that no policy prunes: pinned items, and results with the user's words, a skill or a job."""
+    kept = set(draft.history.pinned)
+    for each in rounds.exchanges(draft.history.entries, draft.spans):
+        is_receipt = each.result and len(each.result.text) <= _LONGEST_RECEIPT and job_started(each.call, each.result)
+        if each.answerer and (is_receipt or instructs(each, draft.options.tool_kinds)):
+            kept.add(each.answerer.id)
+    return kept
 
 
 def prune(draft: Draft, *, is_free: bool = False) -> list[Entry]:
@@ -72,19 +81,31 @@ def prune(draft: Draft, *, is_free: bool = False) -> list[Entry]:
 
 
 def prune_beyond(draft: Draft, tail: int) -> list[Entry]:
-    """Prunes all before the tail, during a compaction. The cache breaks anyway, so any gain pays."""
-    return _carry_out(draft, _candidates(draft, tail), "they lie between the summary and the tail")
+    """Prunes what follows a model's summary, during a compaction. The cache breaks anyway, so any gain pays.
+
+    The text of files is spared for the whole tail, since edits quote it. Other output is seldom read twice.
+    """
+    entries, options = draft.history.entries, draft.options
+    exchanges = rounds.exchanges(entries, draft.spans)
+    files = {each.answerer.id for each in exchanges if each.answerer and _prints_a_file(draft, each)}
+    recent = sum(entry.tokens for entry in entries[max(len(entries) - options.keep_recent, 0) :])
+    batch = [each for each in _candidates(draft, tail) if each.entry.id in files]
+    batch += [each for each in _candidates(draft, min(tail, max(tail // 4, recent))) if each.entry.id not in files]
+    return _carry_out(draft, batch, "they lie between the summary and the tail")
 
 
 def _carry_out(draft: Draft, batch: list[_Candidate], reason: str) -> list[Entry]:
     tools: defaultdict[int, dict[int, str]] = defaultdict(dict)
+    commands: defaultdict[int, set[int]] = defaultdict(set)
     for exchange in rounds.exchanges(draft.history.entries, draft.spans):
         if exchange.answerer and not exchange.answerer.items[exchange.part].verbatim:
-            tools[exchange.answerer.id][exchange.part] = exchange.call.name
+            tools[exchange.answerer.id][exchange.part] = (call := exchange.call).name
+            if kind_of(call, draft.options.tool_kinds) == "run" and not only_looks(command_of(call)):
+                commands[exchange.answerer.id].add(exchange.part)
     with draft.reducing("prune", reason):
         for entry, clear, _ in batch:
             if clear:
-                clear_results(draft, entry, tools[entry.id])
+                clear_results(draft, entry, tools[entry.id], commands[entry.id])
             else:
                 keep, log = draft.options.prune_keep_chars, draft.log_to_quote
                 edits = {
@@ -95,14 +116,16 @@ def _carry_out(draft: Draft, batch: list[_Candidate], reason: str) -> list[Entry
     return [candidate.entry for candidate in batch]
 
 
-def clear_results(draft: Draft, entry: Entry, tools: dict[int, str]) -> None:
-    """Replaces results with stubs. `tools` names the tool of each part to clear."""
+def clear_results(draft: Draft, entry: Entry, tools: dict[int, str], commands: Collection[int] = ()) -> None:
+    """Replaces results with stubs. `tools` names the tool of each part to clear; `commands` keep how they ended."""
     edits = {}
     for part, tool in tools.items():
         item = entry.items[part]
         size = f"{entry.full_tokens:,} tokens" if len(entry.items) == 1 else f"{len(item.text):,} characters"
-        outcome = "result" if failure_of(item) is None else "failed; result"
+        outcome = "result" if (failure := failure_of(item)) is None else "failed; result"
         stub = f"[{clip(tool, 64)} {outcome} omitted ({size}); {pointer(entry.id, draft.log_to_quote)} has it.]"
+        if part in commands and (ending := failure or verdict_of(item)):
+            stub += f"\n{clip(ending, _LONGEST_ENDING)}"
         edits[part] = Edit(text=stub, evict={at: media_note(media, entry.id) for at, media in enumerate(item.media)})
     draft.edit(entry, edits, "cleared")
 

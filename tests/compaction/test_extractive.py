@@ -23,7 +23,7 @@ def test_it_is_a_timeline_with_item_ids():
     written = summary_of(host)
     assert written.text.splitlines() == [
         "[1] User: Why is checkout slow?",
-        "[3] Agent: Let me profile it.",
+        "[3] Agent, at work: Let me profile it.",
         "[3] Called: bash make profile → failed: error: no target",
         "",
         " read x/db.py",

@@ -243,3 +243,34 @@ def test_a_rule_file_in_the_held_task_stays_ahead_of_a_later_system_message():
     assert host.compact().status == "completed"
     text = host.prepare().text
     assert "Continue." not in text and text.index("Use tabs.") < text.index("Linux") < text.index("Fix the checkout.")
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "is_skill"),
+    [
+        ("read", {"path": "/home/u/.pi/agent/skills/release/SKILL.md"}, True),
+        ("exec_command", {"cmd": "sed -n 1,200p ~/.codex/skills/release/SKILL.md"}, True),
+        ("Read", {"file_path": ".claude/skills/release/references/steps.md"}, True),
+        ("Read", {"file_path": "/home/u/project/skills/release/SKILL.md"}, False),
+    ],
+)
+def test_an_installed_skill_that_the_agent_reads_as_a_file_is_kept(tool, arguments, is_skill):
+    assert (json.dumps(RULES)[1:-1] in much_later(worked((tool, arguments, RULES)))) == is_skill
+
+
+def test_a_failure_that_a_pipe_hides_is_kept_with_its_first_error():
+    output = f"--- FAIL: TestTotals (0.05s)\n{prose(100)}\n[test] ERROR task failed"
+    request = much_later(worked(("bash", {"command": "make test | tail -40"}, output)))
+    assert "→ --- FAIL: TestTotals (0.05s) … [test] ERROR task failed" in request
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_compacted_request_has_no_invented_turn(dialect):
+    assert not re.search(r'"(?:Noted|Continue)\."', much_later(worked(dialect=dialect)))
+
+
+def test_a_commit_and_a_jobs_id_outlast_the_pruning_of_their_results():
+    commit = ("bash", {"command": "git commit -m totals"}, f"[main 1a2b3c4] Fix the totals\n{prose(300)}")
+    job = ("Task", {"run_in_background": True}, f"Async agent launched. agentId: a7f3e91\n{prose(200)}")
+    request = much_later(worked(commit, job))
+    assert "[main 1a2b3c4] Fix the totals" in request and "id a7f3e91" in request

@@ -16,12 +16,12 @@ def roles(messages):
 
 
 @pytest.mark.parametrize("name", ["openai-chat", "openai-responses"])
-def test_the_head_is_bridged_and_the_hosts_messages_stay_as_they_are(sent, name):
+def test_the_head_needs_no_bridge_and_the_hosts_messages_stay_as_they_are(sent, name):
     make = BUILDERS[name]
     own = [make.user("one"), make.user("two")]
     preamble = [make.system("be brief"), make.user("project rules")]
     messages, system = sent(name, own, preamble=preamble, head=["summary", "ledger"], closing="note", system="S")
-    assert roles(messages) == "system user user user assistant user user user"
+    assert roles(messages) == "system user user user user user user"
     assert (messages[:2], messages[-3:], system) == (preamble, [*own, make.user("note")], "S")
 
 

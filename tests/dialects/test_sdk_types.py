@@ -99,7 +99,7 @@ def test_every_reply_has_reasoning_content_where_the_model_needs_it(model, is_ne
     host.round("From a model that does not reason.")
     replies = [each for each in accepted(host, reminder="Hurry.") if each["role"] == "assistant"]
     added = [each for each in replies if each.get("reasoning_content") != "Hm."]
-    assert {each["content"] for each in added} == {"Noted.", None}
+    assert {each["content"] for each in added} == ({"Noted.", None} if strict else {None})
     assert {each.get("reasoning_content") for each in added} == {"" if is_needed else None}
 
 

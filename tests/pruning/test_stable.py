@@ -59,16 +59,18 @@ def test_a_pinned_result_is_never_pruned():
     assert host.logged(Reduced)
 
 
-def test_a_compaction_prunes_what_lies_between_an_early_note_and_the_tail():
+@pytest.mark.parametrize(("command", "whole"), [("cat a.py", 4), ("make", 3)])
+def test_a_compaction_prunes_what_follows_an_early_summary_and_spares_files_longest(command, whole):
     host = Host(window=64_000, prune_gain_percent=100, tail_percent=12, trigger_percent=70)
     loop(host, 8, 2000)
     host.answer(prefire_plan(host.draft()))
     texts = [prose(2000, f"later_name_{number}") for number in range(15)]
     for text in texts:
-        host.round(text)
+        host.reply(calls=[("c", "bash", {"command": command})])
+        host.result("c", text)
     request = host.prepare(None)
     assert host.history.summaries[0].summarizer == "scripted"
-    assert [text in request.text for text in texts] == [False] * 11 + [True] * 4
+    assert [text in request.text for text in texts] == [False] * (15 - whole) + [True] * whole
     assert all(f"later_name_{number}" in request.text for number in range(15))
 
 
