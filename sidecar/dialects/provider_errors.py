@@ -8,7 +8,7 @@ from msgspec import Struct
 from sidecar.dialects.content import as_text
 
 Cause = Literal["overflow", "bytes", "images", "reasoning", "rate_limit", "other"]
-Suspect = Literal["media", "reasoning", "fields", "calls", "roles", "text"]
+Suspect = Literal["vision", "media", "reasoning", "fields", "calls", "roles", "text"]
 Path = tuple[str | int, ...]
 
 
@@ -112,14 +112,19 @@ _NOT_THE_HISTORY = (
 _SUSPECTS: dict[Suspect, str] = {
     "fields": r"extra (?:inputs|fields)|extra_forbidden|additional propert|(?:unknown|unexpected|unrecognized) "
     r"(?:field|parameter|name|key|propert)|propert.{1,60}unsupported",
+    "vision": r"(?:not|n't|endpoints found that) support (?:image|vision|multi-?modal)"
+    r"(?!\w*(?:/| format| type))|image(?:_url| inputs?| content|s) (?:is|are) (?:not|only) supported"
+    r"|not a multi-?modal|unknown variant .image_url",
     "media": r"image|vision|multi-?modal|\bpdf|document|media.type|mime|base64|audio|video|file.(?:id|data)",
-    "reasoning": r"thinking|reasoning|signature|encrypted|thought",
+    "reasoning": r"thinking|reasoning|signature|encrypted|thought|\brs_",
     "roles": r"alternate|(?:unexpected|expected last) role|successive|system message must",
     "calls": r"tool.?(?:call|use|result)|function|call.id|arguments",
     "text": r"content.(?:filter|management|policy|exists risk)|inappropriate|flagged|above_max_length|too long",
 }
 _IN_A_MESSAGE = r"\b(?:messages|input|contents)\W{1,4}\d|encrypted.content|(?:invalid|support\w*).image|image.url"
 _REFUSAL = r"invalid.request|bad.?request|validation|\b400\b"
+# OpenRouter finds no endpoint for images, OpenAI no stored item, and llama.cpp fails on what it cannot render.
+_MISFILED = r"support\w* image|image input|item with id|roles must alternate|parse tool call arguments"
 _PATH_STEP = r"\[\d{1,6}\]|\.[\w-]{1,40}|['\"]?, ?['\"]?[\w-]{1,40}"
 
 
@@ -161,9 +166,9 @@ def complaint_in(status: int | None, body: Any) -> Complaint | None:
     suspects = tuple(suspect for suspect, pattern in _SUSPECTS.items() if re.search(pattern, words))
     if status in (None, 200):  # In a stream.
         is_refusal = bool(names_message or suspects or re.search(_REFUSAL, words))
-    else:  # OpenRouter finds no endpoint for images, and llama.cpp fails on what its template cannot render.
+    else:
         is_refusal = status in (400, 413, 415, 422) or (
-            status in (404, 500) and re.search(r"support\w* image|image input|roles must alternate", words) is not None
+            status in (404, 500) and re.search(_MISFILED, words) is not None
         )
     return Complaint(text, suspects) if is_refusal else None
 

@@ -23,8 +23,10 @@ _NAMES = {
     "refused_fields": "refusedFields",
 }
 # Lifting a true limit costs one refused request, and keeping a false one costs context on every request.
-_GUESS_ITEMS, _STATED_ITEMS, _BACK_OFF, _MOST_STRIKES = 40, 400, 4, 5
+_GUESS_ITEMS, _STATED_ITEMS, _BACK_OFF, _MOST_STRIKES = 20, 400, 4, 5
 _NONE = Limits()
+ACCIDENT = "accident"
+"""A lesson without a limit: a refusal was taken for an accident, and no whole request has been accepted since."""
 _UNRECORDED = Lesson("the provider refused an earlier request", until=0)
 """For a limit in a log from before causes were kept."""
 
@@ -37,6 +39,11 @@ def learn(draft: Draft, name: str, value: Any, cause: str, *, refused: int = 0, 
     until = draft.session.next_item + (_STATED_ITEMS if stated else _GUESS_ITEMS) * _BACK_OFF ** (strikes - 1)
     lesson = Lesson(cause, until, strikes, refused, stated)
     _set(draft, replace(limits, **{name: value}, lessons=limits.lessons | {name: lesson}))
+
+
+def assume_accident(draft: Draft) -> None:
+    limits = draft.session.limits
+    _set(draft, replace(limits, lessons=limits.lessons | {ACCIDENT: Lesson("", until=0)}))
 
 
 def expire(draft: Draft) -> None:
@@ -98,7 +105,7 @@ def _lift(draft: Draft, names: Iterable[str]) -> None:
 
 
 def _without(limits: Limits, names: Iterable[str]) -> Limits:
-    return replace(limits, **{name: getattr(_NONE, name) for name in names})
+    return replace(limits, **{name: getattr(_NONE, name) for name in names if name in _NAMES})
 
 
 def _set(draft: Draft, limits: Limits) -> None:

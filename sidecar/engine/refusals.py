@@ -47,11 +47,12 @@ def heal(draft: Draft, error: ProviderError, stats: RequestStats) -> ReportResul
         return ReportResult(False, diagnosis.cause, _give_up(draft, attempt, diagnosis, complaint, stats))
     trial, attempt = found
     draft.adopt(trial)
-    # A remedy that the error pointed to is announced at once, and a guess only once it has worked.
-    tells_now = attempt.temporary or (attempt.is_explained and len(attempt.tried) == 1)
-    draft.emit(ev.Tried(replace(attempt, notice="") if tells_now else attempt))
-    is_news = tells_now and attempt.notice and len(attempt.tried) == 1
-    return ReportResult(True, diagnosis.cause, attempt.notice if is_news else None)
+    # The first remedy is announced at once, unless it is a guess at the content. Others wait until they have worked.
+    if len(attempt.tried) == 1 and (attempt.is_explained or attempt.tried == (_SMALLER,)):
+        draft.emit(ev.Tried(replace(attempt, notice="")))
+        return ReportResult(True, diagnosis.cause, attempt.notice or None)
+    draft.emit(ev.Tried(attempt))
+    return ReportResult(True, diagnosis.cause)
 
 
 def next_request(draft: Draft, stats: RequestStats, *events: ev.Event) -> RequestStats | None:
@@ -84,13 +85,15 @@ def _smaller(draft: Draft, attempt: Attempt, diagnosis: Diagnosis, stats: Reques
     shrinking.shrink(trial, diagnosis, stats)
     if not _is_smaller(trial, stats):
         return None
-    notice = ""
-    if diagnosis.cause == "rate_limit":
+    budget, lesson, notice = trial.session.budget, trial.session.limits.lessons.get("budget"), ""
+    # A stated window, or a budget near the declared one, is routine and shows only in the status.
+    is_routine = diagnosis.cause != "rate_limit" and (diagnosis.limit or 2 * budget > draft.session.budget)
+    if lesson and lesson.strikes == 1 and not (is_routine or attempt.tried):
         notice = (
-            f"One request was larger than the provider's whole rate limit of {diagnosis.limit:,} tokens, so the budget "
-            f"is now {trial.session.budget:,}. After raising that limit, run `sidecar reset {draft.session.id}`."
+            f"The budget is {budget:,} tokens for a while, since {lesson.cause}. "
+            f"`sidecar reset {draft.session.id}` lifts it."
         )
-    return trial, replace(attempt, tried=(*attempt.tried, _SMALLER), notice="" if attempt.tried else notice)
+    return trial, replace(attempt, tried=(*attempt.tried, _SMALLER), notice=notice)
 
 
 def _is_smaller(trial: Draft, stats: RequestStats) -> bool:
@@ -120,11 +123,20 @@ def _remedies(
             continue
         if diagnosis.cause == "reasoning" == remedy.suspect:
             learned.learn(trial, "binds_reasoning", True, "the provider refused a thinking signature", stated=True)
-        notice = (
-            f"The provider refused the request, so it goes on without {remedy.what}{_items(events)}. "
-            "The originals stay in the transcript."
-        )
-        yield trial, replace(attempt, tried=(*attempt.tried, digest), notice=notice)
+        tried, changed = (*attempt.tried, digest), _changed_items(events)
+        if not attempt.is_explained and _may_be_accident(start, changed):
+            learned.assume_accident(trial)
+            yield trial, replace(attempt, tried=tried, temporary=True)
+        else:
+            notice = f"The provider refused the request, so it goes on without {remedy.what}{_listed(changed)}."
+            yield trial, replace(attempt, tried=tried, notice=f"{notice} The originals stay in the transcript.")
+
+
+def _may_be_accident(draft: Draft, changed: list[int]) -> bool:
+    """Whether a remedy takes what this model has accepted before, for a refusal that has not come twice."""
+    if not draft.session.calibration.reported or learned.ACCIDENT in draft.session.limits.lessons:
+        return False
+    return not suspects.newest_step(draft).issuperset(changed)
 
 
 def _blindly_smaller(draft: Draft, attempt: Attempt, stats: RequestStats) -> Iterator[tuple[Draft, Attempt]]:
@@ -139,7 +151,12 @@ def _blindly_smaller(draft: Draft, attempt: Attempt, stats: RequestStats) -> Ite
             else f"It has done so before, so the budget is {trial.session.budget:,} tokens for a while. "
             f"Check contextWindow, or run `sidecar reset {draft.session.id}`."
         )
-        yield trial, replace(attempt, tried=(*attempt.tried, _SMALLER), temporary=is_first, notice=notice)
+        yield (
+            trial,
+            replace(
+                attempt, tried=(*attempt.tried, _SMALLER), temporary=is_first, notice="" if attempt.tried else notice
+            ),
+        )
 
 
 def _give_up(
@@ -166,12 +183,15 @@ def _give_up(
     )
 
 
-def _items(events: list[ev.Event]) -> str:
+def _changed_items(events: list[ev.Event]) -> list[int]:
     sources = ranges.union(*(event.source_ids for event in events if isinstance(event, ev.Reduced)))
-    ids = [str(each) for each in ranges.ids(sources)]
+    return list(ranges.ids(sources))
+
+
+def _listed(ids: list[int]) -> str:
     if len(ids) > _NAMED_ITEMS:
         return f" ({len(ids):,} items)"
-    return f" (item{'s' * (len(ids) > 1)} {', '.join(ids)})" if ids else ""
+    return f" (item{'s' * (len(ids) > 1)} {', '.join(map(str, ids))})" if ids else ""
 
 
 def _too_large_for_rate(draft: Draft, diagnosis: Diagnosis, stats: RequestStats) -> str | None:

@@ -30,6 +30,8 @@ def report_usage(draft: Draft, usage: dict[str, Any], stats: RequestStats | None
     notice = trials.succeed(draft) if attempt and (attempt.gave_up or attempt.number == stats.attempt) else None
     doubt = _calibrate(draft, draft.dialect.input_tokens(usage), stats)
     learned.note_accepted(draft, stats)
+    if not stats.attempt:
+        learned.forget(draft, [learned.ACCIDENT])
     return ReportResult(retry=False, warning=" ".join(filter(None, [notice, doubt])) or None)
 
 

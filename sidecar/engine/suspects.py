@@ -62,7 +62,7 @@ def place_of(draft: Draft, complaint: Complaint) -> Place:
 def remedies(draft: Draft, complaint: Complaint, place: Place) -> list[Remedy]:
     """The ladder. What the error speaks of comes first, and the place that it names before the whole history."""
     everything = {entry.id for entry in draft.history.messages}
-    newest = _newest_step(draft)
+    newest = newest_step(draft)
     ladder = [
         *_at_place(place),
         Remedy("media", "an attachment that looks too large or damaged", partial(_evict, everything, _looks_wrong)),
@@ -77,6 +77,8 @@ def remedies(draft: Draft, complaint: Complaint, place: Place) -> list[Remedy]:
     ]
     if "roles" in complaint.suspects:
         ladder.insert(0, Remedy("roles", "neighbouring messages of one role, which are now joined", _alternate))
+    if "vision" in complaint.suspects:
+        ladder.insert(0, Remedy("vision", "images, which this model does not take", _do_without_images))
     rank = {suspect: at for at, suspect in enumerate(complaint.suspects)}
     ladder.sort(key=lambda remedy: rank.get(remedy.suspect, len(rank)))
     if named := _fields_named(draft, complaint):
@@ -100,7 +102,7 @@ def _at_place(place: Place) -> Iterator[Remedy]:
         yield Remedy("text", "a message", partial(_withhold, place.ids))
 
 
-def _newest_step(draft: Draft) -> set[int]:
+def newest_step(draft: Draft) -> set[int]:
     """The newest reply and all after it: what no accepted request has held."""
     entries = draft.history.entries
     newest = next(rounds.newest_first(entries, draft.spans), None)
@@ -132,6 +134,11 @@ def _evict(ids: Collection[int], is_suspect: Callable[[Media], bool], draft: Dra
         )
         if edits := {part: Edit(evict=each) for part, each in enumerate(notes) if each}:
             draft.edit(entry, edits, "cleaned")
+
+
+def _do_without_images(draft: Draft) -> None:
+    _evict({entry.id for entry in draft.history.messages}, lambda media: media.kind == "image", draft)
+    learned.learn(draft, "images", 0, "the provider said that the model takes no images", stated=True)
 
 
 def _strip_reasoning(draft: Draft) -> None:

@@ -12,6 +12,7 @@ from sidecar.history.items import Entry, Media
 
 # The host adds its own fields, and may escape text that we count as UTF-8.
 _NEAR_THE_LIMIT = 0.94
+_FOR_ROOM = "to make room"
 _NEARLY_DUE = 0.75  # Half-way from where an eviction ends to the limit.
 
 
@@ -26,7 +27,7 @@ def body_size(draft: Draft) -> int:
     return history.size + len(history.entries) + len(frame.system) + len(frame.tools) + closing
 
 
-def media_note(media: Media, item_id: int, why: str = "to make room") -> str:
+def media_note(media: Media, item_id: int, why: str = _FOR_ROOM) -> str:
     return f"[{media.kind.capitalize()} removed {why}; the original is in item {item_id}.]"
 
 
@@ -45,13 +46,13 @@ def evict(draft: Draft, *, is_free: bool = False) -> None:
     too_many = images > most * (_NEARLY_DUE if is_free else 1)
     if not too_big and not too_many:
         return
-    pinned = draft.history.pinned
+    pinned, why = draft.history.pinned, _FOR_ROOM if most else "because the model takes none"
     notes: defaultdict[int, defaultdict[int, dict[int, str]]] = defaultdict(lambda: defaultdict(dict))
     for entry, part, at, media in sorted(places, key=lambda place: place[0].id in pinned):
         slack = 1 if entry.id in pinned or _is_unanswered(draft, entry) else 0.5
         counted = media.kind == "image"
         if (too_big and size > limit * slack) or (too_many and counted and images > most * slack):
-            notes[entry.id][part][at] = media_note(media, entry.id)
+            notes[entry.id][part][at] = media_note(media, entry.id, why if counted else _FOR_ROOM)
             size, images = size - media.size + len(notes[entry.id][part][at]) + 30, images - counted
     reason = f"the body nears its limit of {limit:,} bytes" if too_big else f"a request may hold {most} images"
     with draft.reducing("evict_images", reason):

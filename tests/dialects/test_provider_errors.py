@@ -1,6 +1,6 @@
 import pytest
 
-from sidecar.dialects.provider_errors import Diagnosis, diagnose, path_in
+from sidecar.dialects.provider_errors import Diagnosis, complaint_in, diagnose, path_in
 
 OVERFLOWS = [
     (
@@ -124,3 +124,35 @@ def test_codes_fields_and_empty_bodies_are_read(status, body, expected):
 )
 def test_the_place_that_an_error_names_is_read(text, field, path):
     assert path_in(text, field) == path
+
+
+@pytest.mark.parametrize(
+    ("status", "text", "suspect"),
+    [
+        (400, "messages.1.content.0.image.source.base64: image exceeds 5 MB maximum: 6 bytes > 5 bytes", "media"),
+        (400, "Image does not match the provided media type image/jpeg", "media"),
+        (400, "The model does not support image format bmp", "media"),
+        (400, "invalid_image_url: Timeout while downloading the file", "media"),
+        (400, "The PDF specified is password protected.", "media"),
+        (400, "A maximum of 100 PDF pages may be provided.", "media"),
+        (400, "Image is too large, the limit is 20 MB", "media"),
+        (400, "Invalid content type. image_url is only supported by certain models.", "vision"),
+        (400, "Failed to deserialize: messages[2]: unknown variant `image_url`, expected `text`", "vision"),
+        (404, "No endpoints found that support image input", "vision"),
+        (500, "image input is not supported - hint: you may need to provide the mmproj", "vision"),
+        (400, "The encrypted content for item rs_1 could not be verified. Its organization differs.", "reasoning"),
+        (400, "Function call is missing a thought_signature in functionCall parts.", "reasoning"),
+        (400, "`thinking` blocks in the latest assistant message cannot be modified.", "reasoning"),
+        (404, "Item with id 'rs_0a1' not found. Items are not persisted when `store` is set to false.", "reasoning"),
+        (400, "Unknown parameter: 'input[4].status'.", "fields"),
+        (422, "extra_forbidden: Extra inputs are not permitted", "fields"),
+        (400, "Tool call id was call_1 but must be a-z, A-Z, 0-9, with a length of 9.", "calls"),
+        (400, "Invalid 'input[7].call_id': string too long. string_above_max_length", "calls"),
+        (500, "Failed to parse tool call arguments as JSON", "calls"),
+        (400, "Expected last role User or Tool (or Assistant with prefix True) for serving", "roles"),
+        (400, "The response was filtered due to the prompt triggering the content management policy.", "text"),
+        (400, "Invalid 'messages[5].content': string too long. Expected a string with maximum length 10", "text"),
+    ],
+)
+def test_a_refusal_names_its_likeliest_suspect(status, text, suspect):
+    assert complaint_in(status, {"error": {"message": text, "type": "invalid_request_error"}}).suspects[0] == suspect

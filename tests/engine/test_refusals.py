@@ -168,3 +168,40 @@ def test_a_call_that_was_cut_off_is_valid_in_the_first_request(dialect, passthro
     call = mended["tool_calls"][0]["function"] if dialect == "openai-chat" else mended
     assert (call["name"], json.loads(call["arguments"])) == ("unnamed", sent)
     assert host.original(item).decoded() == message
+
+
+@every_dialect
+def test_a_model_without_vision_refuses_only_the_first_image(dialect):
+    host, outcomes = working(dialect), []
+    for _ in range(2):
+        host.append(host.say.user_with_image("And this?", GOOD))
+        outcomes.append(converse(host, lambda request: GOOD in request.text and "The model does not support images"))
+    assert [(attempts, len(warnings)) for attempts, warnings in outcomes] == [(2, 1), (1, 0)]
+
+
+@every_dialect
+def test_what_was_accepted_before_returns_after_a_vague_refusal_that_passes(dialect):
+    host = working(dialect)
+    for _ in range(2):
+        converse(host, lambda _: None)
+        before, errors = host.last.text, iter(["Provider returned error"])
+        assert converse(host, lambda _: next(errors, None)) == (2, [])  # noqa: B023
+        assert host.prepare().text == before
+
+
+def test_it_leaves_for_good_if_the_vague_refusal_comes_again():
+    host = working("anthropic")
+    converse(host, lambda _: None)
+    outcomes = [converse(host, lambda request: GOOD in request.text and "Provider returned error") for _ in range(3)]
+    assert [(attempts, len(warnings)) for attempts, warnings in outcomes] == [(2, 0), (2, 1), (1, 0)]
+
+
+@every_dialect
+def test_every_kind_of_host_gets_its_history_back_after_an_empty_400(agent_in, dialect):
+    agent = agent_in(dialect, window=200_000)
+    agent.send(agent.say.user("Fix the build."))
+    for _ in range(10):
+        whole = agent.send(*agent.round("word " * 800))
+    assert agent.host.report_error(None).retry and agent.send().usage.used < whole.usage.used
+    after = agent.send(*agent.round("Done."))
+    assert after.usage.size == 200_000 and after.text.count("word ") == 8000

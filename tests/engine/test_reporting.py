@@ -159,20 +159,21 @@ def test_one_refusal_without_a_word_leaves_no_trace(reports_usage):
 
 def test_a_server_that_overflows_without_a_word_is_probed_ever_more_rarely():
     host, refused_at = busy(window=200_000, rounds=1), []
-    for step in range(200):
+    for step in range(250):
         host.round(prose(500))
         while host.prepare().usage.used > 8000:
             refused_at.append(step)
             assert host.report_error(None).retry
         accept(host)
-    assert len(refused_at) <= 5 and refused_at[-1] - refused_at[-2] >= 80
+    first, second, third, fourth = refused_at
+    assert second - first == 1 and third - second >= 40 and fourth - third >= 160
 
 
 def test_a_guessed_budget_expires():
     host = busy()
     host.report_error("context_length_exceeded")
-    assert lessons(host)["budget"].items_left == 40
-    for _ in range(20):
+    assert lessons(host)["budget"].items_left == 20
+    for _ in range(10):
         assert host.prepare().usage.size < 50_000
         host.round("Done.")
     assert host.prepare().usage.size == 50_000 and not lessons(host)
@@ -221,3 +222,7 @@ def test_a_figure_that_was_too_high_yields_to_the_next():
     host.report_usage({"input_tokens": 3 * used})
     assert lessons(host)["calibration"].value == 3
     assert accept(host).warning is None and host.prepare().usage.used == used
+
+
+def test_a_guess_far_below_the_window_is_announced():
+    assert "sidecar reset" in busy(window=200_000, rounds=8).report_error("context_length_exceeded").warning
