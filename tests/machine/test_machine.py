@@ -392,15 +392,19 @@ class Machine(RuleBasedStateMachine):
             self.conversation = kept
 
 
-@pytest.mark.timeout(0 if EXAMPLES else 300)
-@pytest.mark.parametrize("dialect", checkers.DIALECTS)
-def test_the_invariants_hold_after_every_step(dialect):
+def run_machine(machine, examples, steps):
     run = settings(
-        max_examples=EXAMPLES or 30,
+        max_examples=EXAMPLES or examples,
         derandomize=not EXAMPLES,
         database=None,
-        stateful_step_count=40,
+        stateful_step_count=steps,
         phases=[Phase.generate],  # Steps draw from their own generators, which leaves little to shrink.
         report_multiple_bugs=False,
     )
-    run_state_machine_as_test(lambda: Machine(dialect), settings=run)
+    run_state_machine_as_test(machine, settings=run)
+
+
+@pytest.mark.timeout(0 if EXAMPLES else 300)
+@pytest.mark.parametrize("dialect", checkers.DIALECTS)
+def test_the_invariants_hold_after_every_step(dialect):
+    run_machine(lambda: Machine(dialect), examples=30, steps=40)

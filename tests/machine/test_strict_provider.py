@@ -8,14 +8,13 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import Phase, settings
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from sidecar.engine import learned
 from sidecar.history import ranges
 from tests.machine import invariants
 from tests.machine.strict_provider import DAMAGED, OUTAGES, Model
-from tests.machine.test_machine import EXAMPLES, chance
+from tests.machine.test_machine import EXAMPLES, chance, run_machine
 from tests.support import checkers
 from tests.support.checkers.builders import png
 from tests.support.core import Host, prose
@@ -136,12 +135,4 @@ class Machine(RuleBasedStateMachine):
 @pytest.mark.timeout(0 if EXAMPLES else 300)
 @pytest.mark.parametrize("dialect", checkers.DIALECTS)
 def test_a_request_is_soon_accepted_or_the_user_is_told_what_to_do(dialect):
-    run = settings(
-        max_examples=EXAMPLES or 20,
-        derandomize=not EXAMPLES,
-        database=None,
-        stateful_step_count=25,
-        phases=[Phase.generate],
-        report_multiple_bugs=False,
-    )
-    run_state_machine_as_test(lambda: Machine(dialect), settings=run)
+    run_machine(lambda: Machine(dialect), examples=20, steps=25)
