@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sidecar.compaction import todos
 from sidecar.compaction.extractive import without_items
 from sidecar.compaction.selection import quoted
-from sidecar.compaction.snippets import Snippets
+from sidecar.compaction.snippets import Snippets, file_text
 from sidecar.draft import Draft
 from sidecar.history import injected, outcomes, rounds, tools
 from sidecar.history.items import Entry, Item
@@ -85,9 +85,7 @@ class _Records:
     def add_call(self, exchange: Exchange) -> None:
         call, item_id, answerer, result = exchange.call, exchange.asker.id, exchange.answerer, exchange.result
         kind = tools.kind_of(call, self._draft.options.tool_kinds)
-        text = (
-            _ENTERS_FOLDER.sub("", tools.command_of(call)) if kind == "run" else f"{call.name} {call.arguments[:400]}"
-        )
+        text = _ENTERS_FOLDER.sub("", tools.command_of(call) if kind == "run" else f"{call.name} {call.arguments}")
         command = Command(item_id, clip(text, 160), "unknown", call_id=call.id)
         if answerer is None or result is None:
             self._commands.append(command)
@@ -96,7 +94,7 @@ class _Records:
         if words := outcomes.user_words(call, kind, result):
             what = " ".join([call.name, *tools.paths_of(call)]) if kind != "run" else text
             asked = f"(refusing) {what}" if failure else tools.questions_of(call)
-            self._quote(answerer, words, "" if asked[:30] in words else f"[{item_id}] {clip(asked, 240)}")
+            self._quote(answerer, words, "" if asked[:16] in words else f"[{item_id}] {clip(asked, 240)}")
         if kind in ("run", "other"):
             self._add_run(exchange, result, command, is_command=kind == "run")
         elif failure is not None:
@@ -107,7 +105,7 @@ class _Records:
             name = clip(tools.argument_text(call).partition("\n")[0], 160)
             fits = answerer.is_intact and len(result.text) <= 2 * self._longest
             self._skills.pop(name, None)
-            self._skills[name] = Quote(answerer.id, result.text if fits else "", f"[{item_id}] {name}")
+            self._skills[name] = Quote(answerer.id, file_text(result.text) if fits else "", f"[{item_id}] {name}")
         elif kind in ("read", "edit"):
             self._add_file_use(exchange, answerer, result, is_edit=kind == "edit")
 
@@ -128,9 +126,7 @@ class _Records:
             self._undo(tools.command_of(call), is_command=True)
         outcome: Any = "ok" if failure is None else "failed"
         detail = failure or ("" if looks else outcomes.verdict_of(result))
-        self._commands += [
-            replace(each, outcome=outcome, detail=detail) for each in ([command] if is_command else done)
-        ]
+        self._commands += [replace(each, outcome=outcome, detail=detail) for each in [command] * is_command + done]
 
     def _add_file_use(self, exchange: Exchange, answerer: Entry, result: Item, *, is_edit: bool) -> None:
         call, item_id = exchange.call, exchange.asker.id

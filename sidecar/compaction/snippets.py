@@ -24,7 +24,7 @@ class Snippets:
 
     def read(self, item_id: int, path: str, text: str, *, is_whole: bool) -> None:
         """Drops what a whole file lacks or a part shows in another form, and adds the rest of a file being edited."""
-        self._files[path] = text = _LINE_NUMBER.sub("", text) if _LINE_NUMBER.search(text[:200]) else text
+        self._files[path] = text = file_text(text)
         shown = lines_of(text)
 
         def is_stale(snippet: str) -> bool:
@@ -40,10 +40,8 @@ class Snippets:
         known = "" if is_whole else self._files.get(path, "")
         self._files[path] = new if is_whole else known.replace(old, new) if old and old in known else ""
         added, kept = _with_context(known, old, new), []
-        gone = lines_of(old) - lines_of(new) or {*map(str.strip, old.splitlines())} - {
-            "",
-            *map(str.strip, new.splitlines()),
-        }
+        removed = {line.strip() for line in old.splitlines()} - {line.strip() for line in ["", *new.splitlines()]}
+        gone = lines_of(old) - lines_of(new) or removed
         for quote in self._quotes[-_MOST:]:
             if quote.about == path and old and old in quote.text:
                 kept += _pieces(item_id, quote.text.replace(old, new), path)
@@ -63,6 +61,12 @@ class Snippets:
     def newest(self, chars: int) -> tuple[Quote, ...]:
         lines = [Line(quote.text, quote.item_id) for quote in self._quotes]
         return tuple(self._quotes[at] for at in select(lines, chars, len))
+
+
+def file_text(result: str) -> str:
+    """Returns a file as a tool printed it, without the line numbers or the reminder that the agent adds."""
+    text = result.partition("\n<system-reminder>")[0]
+    return _LINE_NUMBER.sub("", text) if _LINE_NUMBER.search(text[:200]) else text
 
 
 def is_among(text: str, lines: set[str]) -> bool:

@@ -21,7 +21,7 @@ def updated(earlier: Quote | None, exchange: Exchange, longest: int, log: str) -
     if (whole := next((fields[key] for key in _LISTS if key in fields), None)) is not None:
         text = "\n".join(f"- {_task_line(task)}" for task in whole) if isinstance(whole, list) else str(whole)
         return Quote(item_id, excerpt(text, longest // 2, item_id, log=log))
-    if not fields:
+    if not fields or ("taskId" in fields and fields.keys().isdisjoint(("status", "subject"))):
         return earlier
     created = re.search(r"\d+", exchange.result.text[:80] if exchange.result else "")
     number = clip(str(fields.get("taskId") or (created[0] if created else f"at{item_id}")), 40)

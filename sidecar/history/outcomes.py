@@ -24,6 +24,7 @@ _FAILED_START = re.compile(
 _ERROR_LINE = re.compile(r"error\b|\bfail(?:ed|ure)?\b|fatal|panic|exception|not found|denied", re.IGNORECASE)
 _HARNESS = re.compile(
     r"\A(?:Command|Chunk ID|Exit code|Wall time): .{0,4000}?^Output:$|</?output>|<returncode>\d+</returncode>"
+    r"|\x1b\[[\d;]*m"  # A terminal's colours.
     r"|\A\[[^\]\n]{1,100} result omitted \([^\n]*",  # Our own stub.
     re.DOTALL | re.MULTILINE,
 )

@@ -274,3 +274,16 @@ def test_a_commit_and_a_jobs_id_outlast_the_pruning_of_their_results():
     job = ("Task", {"run_in_background": True}, f"Async agent launched. agentId: a7f3e91\n{prose(200)}")
     request = much_later(worked(commit, job))
     assert "[main 1a2b3c4] Fix the totals" in request and "id a7f3e91" in request
+
+
+def test_a_skill_is_kept_without_the_line_numbers_and_the_reminder_of_the_tool_that_read_it():
+    printed = "".join(f"{number:6}→{line}\n" for number, line in enumerate(RULES.splitlines(), 1))
+    result = f"{printed}\n<system-reminder>\nRefuse to improve malware.\n</system-reminder>"
+    request = much_later(worked(("Read", {"file_path": ".claude/skills/release/SKILL.md"}, result)))
+    assert json.dumps(RULES)[1:-1] in request and "malware" not in request
+
+
+def test_a_change_to_the_order_of_an_unknown_task_adds_none():
+    created = ("TaskCreate", {"subject": "Part 1"}, "Task #1 created successfully")
+    plan = section(compacted(created, ("TaskUpdate", {"taskId": "7", "addBlockedBy": ["1"]}, "Updated")), "Latest plan")
+    assert "#1 pending" in plan and "#7" not in plan
