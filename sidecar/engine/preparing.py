@@ -15,6 +15,7 @@ from sidecar.draft import BRIDGE_TOKENS, Draft
 from sidecar.engine import learned, reasoning
 from sidecar.engine.appending import require_revision
 from sidecar.engine.fallback import Fallback
+from sidecar.engine.relocation import point_at_own_files
 from sidecar.engine.repair import repair
 from sidecar.engine.request_stats import RequestStats, usage_of
 from sidecar.engine.system_and_tools import reframe
@@ -53,6 +54,7 @@ class MustWait(Exception):
 def prepare(draft: Draft, params: PrepareParams, fallback: Fallback | None) -> Prepared:
     require_revision(draft.base, params.expected_revision)
     reframe(draft, params)
+    point_at_own_files(draft, "moved")
     learned.expire(draft)
     repair(draft)
     reasoning.unbind(draft)  # Before the request is measured, and again before it is rendered.

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from sidecar.compaction.head import write_head
 from sidecar.draft import Draft
 from sidecar.engine import reasoning
+from sidecar.engine.relocation import point_at_own_files
 from sidecar.engine.repair import clean_again, mend
 from sidecar.engine.system_and_tools import changed_in_prompt, recount
 from sidecar.history.events import Rewound, Rewritten, SummaryStored
@@ -27,7 +27,7 @@ def rewind(draft: Draft, point: Rewound, then: Session) -> None:
         reasoning.strip(draft, list(after.entries), "the model, the system text or the tools have changed since")
     _make_sendable(draft)
     if draft.session.forked_from:
-        _point_at_own_files(draft)
+        point_at_own_files(draft, "fork")
 
 
 def _is_rebound(draft: Draft, then: Session) -> bool:
@@ -42,15 +42,7 @@ def settle_fork(draft: Draft) -> None:
         recount(draft)
         draft.emit(Rewritten(rewrite.reason))
     _make_sendable(draft)
-    _point_at_own_files(draft)
-
-
-def _point_at_own_files(draft: Draft) -> None:
-    """Rewrites a head that names the origin's files, which the fork outlives."""
-    paths = {"summary": "", "transcript": draft.rules.log_path, "segments": draft.rules.index_path}
-    head, own_path = draft.history.head, draft.log_to_quote or paths[draft.options.compaction_mode]
-    if draft.history.summaries and head and own_path not in head[-1].text_of("user"):
-        write_head(draft, "fork")
+    point_at_own_files(draft, "fork")
 
 
 def settle_redaction(draft: Draft) -> None:
@@ -70,7 +62,7 @@ def settle_after_crash(draft: Draft) -> None:
     """Finishes settling a fork or a redaction. It changes nothing in a session that is settled."""
     _make_sendable(draft)
     if draft.session.forked_from:
-        _point_at_own_files(draft)
+        point_at_own_files(draft, "fork")
 
 
 def _make_sendable(draft: Draft) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -89,7 +89,7 @@ class Conversation:
         """Whether a tool call in a recent reply holds all these texts."""
         return any(all(_letters(text) in _letters(reply.calls) for text in texts) for reply in self.replies)
 
-    def without_daemon(self, request: ModelRequest) -> bytes | None:
+    def without_daemon(self, request: ModelRequest, scrub: Callable[[Raw], Raw]) -> bytes | None:
         """The body of the last prepared request plus what is new. None if the array has left that request behind."""
         shared = common_prefix(self.fingerprints, request.fingerprints)
         taken_back = self.fingerprints[shared:]
@@ -103,7 +103,7 @@ class Conversation:
             if not any(each.is_reply for each in self.fingerprints[:shared]):
                 return None
             system, kept = request.system, [*request.leading, *kept[len(self.system_fingerprints) - 1 :]]
-        messages = [*kept, *request.messages[len(request.leading) + shared :]]
+        messages, system = list(map(scrub, [*kept, *request.messages[len(request.leading) + shared :]])), scrub(system)
         frame = Frame(system, request.fields.get("tools", NULL), Raw(request.body([], NULL)))
         markers.keep_newest(messages, markers.CAP - len(markers.frame_markers(frame)))
         return self.withheld.restore(request.body(messages, system))

@@ -27,11 +27,12 @@ from sidecar.proxy.credentials import Withheld, daemon_environment
 from sidecar.proxy.daemon_link import SUMMARY_WAIT_S, DaemonLink
 from sidecar.proxy.model_windows import ModelWindows
 from sidecar.proxy.openings import Openings
+from sidecar.proxy.redactions import Redactions
 from sidecar.proxy.replies import Reply
 from sidecar.proxy.requests import ModelRequest
 from sidecar.proxy.routing import Router
 from sidecar.proxy.summaries import SummaryCallFailed, ask_for_summary
-from sidecar_client import AsyncClient, Refused, SidecarError, UnknownSession
+from sidecar_client import AsyncClient, SidecarError, UnknownSession
 
 # The daemon stores settings, so it gets only those that bear on the size of a request or of a summary call, or
 # on how long it stays cached.
@@ -78,6 +79,7 @@ class Host:
         configuration = Configuration(os.environ)
         self._config, self._http, self._totals = config, http, totals
         self._conversations, self._openings = Conversations(), Openings(home())
+        self._redactions = Redactions(home())
         self._router = Router(config, self._conversations, self._openings)
         self._windows = ModelWindows(config, configuration, http)
         self._routing: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
@@ -92,13 +94,20 @@ class Host:
         except Exception as error:
             cause = str(error) if isinstance(error, SidecarError) else f"It failed with {type(error).__name__}."
             self._config.warn(f"Requests go on without the daemon, and no room is made, until it serves again. {cause}")
-            is_alive = isinstance(error, Refused)
+        return Outgoing(await self._without_daemon(request))
+
+    async def _without_daemon(self, request: ModelRequest) -> bytes | None:
+        """The last prepared request plus what is new, or else the request itself, less any redacted text."""
         nearest = self._conversations.nearest(request)
-        body = nearest.without_daemon(request) if nearest else None
-        if body is None and is_alive:
-            with suppress(SidecarError):
-                body = await self.daemon.call(partial(self._only_scrubbed, request))
-        return Outgoing(body)
+        senders = (request.name, nearest, self._conversations.latest_of(request.client))
+        session_ids = [each.session_id for each in senders if each]
+        session_ids += [session_id for session_id, _ in self._openings.sessions(request)]
+        scrub = (await asyncio.to_thread(self._redactions.filter_for, session_ids)).message
+        if nearest and (body := await asyncio.to_thread(nearest.without_daemon, request, scrub)):
+            return body
+        given = [request.system, *request.messages]
+        system, *messages = scrubbed = await asyncio.to_thread(list[Raw], map(scrub, given))
+        return request.body(messages, system) if scrubbed != given else None
 
     def follow(self, outgoing: Outgoing, reply: Reply) -> None:
         """Keeps a reply while it arrives, since an agent may run a tool before the stream has ended."""

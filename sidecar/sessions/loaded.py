@@ -29,6 +29,10 @@ T = TypeVar("T")
 Params = TypeVar("Params", bound=Wire)
 Arguments = TypeVarTuple("Arguments")
 
+_HOSTS_TEXT = (
+    *("messages", "system", "tools", "settings", "info"),
+    *("reminder", "text", "title", "workspace", "instructions"),
+)
 _MOST_READS = 4  # At one time. The threads are shared, and a flood of searches must leave some for other sessions.
 
 
@@ -79,11 +83,10 @@ class LoadedSession:
     def without_secrets(self, params: Params) -> Params:
         """The params of a call, less every text that has been redacted from this session."""
         changes: dict[str, object] = {}
-        for name in ("messages", "system", "tools", "settings", "reminder", "text", "title", "info"):
+        for name in _HOSTS_TEXT:
             match getattr(params, name, None):
                 case list(infos) if name == "info":
-                    scrubbed = self._secrets.message(Raw(msgspec.json.encode(infos)))
-                    changes[name] = msgspec.json.decode(scrubbed, type=list[MessageInfo | None])
+                    changes[name] = [info and self._info_without_secrets(info) for info in infos]
                 case list(messages):
                     changes[name] = list(map(self._secrets.message, messages))
                 case Raw() as raw:
@@ -91,6 +94,10 @@ class LoadedSession:
                 case str(text):
                     changes[name] = self._secrets.text(text)
         return replace(params, **changes)
+
+    def _info_without_secrets(self, info: MessageInfo) -> MessageInfo:
+        meta = msgspec.json.decode(self._secrets.free(msgspec.json.encode(info.meta)))
+        return replace(info, meta=meta, synthetic=info.synthetic and self._secrets.text(info.synthetic))
 
     def originals(self, item_ids: Sequence[int]) -> list[Entry]:
         pins_and_drops.require_items(self.session, item_ids)

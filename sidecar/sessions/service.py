@@ -187,7 +187,7 @@ class SessionService:
         with Waits(client) as waits:
             while True:
                 async with self._turn(client, params) as live:
-                    outcome = await try_compact(live, params, waits)
+                    outcome = await try_compact(live, await live.without_secrets(params), waits)
                 if not isinstance(outcome, Job):
                     return outcome
                 await waits.wait_for(live, outcome)

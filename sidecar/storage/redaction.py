@@ -1,6 +1,6 @@
 """The one exception to append-only: writes the log again without a text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from sidecar.history.state import Command, FileUse, Frame, Name, Profile, Quote
 from sidecar.storage import files
 from sidecar.storage.folder import SessionFolder
 from sidecar.storage.lines import UNREADABLE
-from sidecar.storage.occurrences import Needle
+from sidecar.storage.occurrences import Needle, distinctive_words
 from sidecar.storage.reader import LogReader
 from sidecar.storage.replay import Replayer, first_state, rewinds_in
 from sidecar.storage.scrubbing import Scrubber
@@ -31,8 +31,9 @@ _Rules = dict[str, Callable[[Any], Any]]
 class _EventScrubber:
     """Knows which fields of the events hold somebody's text. No other field is touched."""
 
-    def __init__(self, text: str, *, pieces: bool) -> None:
-        self.messages, given, derived = Scrubber(text), Scrubber(text), Scrubber(text, pieces=pieces)
+    def __init__(self, text: str, *, fragments: bool, ordinary: Set[str] = frozenset()) -> None:
+        self.messages, given = Scrubber(text, words=fragments), Scrubber(text, words=fragments)
+        derived = Scrubber(text, pieces=fragments, ordinary=ordinary)
         self._scrubbers = self.messages, given, derived
 
         def meta(value: Any) -> Any:
@@ -102,7 +103,7 @@ def redact(folder: SessionFolder, log: LogReader, text: str, now: float) -> tupl
 
 def _is_in_log(log: LogReader, text: str) -> bool:
     """Pieces alone do not count: ordinary words are pieces of many texts."""
-    needle, scrubber = Needle(text), _EventScrubber(text, pieces=False)
+    needle, scrubber = Needle(text), _EventScrubber(text, fragments=False)
     for line in log.after(None):
         if needle.is_in(_as_text(line.data)):
             scrubber.scrub(line.change())
@@ -111,9 +112,22 @@ def _is_in_log(log: LogReader, text: str) -> bool:
     return False
 
 
+def _ordinary_pieces(log: LogReader, text: str) -> set[str]:
+    """The pieces of the text that stay in what the host has given, and so must stay in our copies of that."""
+    whole, pieces = Needle(text, words=True), Needle(text, pieces=True)
+    found: set[str] = set()
+    for line in log.after(None):
+        for event in line.change().events if pieces.is_in(_as_text(line.data)) else ():
+            if isinstance(event, ev.Appended | ev.Pinned | ev.Framed):
+                found |= pieces.pieces_in(whole.replace(_as_text(msgspec.json.encode(event)))[0])
+    return found
+
+
 def _rewrite(log: LogReader, new: NewLog, text: str, now: float) -> tuple[Snapshot, int]:
     """Each change is applied as it is written, so a log that would not load never replaces one that does."""
-    scrubber, needle = _EventScrubber(text, pieces=True), Needle(text, pieces=True)
+    ordinary = _ordinary_pieces(log, text)
+    scrubber = _EventScrubber(text, fragments=True, ordinary=ordinary)
+    needle = Needle(text, pieces=True)
     session = first_state(log)
     session.profile = scrubber.scrub(session.profile)
     replayer = Replayer(session, rewinds_in(log.after(None)))
@@ -121,9 +135,8 @@ def _rewrite(log: LogReader, new: NewLog, text: str, now: float) -> tuple[Snapsh
         change = scrubber.scrub(line.change()) if needle.is_in(_as_text(line.data)) else line.change()
         new.add(replayer.apply(change, line.position.head.next), session)
     count = scrubber.messages.count
-    last = ev.Change(
-        session.revision + 1, now, (ev.Redacted(count, secret_of(text)), ev.SummaryStored(None), ev.Rewritten("redact"))
-    )
+    redacted = ev.Redacted(count, secret_of(text)), *(ev.Redacted(0, secret_of(w)) for w in distinctive_words(text))
+    last = ev.Change(session.revision + 1, now, (*redacted, ev.SummaryStored(None), ev.Rewritten("redact")))
     return Snapshot(session, new.add(replayer.apply(last), session)), count
 
 

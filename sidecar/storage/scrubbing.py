@@ -1,6 +1,7 @@
 """Takes a text out of JSON that a provider must still accept. What does not hold the text keeps its bytes."""
 
 import re
+from collections.abc import Set
 
 import msgspec
 from msgspec import Raw
@@ -17,12 +18,14 @@ _decode_array = msgspec.json.Decoder(list[Raw]).decode
 
 
 class Scrubber:
-    """Replaces one text wherever it occurs. `count` is the number of replacements so far."""
+    """Replaces one text wherever a `Needle` of it occurs. `count` is the number of replacements so far."""
 
-    def __init__(self, text: str, *, pieces: bool = False) -> None:
+    def __init__(
+        self, text: str, *, words: bool = False, pieces: bool = False, ordinary: Set[str] = frozenset()
+    ) -> None:
         self.count = 0
-        self._needle = Needle(text, pieces=pieces)
-        self._whole = Needle(text)
+        self._needle = Needle(text, words=words, pieces=pieces, ordinary=ordinary)
+        self._whole = Needle(text, words=words or pieces)
         self._is_distinctive = len(text) >= PIECE
 
     def text(self, string: str) -> str:

@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator
 from hashlib import blake2b
 from secrets import token_hex
-from zlib import crc32
 
 from msgspec import Raw
 
+from sidecar.history.events import Forked, Redacted
 from sidecar.history.items import REDACTED
 from sidecar.history.state import Secret
+from sidecar.storage.lines import Line
 from sidecar.storage.occurrences import unescaped
+from sidecar.storage.reader import LogReader
 from sidecar.storage.scrubbing import Scrubber
 
 SHORTEST = 4
@@ -27,17 +29,32 @@ def secret_of(text: str) -> Secret | None:
     return Secret(key, _digest(key, text), len(text), word.start(), len(word[0]))
 
 
+def secrets_in(log: LogReader) -> tuple[Secret, ...]:
+    """Reads a session's secrets without its lock and without replaying it."""
+    found: list[Secret] = []
+    for line in log.scan():
+        for event in line.change().events if isinstance(line, Line) and b'"digest"' in line.data else ():
+            match event:
+                case Redacted(secret=Secret() as secret):
+                    found.append(secret)
+                case Forked():
+                    found += event.secrets
+    return tuple(dict.fromkeys(found))
+
+
 class SecretFilter:
     """Serves one loaded session. A secret that it has found once stays in memory, and is then searched for plainly."""
 
     def __init__(self, secrets: tuple[Secret, ...]) -> None:
         self._secrets = secrets
         self._texts: dict[Secret, str] = {}
-        self._results: dict[tuple[int, int], Raw | None] = {}
+        self._results: dict[int, Raw | None] = {}
 
     def message(self, raw: Raw) -> Raw:
         """Scrubs JSON in a provider's format as the redaction did. A whole array repeats it on every step."""
-        spelling = len(raw), crc32(raw)
+        if not self._secrets:
+            return raw
+        spelling = hash(bytes(raw))
         if spelling not in self._results:
             if len(self._results) > _MOST_REMEMBERED:
                 self._results.clear()
@@ -47,6 +64,13 @@ class SecretFilter:
                     scrubbed = Scrubber(text).message(scrubbed)
             self._results[spelling] = None if scrubbed == raw else scrubbed
         return self._results[spelling] or raw
+
+    def free(self, data: bytes) -> bytes:
+        """Scrubs JSON of no fixed shape."""
+        for secret in self._secrets:
+            if text := self._text_of(secret, data.decode()):
+                data = Scrubber(text).free(data)
+        return data
 
     def text(self, string: str) -> str:
         for secret in self._secrets:

@@ -11,7 +11,8 @@ from sidecar.process.address import ATTACH, dial, record_path, running
 from sidecar.process.lifecycle import stop_daemon
 from sidecar.version import VERSION
 from tests.cli.test_connect import sidecar
-from tests.rpc.rig import client, do, shared_daemon
+from tests.rpc.rig import client, do, shared_daemon, until
+from tests.support.host import WINDOW, Chat, Daemon, text_of
 from tests.support.wire import CONNECT, TIMEOUT, Refused, Wire
 
 MODEL = {"name": "gpt-4o", "contextWindow": 8000, "maxOutputTokens": 1000}
@@ -67,6 +68,7 @@ def test_a_moved_home_gets_a_new_daemon_and_nothing_is_left_behind(homes):
     old, new = homes
     with Wire.spawn(old, CONNECT) as before:
         create(before, "work")
+        until((old / "sessions/work/row.json").exists)
         old.rename(new)
         with Wire.spawn(new, CONNECT) as after:
             assert not after.call("session/open", {"sessionId": "work"})["created"]
@@ -94,3 +96,26 @@ def test_a_daemon_in_use_puts_back_a_deleted_file(home, lost):
         (running(home).socket if lost == "socket" else record_path(home)).unlink()
         with Wire.spawn(home, CONNECT) as later:
             assert do(later, "state")["pid"] == do(earlier, "state")["pid"] == daemon.pid
+
+
+@pytest.mark.parametrize("recall_tools", [True, False])
+def test_requests_name_the_files_where_they_are_now(home, recall_tools):
+    old, new = home / "old", home / 'new "é" place'
+    old.mkdir()
+    with Daemon(old) as daemon:
+        chat = daemon.chat(pruning="stable", recallTools=recall_tools)
+        chat.fill(50)
+        chat.compact()
+        chat.work(WINDOW)
+        before = chat.prepare()
+        assert str(old) in text_of(before)
+    old.rename(new)
+    with Daemon(new) as daemon:
+        chat = Chat(daemon.window(), chat.id)
+        after = chat.prepare()
+        assert after["rewrite"]["reason"] == "moved"
+        assert text_of(after["messages"]) == text_of(before["messages"]).replace(str(old), text_of(str(new))[1:-1])
+        chat.call("session/close")
+        assert "rewrite" not in chat.prepare()
+        chat.call("session/rewind", toRevision=before["revision"])
+        assert str(old) not in chat.sent()

@@ -4,6 +4,7 @@ import json
 import signal
 
 from sidecar.process.address import lock_path
+from sidecar.process.lifecycle import stop_daemon
 from tests.proxy import rig
 from tests.support.host import until
 
@@ -78,3 +79,21 @@ def test_another_system_text_is_never_replaced_by_a_remembered_one(own_proxy):
         editor.session(own_proxy.session_of(agent).session_id).begin_turn()
         agent.messages[0]["content"] = "You review code."
         assert agent.work().messages == agent.messages
+
+
+def test_redacted_text_stays_out_of_new_messages_and_after_a_restart_with_no_daemon(home):
+    secret = "hunter2-Xq7pL2vT9z"
+    with rig.provider() as upstream, rig.Proxy(home, upstream, "--window", rig.WINDOW) as proxy:
+        agent = proxy.agent()
+        agent.work(text=secret, rounds=2)
+        with proxy.editor() as editor:
+            editor.session(proxy.session_of(agent).session_id).redact(secret)
+        stop_daemon(home)
+        lock_path(home).unlink(missing_ok=True)
+        lock_path(home).mkdir()
+        assert "once more: [redacted]" in agent.work(text=f"once more: {secret}").text
+        proxy.restart()
+        sent = agent.work().text
+        assert "once more: [redacted]" in sent and secret not in sent
+        assert "without the daemon" in proxy.stderr
+        lock_path(home).rmdir()

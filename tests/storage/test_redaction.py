@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sidecar.history import events as ev
 from sidecar.history.state import Command, FileUse, Frame, Ledger, Name, Profile, Quote
 from sidecar.storage import files
-from sidecar.storage.occurrences import MARK, Needle
+from sidecar.storage.occurrences import MARK, Needle, distinctive_words
 from sidecar.storage.scrubbing import Scrubber
 from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.sessions import Pin
@@ -89,6 +89,20 @@ def test_pieces_are_runs_of_eight_or_more(text):
     assert Needle(text, pieces=True).replace(f"{text[:7]}… {text[2:15]}…") == (f"{text[:7]}… {MARK}…", 1)
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("postgres://admin:Xq7pL2vT9z@db.internal/production", ["Xq7pL2vT9z"]),
+        ("AWS_SECRET=wJalrXUtnFEMI7K7MDENGbPxRfiCY3z", ["wJalrXUtnFEMI7K7MDENGbPxRfiCY3z"]),
+        ("Bearer 9f8e7d6c5b4a", ["9f8e7d6c5b4a"]),
+        ("getUserById sha256sum PostgreSQL14 20240101T120000Z 12345678 utf8ToBase64 kubernetes", []),
+        ("Xq7pL2vT9z", []),
+    ],
+)
+def test_only_words_that_look_random_are_secrets_by_themselves(text, words):
+    assert distinctive_words(text) == words
+
+
 def leaky(home):
     script = Script.create(home, title=f"about {SECRET}")
     script.append(user(f"abandoned {SECRET}"))
@@ -133,6 +147,7 @@ def test_no_piece_of_the_text_is_left_in_any_file(home):
     assert script.session.revision == script.session.transcript_revision == before.revision + 1
     assert next(script.store.changes(before.revision)).events == (
         ev.Redacted(4, script.session.secrets[0]),
+        ev.Redacted(0, script.session.secrets[1]),
         ev.SummaryStored(None),
         ev.Rewritten("redact"),
     )

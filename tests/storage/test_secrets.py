@@ -3,6 +3,7 @@ import json
 import pytest
 from msgspec import Raw
 
+from sidecar.storage import secrets
 from sidecar.storage.secrets import SecretFilter, secret_of
 
 
@@ -28,3 +29,14 @@ def test_other_text_keeps_its_bytes():
 @pytest.mark.parametrize("text", ["abc", "redact"])
 def test_a_text_that_is_part_of_too_much_else_is_not_remembered(text):
     assert secret_of(text) is None
+
+
+def test_an_image_is_not_hashed_at_every_offset(monkeypatch):
+    secrets_filter, hashed = SecretFilter((secret_of("sk-Xq7pL2vT9z"),)), []
+    digest = secrets._digest
+    monkeypatch.setattr(secrets, "_digest", lambda key, text: hashed.append(text) or digest(key, text))
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "iVBORw0KGgo" * 20_000}}
+    message = {"role": "user", "content": [image, {"type": "text", "text": "sk-Xq7pL2vT9z"}]}
+    scrubbed = json.loads(bytes(secrets_filter.message(Raw(json.dumps(message).encode()))))
+    assert scrubbed["content"] == [image, {"type": "text", "text": "[redacted]"}]
+    assert len(hashed) < 10
