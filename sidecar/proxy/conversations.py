@@ -12,8 +12,8 @@ from sidecar.dialects import markers
 from sidecar.dialects.fingerprints import Fingerprint, common_prefix, fingerprint_of
 from sidecar.history.state import NULL, Frame
 from sidecar.proxy.credentials import Withheld
-from sidecar.proxy.replies import Reply
 from sidecar.proxy.requests import ModelRequest, Name
+from sidecar_client._replies import Reply
 from sidecar_protocol import DialectName, Model, Usage
 
 _MOST_CONVERSATIONS = 48

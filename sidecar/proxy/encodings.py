@@ -2,11 +2,12 @@
 
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Protocol
 
 from sidecar.proxy.errors import ProxyError
+from sidecar_client._replies import Reply
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -32,6 +33,22 @@ DECOMPRESSORS: dict[str, Callable[[], Decompressor]] = {
     "zstd": zstd.ZstdDecompressor,
 }
 DAMAGED = (zlib.error, zstd.ZstdError, EOFError)
+
+
+class EncodedReply(Reply):
+    """A reply that is fed its bytes as they came, in the encoding that its headers name."""
+
+    def __init__(self, headers: Mapping[str, str]) -> None:
+        super().__init__()
+        make = DECOMPRESSORS.get(headers.get("content-encoding", "").lower())
+        self._decompressor = make() if make else None
+
+    def feed(self, data: bytes) -> None:
+        try:
+            data = self._decompressor.decompress(data) if self._decompressor else data
+        except DAMAGED:
+            self.has_content, data = True, b""
+        super().feed(data)
 
 
 def decompressed(body: bytes, encoding: str, most: int) -> bytes:

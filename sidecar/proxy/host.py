@@ -28,11 +28,11 @@ from sidecar.proxy.daemon_link import SUMMARY_WAIT_S, DaemonLink
 from sidecar.proxy.model_windows import ModelWindows
 from sidecar.proxy.openings import Openings
 from sidecar.proxy.redactions import Redactions
-from sidecar.proxy.replies import Reply
 from sidecar.proxy.requests import ModelRequest
 from sidecar.proxy.routing import Router
 from sidecar.proxy.summaries import SummaryCallFailed, ask_for_summary
 from sidecar_client import AsyncClient, SidecarError, UnknownSession
+from sidecar_client._replies import Reply
 
 # The daemon stores settings, so it gets only those that bear on the size of a request or of a summary call, or
 # on how long it stays cached.

@@ -14,11 +14,9 @@ from sidecar.proxy import upstream
 from sidecar.proxy.config import ProxyConfig
 from sidecar.proxy.errors import ProxyError
 from sidecar.proxy.requests import UNREADABLE, ModelRequest
+from sidecar_client._models import UNKNOWN_WINDOW, listed_window, model_of
 from sidecar_protocol import Model
 
-_UNKNOWN = 2_000_000
-"""So large that nothing leaves the request until the provider refuses one and the daemon learns the limit."""
-_USUAL_OUTPUT = 8192
 _LIST_TIMEOUT_S = 3
 # As llama.cpp, vLLM, OpenRouter, Anthropic, Groq and Mistral name it in their lists of models.
 _FIELDS = ("n_ctx", "max_model_len", "context_length", "max_input_tokens", "context_window", "max_context_length")
@@ -31,12 +29,8 @@ class ModelWindows:
         self._found: dict[tuple[int, str, str], int] = {}
 
     async def model_for(self, request: ModelRequest, earlier: Model | None) -> Model:
-        """The room for the reply never shrinks, since each change of the budget costs the provider's cache."""
-        window, wanted = self._config.window or await self._window(request), request.output_cap or _USUAL_OUTPUT
-        reserved = wanted if wanted <= window // 2 else window // 4  # Some agents ask for more than a window holds.
-        if earlier and (earlier.name, earlier.context_window) == (request.model, window):
-            reserved = max(reserved, earlier.max_output_tokens)
-        return Model(request.model, window, reserved)
+        window = self._config.window or await self._window(request)
+        return model_of(request.model, window, request.output_cap, earlier)
 
     async def _window(self, request: ModelRequest) -> int:
         self._configuration.reload()
@@ -49,7 +43,7 @@ class ModelWindows:
         return self._found[key]
 
     async def _look_up(self, request: ModelRequest) -> int:
-        listed = await anyio.to_thread.run_sync(_in_table, request.model, request.address.upstream)
+        listed = await anyio.to_thread.run_sync(listed_window, request.model, request.address.upstream)
         windows = listed or await self._ask_provider(request), request.agent_window, self._config.agent_window
         if any(windows):
             return min(filter(None, windows))
@@ -58,7 +52,7 @@ class ModelWindows:
             f'refuses a request. Pass --window N, or set context_window in [models."{request.model}".facts] of '
             "config.toml."
         )
-        return _UNKNOWN
+        return UNKNOWN_WINDOW
 
     async def _ask_provider(self, request: ModelRequest) -> int | None:
         path = request.address.path.rstrip("/").removesuffix(request.endpoint.suffix) + "/models"
@@ -79,15 +73,4 @@ def _in_list(models: list[dict[str, Any]], name: str) -> int | None:
         if model.get("id") == name or len(models) == 1:
             fields = model | (model["meta"] if isinstance(model.get("meta"), dict) else {})
             return next((size for key in _FIELDS if type(size := fields.get(key)) is int and size > 1), None)
-    return None
-
-
-def _in_table(name: str, url: str) -> int | None:
-    """By the upstream's own entry, and else by the model's maker, also behind a gateway's prefix."""
-    from genai_prices.data_snapshot import get_snapshot  # Late, since it takes a third of a second.
-
-    for reference, api_url in ((name, url), (name, None), (name.rpartition("/")[2], None)):
-        with suppress(LookupError):
-            if window := get_snapshot().find_provider_model(reference, None, None, api_url)[1].context_window:
-                return window
     return None

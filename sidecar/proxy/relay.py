@@ -2,24 +2,26 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 
 import httpx2
 from starlette.types import Send
 
 from sidecar.proxy import upstream
-from sidecar.proxy.encodings import DECOMPRESSORS, decompressed
+from sidecar.proxy.encodings import DECOMPRESSORS, EncodedReply, decompressed
 from sidecar.proxy.errors import ProxyError
-from sidecar.proxy.host import Host
-from sidecar.proxy.replies import Reply
+from sidecar.proxy.host import Host, Outgoing
 from sidecar.proxy.requests import ModelRequest
 from sidecar.proxy.upstream import Address
+from sidecar_client._loop import exchange
+from sidecar_client._replies import Reply
 from sidecar_protocol import ProviderError
 
-_MOST_ATTEMPTS = 14  # More than the daemon has remedies, so that it can undo the last.
 _LONGEST_HOLD_S = 5
 """A refusal comes at once. A model that is still silent after this is thinking, and the agent should know."""
 _ERROR_BYTES = 1_000_000
+_Begun = tuple[httpx2.Response, Reply, list[bytes], AsyncIterator[bytes]]
+"""A response, what has been learned from it, its bytes so far, and the rest."""
 
 
 async def relay_unchanged(http: httpx2.AsyncClient, method: str, address: Address, body: bytes, send: Send) -> None:
@@ -29,23 +31,25 @@ async def relay_unchanged(http: httpx2.AsyncClient, method: str, address: Addres
 
 async def relay_managed(http: httpx2.AsyncClient, host: Host, request: ModelRequest, body: bytes, send: Send) -> None:
     """Sends what the daemon makes of the request, and again after an error that the daemon can mend."""
-    for attempts_left in reversed(range(_MOST_ATTEMPTS)):
-        outgoing = await host.prepare(request, as_step=attempts_left < _MOST_ATTEMPTS - 1)
+
+    async def call(outgoing: Outgoing, resources: AsyncExitStack) -> tuple[_Begun, ProviderError | None]:
         address = request.address.with_headers(content_encoding=None) if outgoing.body else request.address
-        async with aclosing(await upstream.send(http, "POST", address, outgoing.body or body)) as response:
-            reply = Reply(response.headers)
-            async with aclosing(_Chunks(response, reply)) as chunks:
-                held = await chunks.until_content(None if response.is_error else _LONGEST_HOLD_S)
-                error = _error_in(response, reply, held)
-                if error and await host.says_retry(outgoing, error) and attempts_left:
-                    continue
-                host.follow(outgoing, reply)
-                try:
-                    await _pass_on(response, held, chunks, send)
-                finally:  # Some agents hang up as soon as they have the last event.
-                    if error is None:
-                        host.report(outgoing, reply)
-                return
+        response = await upstream.send(http, "POST", address, outgoing.body or body)
+        resources.push_async_callback(response.aclose)
+        reply = EncodedReply(response.headers)
+        chunks = await resources.enter_async_context(aclosing(_Chunks(response, reply)))
+        held = await chunks.until_content(None if response.is_error else _LONGEST_HOLD_S)
+        return (response, reply, held, chunks), _error_in(response, reply, held)
+
+    last = await exchange(lambda is_retry: host.prepare(request, as_step=is_retry), call, host.says_retry)
+    response, reply, held, chunks = last.answer
+    async with last.resources:
+        host.follow(last.request, reply)
+        try:
+            await _pass_on(response, held, chunks, send)
+        finally:  # Some agents hang up as soon as they have the last event.
+            if last.error is None:
+                host.report(last.request, reply)
 
 
 def _error_in(response: httpx2.Response, reply: Reply, held: list[bytes]) -> ProviderError | None:

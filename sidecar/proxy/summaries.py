@@ -10,8 +10,9 @@ from sidecar.dialects.content import as_text
 from sidecar.dialects.settings import OUTPUT_CAPS, fit_settings
 from sidecar.proxy import upstream
 from sidecar.proxy.conversations import Conversation
-from sidecar.proxy.replies import Reply
+from sidecar.proxy.encodings import EncodedReply
 from sidecar.proxy.requests import ModelRequest
+from sidecar_client._replies import Reply
 from sidecar_protocol import CompleteParams
 
 # Some providers only stream, so a summary is asked for in the way that the conversation is.
@@ -41,7 +42,7 @@ async def ask_for_summary(http: httpx2.AsyncClient, conversation: Conversation, 
         if not response.is_success:
             await response.aread()
             raise SummaryCallFailed(f"HTTP {response.status_code}: {response.text[:_ERROR_CHARS]}")
-        reply = Reply(response.headers)
+        reply = EncodedReply(response.headers)
         async for data in response.aiter_raw():
             reply.feed(data)
     reply.end()

@@ -11,6 +11,7 @@ from sidecar_client import _sdk
 from sidecar_client._errors import SidecarError, log
 from sidecar_client._flavors import iteration, operation
 from sidecar_client._json import plain, raw
+from sidecar_client._loop import exchange_or_raise
 from sidecar_client._paging import Ask, Pages
 
 Result = TypeVar("Result")
@@ -308,17 +309,14 @@ class SessionMethods:
             settings=raw(_sdk.settings_of(arguments)),
             reminder=reminder,
         )
-        while True:  # The daemon says `retry` only while it has a remedy left, so this ends.
-            request = await self._call("context/prepare", params, wire.PrepareResult)
-            try:
-                reply = await call(arguments | _sdk.request_arguments(dialect, request.messages, request.system))
-            except Exception as error:
-                if await self._says_retry(request, error=_sdk.provider_error(error)):
-                    continue
-                raise
-            if usage := _sdk.usage_of(reply):
-                await self._says_retry(request, usage=usage)
-            return reply
+        request, reply = await exchange_or_raise(
+            lambda _: self._call("context/prepare", params, wire.PrepareResult),
+            lambda request: call(arguments | _sdk.request_arguments(dialect, request.messages, request.system)),
+            lambda request, error: self._says_retry(request, error=error),
+        )
+        if usage := _sdk.usage_of(reply):
+            await self._says_retry(request, usage=usage)
+        return reply
 
     async def _says_retry(
         self, request: wire.PrepareResult, *, usage: object = None, error: wire.ProviderError | None = None

@@ -1,15 +1,10 @@
 """Reads a provider's reply as it passes, streamed or whole, in any dialect."""
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
-
-from sidecar.dialects.content import as_text
-from sidecar.proxy.encodings import DAMAGED, DECOMPRESSORS
-from sidecar.proxy.requests import UNREADABLE
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 _MOST_PENDING_BYTES = 32_000_000
@@ -24,7 +19,7 @@ _ENDINGS: dict[str, Literal["stop", "length"]] = {
 class Reply:
     """What has been read so far. `calls` runs the names and the arguments of the tool calls together."""
 
-    def __init__(self, headers: Mapping[str, str]) -> None:
+    def __init__(self) -> None:
         self.usage: dict[str, Any] = {}
         self.error: Any = None
         self.has_content = False
@@ -32,8 +27,6 @@ class Reply:
         # Some servers name no type for a stream, so the first byte decides.
         self._is_stream: bool | None = None
         self._pending = bytearray()
-        make = DECOMPRESSORS.get(headers.get("content-encoding", "").lower())
-        self._decompressor = make() if make else None
 
     @property
     def stop_reason(self) -> Literal["stop", "length", "other"]:
@@ -41,10 +34,6 @@ class Reply:
 
     def feed(self, data: bytes) -> None:
         """Never raises: a reply that cannot be read still belongs to the agent."""
-        try:
-            data = self._decompressor.decompress(data) if self._decompressor else data
-        except DAMAGED:
-            self.has_content, data = True, b""
         self._pending += data
         if self._is_stream is None and (start := data.lstrip()):
             self._is_stream = not start.startswith(b"{")
@@ -66,7 +55,7 @@ class Reply:
 
     def _read(self, data: bytes | bytearray) -> None:
         """A reply in a shape that we do not know teaches nothing."""
-        with suppress(*UNREADABLE, AttributeError, TypeError):
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError, AttributeError, TypeError):
             event = msgspec.json.decode(data, type=dict)
             kind = event.get("type")
             whole = event.get("message" if kind == "message_start" else "response") or event
@@ -108,5 +97,9 @@ class Reply:
     def _add(self, *, text: Any = None, call: list[Any] | None = None, ending: Any = None) -> None:
         if len(self.text) + len(self.calls) < _MOST_KEPT_CHARS:
             self.text += text if isinstance(text, str) else ""
-            self.calls += "".join(map(as_text, call or ()))
-        self._ending = as_text(ending) or self._ending
+            self.calls += "".join(map(_as_text, call or ()))
+        self._ending = _as_text(ending) or self._ending
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()
