@@ -1,4 +1,4 @@
-"""A scripted model server on loopback, for the three APIs. It holds every request to the dialect's rules."""
+"""A scripted model server on loopback, for the three APIs. It refuses a request that breaks the SDK's types or rules."""
 
 import json
 import threading
@@ -61,15 +61,17 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Provider(ThreadingHTTPServer):
-    """The chat's requests stream, and are kept in `requests`. The others are for summaries.
+    """The chat's requests stream, and are kept in `requests`. The others are kept in `summary_calls`.
 
-    `script` holds the next replies: a text, a call, or a status for an overflow.
+    `script` holds the next replies: a text, a call, or a status for an overflow. `refusal` may turn a
+    summary call into a status and a body.
     """
 
     def __init__(self, dialect):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.dialect, self.origin = dialect, f"http://127.0.0.1:{self.server_port}"
         self.requests, self.script, self.faults, self.reported = [], [], [], None
+        self.summary_calls, self.refusal = [], lambda _: None
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def answer(self, body):
@@ -77,9 +79,11 @@ class Provider(ThreadingHTTPServer):
             check_body(self.dialect, body)
         except AssertionError as fault:
             self.faults.append(fault)
+            return 400, {"error": {"message": str(fault)}}
         tokens = len(json.dumps(body)) // 4
         if not body.get("stream"):
-            return 200, _REPLIES[self.dialect](SUMMARY, None, tokens, streams=False)
+            self.summary_calls.append(body)
+            return self.refusal(body) or (200, _REPLIES[self.dialect](SUMMARY, None, tokens, streams=False))
         self.requests.append(json.dumps(body))
         step = self.script.pop(0) if self.script else "I checked that part of the importer. " * 100
         if isinstance(step, int):

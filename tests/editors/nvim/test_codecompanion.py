@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.editors.nvim.provider import PATHS, Provider
-from tests.editors.nvim.rig import SUMMARY
+from tests.editors.nvim.provider import OVERFLOW, PATHS, Provider
+from tests.editors.nvim.rig import SUMMARY, Agent
 from tests.support.nvim import PLUGIN, Neovim
 from tests.support.places import missing
 
@@ -64,7 +64,7 @@ def ask(chat, text):
 
 @pytest.mark.parametrize("provider", ADAPTERS, indirect=True)
 def test_a_long_chat_is_compacted_and_the_model_reads_back(chat, provider):
-    provider.script = ["It is lilac, as it happens."]
+    provider.script = ["I had a look. " * 60 + "It is lilac, as it happens. " + "That is all. " * 60]
     ask(chat, "Which colour is the build light?")
     assert "recall_search" in provider.requests[0]
     assert chat.wait("session().usage.used") == pytest.approx(provider.reported, abs=1)
@@ -79,6 +79,83 @@ def test_a_long_chat_is_compacted_and_the_model_reads_back(chat, provider):
     chat.shows("Found it again.")
     assert "It is lilac" in provider.requests[-1]
     assert chat.lua("return notices") == []
+
+
+def talk(chat, turns):
+    for number in range(1, turns + 1):
+        ask(chat, f"Question {number}")
+
+
+def compact(chat):
+    chat.command("Sidecar compact")
+    return chat.notice("Compacted")
+
+
+@pytest.mark.parametrize("is_rendered", [False, True])
+@pytest.mark.parametrize("provider", ADAPTERS, indirect=True)
+def test_the_chats_model_writes_the_summary(chat, provider, is_rendered):
+    talk(chat, 4)
+    if is_rendered:  # After an overflow the model is asked with the conversation as text, and with no settings.
+        provider.refusal = lambda body: (400, OVERFLOW) if "tools" in body else None
+    compact(chat)
+    assert chat.lua("return session():status().summaries[1].summarizer") == "client"
+    call = provider.summary_calls[-1]
+    assert call["model"] == "m" and call.keys() & {"max_tokens", "max_output_tokens"}
+    assert (len(call.get("messages") or call["input"]) == 1) == is_rendered
+
+
+def test_a_model_that_refuses_max_tokens_gets_the_newer_field(chat, provider):
+    refusal = 400, {"error": {"message": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."}}
+    provider.refusal = lambda body: refusal if "max_tokens" in body else None
+    talk(chat, 4)
+    compact(chat)
+    assert chat.lua("return session():status().summaries[1].summarizer") == "client"
+    assert provider.summary_calls[-1]["max_completion_tokens"] > 0
+
+
+@pytest.mark.parametrize("provider", ADAPTERS, indirect=True)
+def test_a_rewind_takes_the_chat_back_and_keeps_what_is_being_typed(chat, provider):
+    provider.script = [f"Answer {number}" for number in range(1, 4)]
+    talk(chat, 3)
+    chat.lua("vim.api.nvim_buf_set_lines(chat.bufnr, -1, -1, true, { 'Half a thought' })")
+    for line, count in (("rewind 2", 3), ("rewind undo", 7), ("rewind 3", 5)):
+        chat.command(f"Sidecar {line}")
+        chat.wait("#chat.messages == ...", count)
+    assert "Question 3" not in chat.shows("Answer 2")
+    ask(chat, "and the rest")
+    sent = provider.requests[-1]
+    assert "Answer 2" in sent and "Half a thought\\nand the rest" in sent and sent.count("Question 2") == 1
+    assert "Question 3" not in sent and "Answer 3" not in sent
+    assert not chat.lua("return containing(notices, 'elsewhere')")
+
+
+def test_a_rewind_from_another_window_holds_too(chat, provider, home):
+    talk(chat, 2)
+    with Agent(home) as other:
+        other.call("session/rewind", sessionId=chat.lua("return session().id"), toTurn=1)
+    chat.wait("#chat.messages == 1")
+    ask(chat, "Afresh")
+    assert "Question" not in provider.requests[-1] and "Afresh" in provider.requests[-1]
+    assert chat.lua("return notices") == []
+
+
+def test_a_rewind_to_before_an_edit_of_the_chat_says_that_it_will_not_hold(chat):
+    talk(chat, 3)
+    chat.lua("chat.messages[2].content = 'Edited'")
+    ask(chat, "Question 4")
+    chat.command("Sidecar rewind 2")
+    chat.notice("cannot be rewound")
+    assert chat.lua("return #chat.messages") == 9
+
+
+def test_the_session_is_named_by_the_first_prompt_until_the_user_renames_it(chat):
+    chat.lua("chat:add_context({ content = 'An attached file' }, 'file', '<file>a</file>')")
+    ask(chat, "Why is the build red?")
+    status = chat.lua("return session():status()")
+    assert (status["title"], status["agent"]) == ("Why is the build red?", "codecompanion")
+    chat.lua("assert(session():request('session/rename', { title = 'Mine' }))")
+    ask(chat, "Go on.")
+    assert chat.lua("return session():status().title") == "Mine"
 
 
 def test_an_overflow_is_recovered_from_unnoticed(chat, provider):

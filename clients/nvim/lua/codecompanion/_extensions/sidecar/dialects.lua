@@ -7,6 +7,7 @@ local M = {}
 ---@field name sidecar.DialectName
 ---@field messages string The request's field.
 ---@field system? string
+---@field limits string[] The fields that may limit a reply's tokens, the most widely known first.
 ---@field answer fun(response: table): sidecar.CompleteResult
 
 ---@param blocks table[]
@@ -21,6 +22,7 @@ end
 local BY_PATH = {
   ["/chat/completions"] = {
     name = "openai-chat",
+    limits = { "max_tokens", "max_completion_tokens" },
     messages = "messages",
     answer = function(response)
       local choice = response.choices[1]
@@ -30,6 +32,7 @@ local BY_PATH = {
   },
   ["/messages"] = {
     name = "anthropic",
+    limits = { "max_tokens" },
     messages = "messages",
     system = "system",
     answer = function(response)
@@ -39,6 +42,7 @@ local BY_PATH = {
   },
   ["/responses"] = {
     name = "openai-responses",
+    limits = { "max_output_tokens" },
     messages = "input",
     system = "instructions",
     answer = function(response)
@@ -89,6 +93,21 @@ function M.join(dialect, parts)
     body[dialect.system] = parts.system
   end
   return json.encode(body)
+end
+
+--- The body for a `model/complete`, which does not stream.
+---@param dialect sidecar.codecompanion.Dialect
+---@param params sidecar.CompleteParams
+---@param defaults table The settings of a call that has none.
+---@param limit string One of the dialect's `limits`.
+---@return string
+function M.summary_call(dialect, params, defaults, limit)
+  local settings = vim.tbl_extend("force", params.settings or defaults, { model = params.model })
+  for _, field in ipairs({ "stream", "stream_options", unpack(dialect.limits) }) do
+    settings[field] = nil
+  end
+  settings[limit] = params.maxOutputTokens
+  return M.join(dialect, vim.tbl_extend("force", params, { settings = settings }))
 end
 
 --- The provider's usage object, from a whole response or from the events of a stream.

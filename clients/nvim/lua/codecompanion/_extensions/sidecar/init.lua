@@ -23,7 +23,7 @@ local function request(client, payload, actions, opts)
   local chat = opts and opts.interaction == "chat" and chats[opts.bufnr]
   local methods = vim.tbl_extend("force", client.methods, {
     post = chat and function(curl_options)
-      return chat:post(adapter, curl_options, codecompanion.buf_get_chat(opts.bufnr).title)
+      return chat:post(adapter, curl_options)
     end or nil,
   })
   return Client.new({ adapter = adapter, opts = methods, user_args = client.user_args }):request(payload, actions, opts)
@@ -65,21 +65,12 @@ local function take_over_context_management()
   end
 end
 
---- In the chat's own messages, or its next request would bring the secret back.
----@param messages table[]
----@param secret string
-local function redact(messages, secret)
-  local function replace(holder, field, text)
-    if holder and type(holder[field]) == "string" then
-      holder[field] = table.concat(vim.split(holder[field], text, { plain = true }), "[redacted]")
-    end
-  end
-  for _, message in ipairs(messages) do
-    replace(message, "content", secret)
-    for _, call in ipairs(message.tools and message.tools.calls or {}) do
-      replace(call["function"], "arguments", vim.json.encode(secret):sub(2, -2))
-    end
-  end
+---@param id string
+---@return sidecar.codecompanion.Chat?
+local function chat_of(id)
+  return vim.iter(vim.tbl_values(chats)):find(function(chat)
+    return chat.session ~= nil and chat.session.id == id
+  end)
 end
 
 ---@param options sidecar.codecompanion.Options
@@ -94,7 +85,7 @@ function M.setup(options)
     vim.api.nvim_create_autocmd("User", { group = group, pattern = pattern, callback = callback })
   end
   on("CodeCompanionChatCreated", function(event)
-    local managed = Chat.new(options)
+    local managed = Chat.new(codecompanion.buf_get_chat(event.data.bufnr), options)
     chats[event.data.bufnr] = managed
     -- On every submit, since the user may change the adapter at any time.
     codecompanion.buf_get_chat(event.data.bufnr):add_callback("on_submitted", function(chat)
@@ -112,10 +103,17 @@ function M.setup(options)
     end
   end)
   on("SidecarRedacted", function(event)
-    for buffer, chat in pairs(chats) do
-      if chat.session and chat.session.id == event.data.sessionId then
-        redact(codecompanion.buf_get_chat(buffer).messages, event.data.text)
-      end
+    local chat = chat_of(event.data.sessionId)
+    if chat then
+      chat.buffer:redact(event.data.text)
+    end
+  end)
+  on("SidecarChanged", function(event)
+    local chat = chat_of(event.data.sessionId)
+    if chat and event.data.kind == "rewind" then
+      chat:follow_rewind()
+    elseif chat and event.data.kind == "delete" then
+      chat:close()
     end
   end)
 end
