@@ -15,6 +15,7 @@ from sidecar.cli.demo_screen import Screen
 from sidecar.cli.terminal import SESSION, Command, Failure, examples
 from sidecar.config.places import home
 from sidecar.history.tools import SEARCH_TOOL
+from sidecar.process.address import running
 from sidecar_client import Client, Model, Session, UnknownSession
 from sidecar_protocol import Compaction, PrepareResult
 
@@ -50,11 +51,15 @@ def demo(keep: str | None, fast: bool) -> None:
 
 @contextmanager
 def _daemon(folder: Path | None) -> Iterator[Client]:
-    """Starts a private daemon: a shared one would stay behind with the demo's environment."""
+    """Joins the folder's shared daemon if it runs, so that editors can watch.
+
+    Otherwise it starts a private one: a shared one would stay behind with the demo's environment.
+    """
+    arguments = ["connect"] if folder and running(folder) else ["serve", "--stdio"]
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("SIDECAR_")}
     with nullcontext(folder) if folder else tempfile.TemporaryDirectory(prefix="sidecar-demo-") as place:
         own = {"SIDECAR_HOME": str(place), "SIDECAR_OFFLINE": "1", "SIDECAR_SUMMARIZER": "extractive"}
-        with Client(command=[sys.executable, "-P", "-m", "sidecar", "serve", "--stdio"], env=inherited | own) as client:
+        with Client(command=[sys.executable, "-P", "-m", "sidecar", *arguments], env=inherited | own) as client:
             yield client
 
 

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from sidecar_client import Client
+from sidecar_protocol import Empty
 from tests.support.places import SIDECAR, isolated_environment
 
 
@@ -54,3 +55,16 @@ def test_a_kept_session_bears_out_what_was_shown(home):
     again = demo(home, "--keep", "tour")
     assert again.returncode == 1 and "already a session named tour" in again.stderr
     assert demo(home, "--keep", "../tour").returncode == 2
+
+
+def test_a_window_on_the_shared_daemon_sees_a_kept_session_grow(home):
+    (home / "config.toml").write_text('summarizer = "openai"\n')
+    heard = []
+    try:
+        with Client(env=isolated_environment(home, SIDECAR_SUMMARIZER="extractive")) as window:
+            window.on("session/listed", heard.append)
+            window.request("session/watchList", Empty())
+            assert "the summarizer is extractive" in " ".join(demo(home, "--keep", "tour").stdout.split())
+    finally:
+        subprocess.run([SIDECAR, "stop"], env=isolated_environment(home), check=True, capture_output=True)
+    assert {"create", "append"} <= {notice.kind for notice in heard if notice.session_id == "tour"}
