@@ -31,17 +31,16 @@ def neovim_environment(home, folder, **extra):
 
 
 def stop_daemon(home):
-    """Close the editors first: one that follows a session would start the daemon again."""
     subprocess.run([SIDECAR, "stop"], env=isolated_environment(home), check=True, capture_output=True)
 
 
 class Neovim:
     """A context manager. In Lua, `notices` holds what `vim.notify` showed, and `asked` the open `vim.ui.select`."""
 
-    def __init__(self, home, *, program=None, plugins=(PLUGIN,), env=None):
+    def __init__(self, home, *, program=None, plugins=(PLUGIN,), env=None, sandbox=None):
         self._folder = tempfile.TemporaryDirectory()
         self._messages = Path(self._folder.name, "messages")
-        command = [program or newest_neovim(), "--clean", "--headless", "-n"]
+        command = [*(sandbox.enter if sandbox else ()), program or newest_neovim(), "--clean", "--headless", "-n"]
         for plugin in plugins:
             command += ["--cmd", f"lua vim.opt.runtimepath:prepend({json.dumps(str(plugin))})"]
         with self._messages.open("wb") as messages:
@@ -50,8 +49,8 @@ class Neovim:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=messages,
-                cwd=self._folder.name,
-                env=neovim_environment(home, self._folder.name, **env or {}),
+                cwd=sandbox.project if sandbox else self._folder.name,
+                env=(sandbox.environment if sandbox else neovim_environment(home, self._folder.name)) | (env or {}),
             )
 
     def lua(self, code, *arguments):
@@ -68,6 +67,13 @@ class Neovim:
 
     def command(self, line):
         self.lua("vim.cmd(...)", line)
+
+    def press(self, keys, on=None):
+        """Types keys, after moving to the first line that contains `on`."""
+        if on:
+            self.shows(on)
+            self.lua("vim.fn.cursor(1, 1); assert(vim.fn.search('\\\\V' .. ..., 'c') > 0)", on)
+        self.lua("vim.api.nvim_feedkeys(vim.keycode(...), 'mtx', false)", keys)
 
     def choose(self, label):
         """Waits for a picker and takes the first entry that contains `label`, or none. Returns all the labels."""

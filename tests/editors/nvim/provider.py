@@ -1,4 +1,4 @@
-"""A scripted model server on loopback, for the three APIs. It refuses a request that breaks the SDK's types or rules."""
+"""A scripted model server on loopback, for the three APIs. It refuses what the SDK's types or the rules do."""
 
 import json
 import threading

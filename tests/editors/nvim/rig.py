@@ -1,5 +1,6 @@
 """The other window: an agent that owns the session `demo`, and whose model the test controls."""
 
+import json
 import threading
 
 from tests.support.wire import CONNECT, TIMEOUT, Wire
@@ -34,6 +35,20 @@ class Agent:
         for _ in range(turns):
             self.turns += 1
             self.say(f"Question {self.turns}: is this part right?", "I checked that part of the importer. " * 30)
+
+    def read_file(self, path, text):
+        """One turn of four items, of which the third is the file."""
+        call = {"id": path, "type": "function", "function": {"name": "read", "arguments": json.dumps({"path": path})}}
+        messages = [
+            {"role": "user", "content": f"Look at {path}, and change nothing."},
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": path, "content": text},
+            {"role": "assistant", "content": "Done."},
+        ]
+        self.call("session/append", messages=messages)
+
+    def pins(self, **params):
+        return [(pin.get("itemId"), pin["text"]) for pin in self.call("session/status", **params)["pins"]]
 
     def texts(self, **params):
         return [message["content"] for message in self.call("transcript/read", **params)["messages"]]

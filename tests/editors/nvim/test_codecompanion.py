@@ -104,6 +104,13 @@ def test_the_chats_model_writes_the_summary(chat, provider, is_rendered):
     assert (len(call.get("messages") or call["input"]) == 1) == is_rendered
 
 
+def test_a_refused_key_is_named_with_the_fallback(chat, provider):
+    provider.refusal = lambda _: (401, {"error": {"message": "Incorrect API key provided."}})
+    talk(chat, 4)
+    notice = compact(chat)
+    assert "without a model" in notice and "401" in notice
+
+
 def test_a_model_that_refuses_max_tokens_gets_the_newer_field(chat, provider):
     refusal = 400, {"error": {"message": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."}}
     provider.refusal = lambda body: refusal if "max_tokens" in body else None
@@ -174,6 +181,14 @@ def test_a_redacted_secret_is_not_sent_again(chat, provider, home):
     ask(chat, "Go on.")
     assert "My key is [redacted]." in provider.requests[-1]
     assert "hunter2" not in (home / "sessions" / session_id / "updates.jsonl").read_text()
+
+
+def test_a_secret_that_another_window_redacted_is_not_sent_again(chat, provider, home):
+    ask(chat, "My key is hunter2.")
+    with Agent(home) as other:
+        other.call("session/redact", sessionId=chat.lua("return session().id"), text="hunter2")
+    ask(chat, "Go on.")
+    assert "My key is [redacted]." in provider.requests[-1]
 
 
 def test_a_request_that_is_stopped_while_it_is_prepared_is_never_sent(chat, provider):

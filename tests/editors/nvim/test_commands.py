@@ -11,13 +11,9 @@ pytestmark = pytest.mark.editor
 SECRET = "hunter2-%s-秘密"
 
 
-def pins(agent):
-    return [(pin.get("itemId"), pin["text"]) for pin in agent.call("session/status")["pins"]]
-
-
 def test_compact_passes_its_instructions_as_typed(following, agent):
     following.command("Sidecar compact keep  the | %paths <cword>")
-    assert ":Sidecar segment 1" in following.notice("Compacted from")
+    assert ":Sidecar segment 1" in following.notice("Compacted Fix the importer (demo) from")
     assert "keep  the | %paths <cword>" in json.dumps(agent.asked)
 
 
@@ -25,7 +21,7 @@ def test_compact_says_when_there_is_nothing_to_gain(nvim, agent):
     agent.open()
     nvim.command("Sidecar compact")
     nvim.choose("demo")
-    nvim.notice("Not compacted: ")
+    nvim.notice("Did not compact Fix the importer (demo): ")
 
 
 def test_text_a_selection_and_an_item_are_pinned_and_unpinned(following, agent):
@@ -36,12 +32,12 @@ def test_text_a_selection_and_an_item_are_pinned_and_unpinned(following, agent):
     following.command("'<,'>Sidecar pin")
     following.command("Sidecar pin")
     following.notice("Pinned item 3")
-    assert pins(agent) == [(None, "Never touch main"), (None, "this part"), (3, "Question 2: is this part right?")]
+    assert agent.pins() == [(None, "Never touch main"), (None, "this part"), (3, "Question 2: is this part right?")]
     following.command("Sidecar unpin this part")
     following.command("Sidecar unpin")
     following.choose("Item 3")
     following.wait("#sidecar.current():status().pins == 1")
-    assert pins(agent) == [(None, "Never touch main")]
+    assert agent.pins() == [(None, "Never touch main")]
 
 
 def test_rewind_picks_a_turn_and_can_be_undone(following, agent):
@@ -60,14 +56,76 @@ def test_rewind_is_refused_if_a_message_came_while_the_picker_was_open(following
     following.wait("asked ~= nil")
     agent.talk(1)
     following.choose("Turn 3")
-    assert "Rewound" not in following.wait("notices[1]")
+    assert "changed while you chose" in following.wait("notices[1]")
     assert len(agent.texts()) == 18
 
 
 def test_fork_follows_the_copy(following, agent):
     following.command("Sidecar fork 3")
-    following.notice("Forked demo")
+    following.notice("Forked Fix the importer (demo)")
     assert agent.texts(sessionId=following.lua("return sidecar.current().id")) == agent.texts()[:4]
+
+
+def test_after_a_fork_in_a_transcript_a_pin_lands_in_the_copy(following, agent):
+    following.command("Sidecar transcript")
+    following.shows("Question 8")
+    following.command("Sidecar fork")
+    following.status_line("fork: Fix the importer")
+    fork = following.lua("return sidecar.current().id")
+    following.command("Sidecar pin Only here")
+    following.notice(f"Pinned the text in Fix the importer ({fork})")
+    assert (agent.pins(), agent.pins(sessionId=fork)) == ([], [(None, "Only here")])
+
+
+def test_a_command_is_about_the_session_in_the_status_line_and_leaves_the_followed_one(following, agent):
+    agent.open(sessionId="other", title="Another task")
+    agent.call("session/append", sessionId="other", messages=[{"role": "user", "content": "A zebra"}])
+    following.command("edit sidecar://session/other/transcript.md")
+    following.status_line("Another task")
+    following.command("Sidecar rewind")
+    assert following.wait("asked and asked.prompt") == "Rewind Another task (other) to just before"
+    following.choose(None)
+    following.command("Sidecar search zebra")
+    following.wait("vim.bo.buftype == 'quickfix'")
+    following.command("Sidecar pin From the list")
+    following.notice("in Another task (other)")
+    following.command("new")
+    following.status_line("Fix the importer")
+
+
+@pytest.mark.parametrize("command", ["rewind", "fork"])
+def test_pins_that_are_left_behind_can_be_kept(following, agent, command):
+    for pin in ({"text": "Never touch main"}, {"itemId": 1}, {"itemId": 15}):
+        agent.call("session/pin", **pin)
+    following.command(f"Sidecar {command} 8")
+    assert "no longer has 3 pins" in following.wait("asked and asked.prompt")
+    following.choose("Pin again")
+    following.notice("Kept 3 pins")
+    assert set(agent.pins(sessionId=following.lua("return sidecar.current().id"))) == {
+        (None, "Never touch main"),
+        (1, "Question 1: is this part right?"),
+        (None, "Question 8: is this part right?"),
+    }
+
+
+def test_a_late_undo_is_refused_in_plain_words(following, agent):
+    following.command("Sidecar rewind 8")
+    following.notice("Rewound")
+    agent.talk(1)
+    following.command("Sidecar rewind undo")
+    assert "revision" not in following.notice("too late to undo")
+
+
+def test_a_pin_of_only_spaces_is_refused(following, agent):
+    following.lua("vim.api.nvim_buf_set_lines(0, 0, -1, true, { '   ' })")
+    following.command("1Sidecar pin")
+    assert "Pinned" not in following.wait("notices[1]") and agent.pins() == []
+
+
+def test_compact_says_that_the_model_failed(following, agent):
+    agent.summary = ""
+    following.command("Sidecar compact")
+    assert "without a model, because" in following.notice("Compacted")
 
 
 def test_redact_clears_the_store_and_every_buffer(following, agent, home):
@@ -82,7 +140,7 @@ def test_redact_clears_the_store_and_every_buffer(following, agent, home):
     assert SECRET in agent.texts()[16]
     following.command("Sidecar redact")
     following.choose("Redact")
-    assert fork in following.notice("Redacted 1 occurrence.")
+    assert fork in following.notice("Redacted 1 occurrence in demo.")
     following.shows("My key is [redacted].")
     assert SECRET.encode() not in (home / "sessions/demo/updates.jsonl").read_bytes()
     buffers = following.lua("""
@@ -106,7 +164,7 @@ def test_the_user_decides_after_a_failed_summary(following, agent, choice, summa
     assert "Nothing is lost" in following.wait("asked and asked.prompt")
     agent.summary = SUMMARY
     following.choose(choice)
-    following.notice("Compacted from")
+    following.notice("Compacted Fix the importer (demo) from")
     assert agent.call("session/status")["summaries"][0]["summarizer"].startswith(summarizer)
 
 
@@ -134,6 +192,8 @@ def test_a_mistake_gets_one_plain_message(following):
         "search zebra": "Nothing matches",
         "segment": "Nothing has been compacted",
         "unpin": "Nothing is pinned",
+        "drop": "Give an item's number",
+        "status plain": "The only argument is `raw`",
     }
     for line, message in messages.items():
         following.command(f"Sidecar {line}")
@@ -144,8 +204,8 @@ def test_a_mistake_gets_one_plain_message(following):
 def test_completion(following, agent):
     agent.call("context/compact")
     expected = {
-        "Sidecar re": ["redact", "rewind"],
-        "vertical Sidecar p": ["pin", "preview"],
+        "Sidecar re": ["redact", "rename", "rewind"],
+        "vertical Sidecar p": ["pin", "preview", "proxy"],
         "Sidecar open d": ["demo"],
         "Sidecar segment ": ["1"],
         "Sidecar rewind ": ["undo"],

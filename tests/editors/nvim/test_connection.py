@@ -4,8 +4,10 @@ import signal
 
 import pytest
 
+from sidecar.process.address import running
 from tests.editors.faults import losing_a_reply, signal_daemon
 from tests.editors.nvim.rig import Agent, open_own_session
+from tests.support.nvim import stop_daemon
 from tests.support.wire import Refused
 
 pytestmark = pytest.mark.editor
@@ -58,6 +60,30 @@ def test_a_window_that_only_follows_comes_back_by_itself(nvim, home):
     assert nvim.lua("return notices") == []
 
 
+def test_an_idle_window_does_not_undo_a_stop_and_joins_the_next_daemon(nvim, home):
+    open_own_session(nvim)
+    stop_daemon(home)
+    nvim.status_line("stopped")
+    assert not running(home)
+    with Agent(home) as agent:
+        agent.talk(1)
+    assert "stopped" not in nvim.status_line("3%")
+    stop_daemon(home)
+    nvim.status_line("stopped")
+    nvim.command("Sidecar transcript")  # Real use starts it again.
+    nvim.shows("Question 1")
+
+
+def test_an_older_daemon_is_named_as_the_cause(following):
+    following.lua("""
+        local client = vim.lsp.get_clients({ name = "sidecar" })[1]
+        local request = client.rpc.request
+        client.rpc.request = function(method, ...) return request(method:gsub("overview", "unheard"), ...) end
+    """)
+    following.command("Sidecar context")
+    following.shows("The running daemon is too old for this.")
+
+
 def test_a_turns_lease_is_taken_again_unless_it_had_ended(nvim, home):
     def restart():
         nvim.lua("events = {}")
@@ -84,6 +110,17 @@ def test_a_missing_program_says_how_to_install_it_and_is_tried_again(nvim):
     nvim.lua("vim.env.PATH = ...", path)
     nvim.command("Sidecar open")
     nvim.notice("There are no sessions yet")
+
+
+def test_a_program_in_the_current_folder_runs_only_if_cmd_names_its_path(nvim):
+    nvim.lua("""
+        vim.fn.writefile({ "#!/bin/sh", "touch ran", ("exec '%s' $1"):format(vim.fn.exepath("sidecar")) }, "sidecar")
+        vim.fn.setfperm("sidecar", "rwx------")
+        vim.env.PATH = ".:" .. vim.env.PATH -- As on Windows.
+    """)
+    assert nvim.lua("assert(sidecar.request('session/list')); return vim.fn.filereadable('ran')") == 0
+    nvim.lua("sidecar.setup({ cmd = { './sidecar', 'connect' } }); vim.cmd('Sidecar import')")
+    nvim.wait("vim.fn.filereadable('ran') == 1")
 
 
 def test_a_program_that_keeps_failing_is_given_up_with_its_own_words(nvim):

@@ -69,13 +69,86 @@ def test_search_jumps_to_the_hit(following, agent, query, at_cursor):
     agent.talk(3)
     agent.call("context/compact")
     following.command(f"Sidecar search {query}")
-    following.choose("Item 17 · user · turn 9")
+    following.press("<CR>", on="Item 17 · user · turn 9")
     following.wait("vim.startswith(vim.fn.getline('.'):sub(vim.fn.col('.')), ...)", at_cursor)
 
 
-def test_the_preview_shows_what_the_model_sees_and_keeps_up(following, agent):
-    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 100_000}}
+def test_a_hit_in_a_huge_output_is_in_its_row_and_in_its_document(following, agent):
+    filler = "a line of output that says nothing\n" * 9500
+    agent.read_file("big.log", f"{filler}{'far ' * 50}the needle is here\n{filler}")
+    agent.say("Another needle")
+    following.command("Sidecar search needle")
+    rows = following.shows("Item 19 · tool_result").splitlines()
+    assert len(rows) == 2 and all("needle" in row[:80] for row in rows)
+    for row, line in (("Item 19", "the needle is here"), ("Item 21", "Another needle"), ("Item 19", "the needle")):
+        following.command("copen")
+        following.press("<CR>", on=row)
+        following.wait("vim.fn.getline('.'):find(..., 1, true) and vim.fn.expand('<cword>') == 'needle'", line)
+    assert following.lua("return vim.fn.winnr('$')") == 2
+
+
+def test_a_search_says_when_it_stops(following, agent):
+    agent.call("session/append", messages=[{"role": "user", "content": f"zebra {number}"} for number in range(201)])
+    following.command("Sidecar search zebra")
+    following.notice("The best 200 of more hits")
+
+
+def test_a_redaction_elsewhere_reaches_an_unfollowed_sessions_documents_and_hits(nvim, agent):
+    agent.open()
+    agent.say("My key is hunter2.")
+    nvim.command("edit sidecar://session/demo/transcript.md")
+    nvim.shows("hunter2")
+    nvim.command("Sidecar search key")
+    nvim.shows("Item 1 · user · turn 1|")
+    agent.call("session/redact", text="hunter2")
+    nvim.wait("#vim.fn.getqflist() == 0")
+    nvim.command("cclose")
+    nvim.shows("My key is [redacted].")
+    assert nvim.lua("return sidecar.current()") is None
+
+
+def test_the_transcript_pages_in_both_directions(following, agent):
+    agent.call("session/append", messages=[{"role": "user", "content": f"Short {number}"} for number in range(200)])
+    following.command("Sidecar transcript")
+    assert "Question 8" not in following.shows("Short 199")
+    following.press("[p")
+    following.shows("Question 1:")
+    following.press("[p")
+    following.notice("There is no earlier page")
+    following.press("]p")
+    following.shows("Short 199")
+
+
+def test_turns_and_items_fold_and_stay_folded_as_messages_arrive(following, agent):
+    agent.say("## Summary\n```\n# Not ours")
+    following.command("Sidecar transcript")
+    following.press("zc", on="# Turn 2")
+    following.press("zc", on="## Item 17")
+    agent.talk(1)
+    following.shows("Question 9")
+    shown = following.lua("""
+        return vim.iter(vim.fn.range(1, vim.fn.line("$"))):filter(function(line)
+          return vim.fn.foldclosed(line) == -1
+        end):map(vim.fn.getline):join("\\n")
+    """)
+    assert "Question 2" not in shown and "Item 4 " not in shown and "Not ours" not in shown
+    assert "Question 3" in shown and "Item 18" in shown
+
+
+def test_the_preview_is_readable_and_a_summary_in_it_is_no_item(following, agent):
+    agent.call("context/compact")
+    agent.read_file("a.py", 'print("one")\nprint("two")')
     following.command("Sidecar preview")
+    following.shows('print("one")\nprint("two")')
+    following.press("p", on=SUMMARY)
+    following.press("p", on="Look at a.py")
+    following.notice("Pinned item 17")
+    assert len(agent.pins()) == 1
+
+
+def test_the_raw_preview_shows_what_the_model_sees_and_keeps_up(following, agent):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 100_000}}
+    following.command("Sidecar preview raw")
     following.shows('  - role: "user"\n    content: "Question 1: is this part right?"')
     agent.call("context/compact")
     following.shows(SUMMARY)
@@ -92,7 +165,8 @@ def test_stored_text_is_never_a_modeline(following, agent):
     assert following.lua("return vim.bo.shiftwidth") == 13
     following.command("set shiftwidth=8")
     agent.say("Look.", f"the end\n{MODELINE}")
-    for document in ("transcript", "preview"):
+    agent.call("session/pin", text=MODELINE)
+    for document in ("transcript", "preview", "preview raw", "context"):
         following.command(f"Sidecar {document}")
         following.shows(MODELINE)
         following.command("doautocmd BufEnter")  # This is when Vim reads modelines again.

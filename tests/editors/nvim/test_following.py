@@ -19,7 +19,7 @@ def test_the_picker_joins_a_session_and_the_status_line_follows_it(nvim, agent):
     agent.open(sessionId="newer", title="Another folder")
     nvim.command("Sidecar")
     first, second = nvim.choose("Fix the importer")
-    assert first.startswith("Fix the importer (demo) · small · 0% ") and second.startswith("Another folder")
+    assert first.startswith("Fix the importer (demo) · 0% ") and second.startswith("Another folder")
     nvim.status_line("Fix the importer · 0% ")
     agent.talk(8)
     used = agent.call("session/status")["usage"]["used"]
@@ -30,10 +30,13 @@ def test_the_picker_joins_a_session_and_the_status_line_follows_it(nvim, agent):
 def test_a_command_without_a_session_asks_for_one(nvim, agent):
     nvim.command("Sidecar status")
     nvim.notice("There are no sessions yet")
+    nvim.shows(":Sidecar demo")
     agent.open()
     agent.talk(1)
     nvim.command("Sidecar status")
     nvim.choose("demo")
+    assert "byKind" not in nvim.shows("replies and calls")
+    nvim.command("Sidecar status raw")
     nvim.shows("byKind:\n  assistant: ")
 
 
@@ -106,4 +109,5 @@ def test_a_deleted_session_leaves_the_screen(following, agent):
     following.shows("Question 8")
     agent.call("session/delete")
     following.shows("This document cannot be shown")
+    following.notice("Fix the importer (demo) was deleted.")
     assert following.lua("return sidecar.statusline()") == ""

@@ -5,43 +5,45 @@ local pickers = require("sidecar._pickers")
 local sessions = require("sidecar._sessions")
 local sidecar = require("sidecar")
 local sources = require("sidecar._sources")
+local terminal = require("sidecar._terminal")
 local text = require("sidecar._text")
 
 local M = {}
 
-local ITEMS_AFTER_A_HIT = 20
 local COMPLETION_WAIT_MS = 2000
 
 ---@class (private) sidecar.Invocation
 ---@field argument? string All that follows the subcommand, as typed.
+---@field words string[] The same, split at spaces that are not escaped.
 ---@field selection? string The text of the range.
----@field item? integer The item under the cursor.
----@field mods table
-
---- For `rewind undo`: by session, the revisions before and after this editor's last rewind.
----@type table<string, { before: integer, after: integer }>
-local rewinds = {}
-
----@param argument string?
----@return integer?
-local function number(argument)
-  return argument and (tonumber(argument:match("^%d+$")) or async.stop(("%q is not a number."):format(argument)))
-end
+---@field target sidecar.Target What is under the cursor.
+---@field mods? table
 
 --- Subcommands about a session.
 ---@type table<string, fun(session: sidecar.Session, call: sidecar.Invocation)>
-local commands = {}
+local commands = vim.tbl_extend("error", require("sidecar._changes"), {})
 
-function commands.status(session, call)
-  documents.show(sources.uri(session.id, "status.yaml"), call.mods)
+function commands.context(session, call)
+  documents.show(sources.uri(session.id, "context"), call.mods)
 end
 
-function commands.preview(session, call)
-  documents.show(sources.uri(session.id, "request.yaml"), call.mods)
+---@param readable string
+---@param raw string
+---@return fun(session: sidecar.Session, call: sidecar.Invocation)
+local function in_two_forms(readable, raw)
+  return function(session, call)
+    if call.argument and call.argument ~= "raw" then
+      async.stop(("%q is not known. The only argument is `raw`."):format(call.argument))
+    end
+    documents.show(sources.uri(session.id, call.argument and raw or readable), call.mods)
+  end
 end
+
+commands.status = in_two_forms("status", "status.yaml")
+commands.preview = in_two_forms("request.md", "request.yaml")
 
 function commands.segment(session, call)
-  local chosen = number(call.argument) or pickers.segment(session).number
+  local chosen = pickers.number(call.argument) or pickers.segment(session).number
   documents.show(sources.uri(session.id, ("segment/%d.md"):format(chosen)), call.mods)
 end
 
@@ -52,79 +54,20 @@ function commands.transcript(session, call)
     end)
   end
   local first, last = call.argument:match("^(%d+)[ -]+(%d+)$")
-  local path = ("items/%d-%d.md"):format(number(first or call.argument), number(last or call.argument))
+  local path = ("items/%d-%d.md"):format(pickers.number(first or call.argument), pickers.number(last or call.argument))
   documents.show(sources.uri(session.id, path), call.mods)
 end
 
 function commands.search(session, call)
-  local query = call.argument or call.selection or pickers.input("Search the transcript: ")
-  local id = pickers.hit(session, query).itemId
-  documents.show(sources.uri(session.id, ("items/%d-%d.md"):format(id, id + ITEMS_AFTER_A_HIT)), call.mods, function()
-    documents.go_to_hit(id, query)
-  end)
+  local query = call.argument or call.selection or pickers.input(("Search %s: "):format(text.named(session)))
+  require("sidecar._search").run(session, query)
 end
 
-function commands.compact(session, call)
-  local record = assert(session:compact({ instructions = call.argument }))
-  if record.status ~= "completed" or record.strategy == "none" then
-    return text.notify(("Not compacted: %s."):format(record.reason))
-  end
-  local hint = record.segment and (" :Sidecar segment %d shows what left."):format(record.segment) or ""
-  text.notify(("Compacted from %s to %s tokens.%s"):format(text.tokens(record.before), text.tokens(record.after), hint))
-end
-
-function commands.pin(session, call)
-  local words = call.argument or call.selection or not call.item and pickers.input("Pin: ")
-  assert(session:pin(words and { text = words } or { itemId = call.item }))
-  text.notify(words and "Pinned." or ("Pinned item %d."):format(call.item))
-end
-
-function commands.unpin(session, call)
-  local pin = call.argument and { text = call.argument } or pickers.pin(session)
-  assert(session:unpin(pin.itemId and { itemId = pin.itemId } or { text = pin.text }))
-  text.notify("Unpinned.")
-end
-
-function commands.rewind(session, call)
-  if call.argument == "undo" then
-    local last = rewinds[session.id] or async.stop("There is no rewind to undo.")
-    assert(session:rewind({ toRevision = last.before, expectedRevision = last.after }))
-    rewinds[session.id] = nil
-    return text.notify("The rewind is undone.")
-  end
-  -- Taken before the picker opens, so that a message that arrives meanwhile is not thrown away unseen.
-  local before = assert(session:status()).revision
-  local turn = number(call.argument) or pickers.turn(session, "Rewind to just before")
-  local after = assert(session:rewind({ toTurn = turn, expectedRevision = before })).revision
-  rewinds[session.id] = { before = before, after = after }
-  text.notify(("Rewound to just before turn %d. :Sidecar rewind undo takes it back."):format(turn))
-end
-
-function commands.fork(session, call)
-  local fork = assert(session:fork({ toTurn = number(call.argument) }))
-  assert(sidecar.follow(fork.sessionId))
-  text.notify(("Forked %s; now following %s."):format(session.id, fork.sessionId))
-end
-
-function commands.redact(session, call)
-  if call.argument then
-    vim.fn.histdel("cmd", [[\<Sid\a*\s\+redact\s\+\S]])
-    async.stop("The command line is remembered, so it takes no secret. Select the text, or run :Sidecar redact alone.")
-  end
-  local secret = call.selection or vim.fn.inputsecret("Text to redact: ")
-  if secret == "" then
-    return
-  end
-  local question = ("Redact these %d bytes from every file of the session? This cannot be undone."):format(#secret)
-  if async.select(question, { "Cancel", "Redact" }, tostring) == "Redact" then
-    local result = assert(session:redact({ text = secret }))
-    local forks = #result.forks > 0 and (" These forks may hold it too: %s."):format(table.concat(result.forks, ", "))
-    text.notify(("Redacted %s.%s"):format(text.count(result.count, "occurrence"), forks or ""), forks and "WARN" or nil)
-  end
-end
-
-function commands.close(session)
-  assert(session:close())
+function commands.explain(session, call)
+  local lines = require("sidecar._context_view").explanation(assert(session:explain({ itemId = pickers.item(call) })))
+  local frame = { border = "rounded", title = (" %s "):format(text.named(session)), max_width = 80 }
+  local buffer = vim.lsp.util.open_floating_preview(lines, "", frame)
+  vim.bo[buffer].modeline = false
 end
 
 ---@param id? string
@@ -132,6 +75,17 @@ end
 local function join(id)
   return (assert(sidecar.follow(id or pickers.session().sessionId)))
 end
+
+--- Subcommands that need no session.
+---@type table<string, fun(call: sidecar.Invocation)>
+local openers = vim.tbl_extend("error", terminal.commands, {
+  open = function(call)
+    join(call.argument)
+  end,
+  sessions = function(call)
+    documents.show(sources.SESSIONS, call.mods)
+  end,
+})
 
 --- Just the selected characters, if the range came from a selection within lines.
 ---@param first integer
@@ -144,24 +98,25 @@ local function range_text(first, last)
   return table.concat(lines, "\n")
 end
 
----@param invocation vim.api.keyset.create_user_command.command_args
+---@param invocation { args: string, fargs?: string[], range: integer, line1?: integer, line2?: integer, smods?: table }
 function M.run(invocation)
   local name, argument = invocation.args:match("^(%S*)%s*(.-)%s*$")
   ---@type sidecar.Invocation
   local call = {
     argument = argument ~= "" and argument or nil,
+    words = vim.list_slice(invocation.fargs or {}, 2),
     selection = invocation.range > 0 and range_text(invocation.line1, invocation.line2) or nil,
-    item = documents.item_at_cursor(),
+    target = documents.target(),
     mods = invocation.smods,
   }
-  -- In a document, a command is about the session on the screen.
-  local shown = sources.parse(vim.api.nvim_buf_get_name(0))
+  local id = call.target.session or sessions.in_view()
   async.run(function()
-    if name == "" or name == "open" then
-      return join(call.argument)
+    local opener = openers[name == "" and "open" or name]
+    if opener then
+      return opener(call)
     end
     local command = commands[name] or async.stop(("There is no subcommand %q. See :help :Sidecar."):format(name))
-    command(shown and (sessions.followed[shown] or join(shown)) or sessions.current or join(), call)
+    command(id and sessions.watched(id) or join(), call)
   end)
 end
 
@@ -172,7 +127,7 @@ end
 ---@return string[]
 local function ask(method, list, field)
   local rows
-  local params = { sessionId = list ~= "sessions" and sessions.current and sessions.current.id or nil }
+  local params = { sessionId = list ~= "sessions" and sessions.in_view() or nil }
   sidecar.request(method, params, function(_, result)
     rows = result and result[list] or {}
   end)
@@ -190,7 +145,7 @@ end
 function M.complete(lead, line)
   local name, candidates = line:match("Sid%a*%s+(%S+)%s"), {}
   if not name then
-    candidates = { "open", unpack(vim.tbl_keys(commands)) }
+    candidates = vim.list_extend(vim.tbl_keys(openers), vim.tbl_keys(commands))
     table.sort(candidates)
   elseif name == "open" then
     candidates = ask("session/list", "sessions", "sessionId")
@@ -198,6 +153,12 @@ function M.complete(lead, line)
     candidates = ask("segment/list", "segments", "number")
   elseif name == "rewind" then
     candidates = { "undo" }
+  elseif name == "status" or name == "preview" then
+    candidates = { "raw" }
+  elseif name == "run" then
+    candidates = terminal.agents()
+  elseif name == "import" then
+    candidates = vim.fn.getcompletion(lead, "file")
   end
   return vim.tbl_filter(function(candidate)
     return vim.startswith(candidate, lead)

@@ -11,9 +11,13 @@ local PAUSES_MS = { 50, 200, 1000, 3000 }
 local HEALTHY_MS = 10000
 -- So that a request that kills the daemon does not go on killing it.
 local MOST_SENDS = 3
+local METHOD_NOT_FOUND = -32601
 
 -- Sending one of these twice does no more than sending it once.
 local REPEATABLE = {
+  ["compaction/handover"] = true,
+  ["compaction/list"] = true,
+  ["context/overview"] = true,
   ["context/prepare"] = true,
   ["context/preview"] = true,
   ["recall/call"] = true,
@@ -25,6 +29,7 @@ local REPEATABLE = {
   ["session/explain"] = true,
   ["session/list"] = true,
   ["session/pin"] = true,
+  ["session/rename"] = true,
   ["session/status"] = true,
   ["session/timeline"] = true,
   ["session/watch"] = true,
@@ -46,15 +51,17 @@ local REPEATABLE = {
 ---@field name string
 ---@field handlers table<string, fun(params: any)> By notification.
 ---@field complete? fun(params: sidecar.CompleteParams, reply: function) Offers a model.
+---@field always_listens boolean It waits for the next daemon even without a session.
 ---@field has_sessions fun(): boolean
 ---@field on_state fun(state: sidecar.State) On "connected", its requests go ahead of those that waited.
 
----@alias sidecar.State "idle"|"connecting"|"connected"|"reconnecting"|"unavailable"
+---@alias sidecar.State "idle"|"connecting"|"connected"|"reconnecting"|"stopped"|"unavailable"
 
 ---@class (private) sidecar.Connection
 ---@field state sidecar.State
 ---@field private owner sidecar.Connection.Owner
 ---@field private client? vim.lsp.Client
+---@field private waiter? vim.lsp.rpc.PublicClient The program that waits for something else to start a daemon.
 ---@field private pending sidecar.Pending[] Oldest first.
 ---@field private failures integer
 local Connection = {}
@@ -85,7 +92,8 @@ function Connection:request(method, params, callback)
   table.insert(self.pending, request)
   if self.state == "connected" then
     self:send(request)
-  elseif self.state == "idle" or self.state == "unavailable" then
+  elseif self.state ~= "connecting" and self.state ~= "reconnecting" then
+    self:stop_waiting()
     self.failures = 0
     self:enter("connecting")
     self:start()
@@ -98,6 +106,22 @@ function Connection:request(method, params, callback)
       self:fail(request, "cancelled", "Cancelled.")
     end
   end
+end
+
+--- Connects as soon as a daemon runs, and starts none.
+function Connection:await()
+  local command = config.command({ "connect", "--wait" })
+  self:stop_waiting()
+  if command and (self.state == "idle" or self.state == "stopped") then
+    self:start(command)
+  end
+end
+
+---@private
+function Connection:stop_waiting()
+  local waiter = self.waiter
+  self.waiter = nil
+  return waiter and waiter.terminate()
 end
 
 ---@private
@@ -135,8 +159,11 @@ end
 function Connection:send(request)
   local sent, id = self.client:request(request.method, request.params, function(err, result)
     if self:take(request) then
-      local data = err and err.data --[[@as sidecar.ErrorData]]
-      local failure = err and { reason = data.reason, message = err.message, code = err.code, data = data }
+      local data = err and err.data --[[@as sidecar.ErrorData?]]
+      local failure = err and { reason = data and data.reason, message = err.message, code = err.code, data = data }
+      if failure and failure.code == METHOD_NOT_FOUND then
+        failure.message = ("%s It lacks %s."):format(text.OLD_DAEMON, request.method)
+      end
       request.callback(failure and async.error(failure), result)
     end
   end)
@@ -146,10 +173,11 @@ function Connection:send(request)
 end
 
 ---@private
-function Connection:start()
-  local problem = config.problem()
-  if problem then
-    return self:give_up("notInstalled", problem)
+---@param waiting_command? string[] In place of `cmd`.
+function Connection:start(waiting_command)
+  local command, problem = config.command()
+  if not command then
+    return self:give_up("notInstalled", problem --[[@as string]])
   end
   local handlers, connected_at = {}, math.huge
   for method, handler in pairs(self.owner.handlers) do
@@ -157,20 +185,31 @@ function Connection:start()
       handler(params)
     end
   end
-  local function exited(code, stderr)
+  local transport
+  local function exited(code, stderr, last_method)
+    if waiting_command and connected_at == math.huge then
+      self.waiter = self.waiter ~= transport and self.waiter or nil
+      return -- A request has taken over, or the program is too old to wait.
+    end
     self.failures = vim.uv.now() - connected_at > HEALTHY_MS and 1 or self.failures + 1
-    self:recover(code, stderr)
+    -- A daemon that was told to stop says so last. One that crashed says nothing.
+    self:recover(code, stderr, last_method == "window/showMessage")
   end
   local id = vim.lsp.start({
     name = self.owner.name,
     cmd = function(dispatchers)
-      return rpc.start(config.cmd, dispatchers, { complete = self.owner.complete, exited = exited })
+      local hooks = { complete = self.owner.complete, exited = exited }
+      transport = rpc.start(waiting_command or command, dispatchers, hooks)
+      self.waiter = waiting_command and transport
+      return transport
     end,
     capabilities = { experimental = { sidecar = { complete = self.owner.complete ~= nil } } },
     handlers = handlers,
     on_init = function(client)
-      connected_at = vim.uv.now()
-      self:resume(client)
+      if not transport.is_closing() or not waiting_command then
+        connected_at, self.waiter = vim.uv.now(), nil
+        self:resume(client)
+      end
     end,
   }, {
     attach = false,
@@ -179,7 +218,7 @@ function Connection:start()
       return false
     end,
   })
-  if not id then
+  if not id and not waiting_command then
     self:give_up("notInstalled", ("`%s` could not be started. %s"):format(config.cmd[1], config.INSTALL))
   end
 end
@@ -198,7 +237,8 @@ end
 ---@private
 ---@param code integer
 ---@param stderr string
-function Connection:recover(code, stderr)
+---@param was_stopped boolean
+function Connection:recover(code, stderr, was_stopped)
   self.client = nil
   if vim.v.exiting ~= vim.NIL then
     return
@@ -211,8 +251,12 @@ function Connection:recover(code, stderr)
     end
   end
   local pause = PAUSES_MS[self.failures]
-  if #self.pending == 0 and not self.owner.has_sessions() then
-    self:enter("idle")
+  local has_sessions = self.owner.has_sessions()
+  if #self.pending == 0 and (was_stopped or not has_sessions) then
+    self:enter(has_sessions and "stopped" or "idle")
+    if has_sessions or self.owner.always_listens then
+      self:await()
+    end
   elseif pause then
     self:enter("reconnecting")
     vim.defer_fn(function()

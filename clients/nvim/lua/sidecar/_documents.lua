@@ -1,14 +1,19 @@
 --- Read-only buffers that follow their session. Nothing in them is obeyed, and nothing of them reaches the disk.
 local async = require("sidecar._async")
+local markdown = require("sidecar._markdown")
 local sources = require("sidecar._sources")
+local windows = require("sidecar._windows")
 
 local api = vim.api
 
 local M = {}
 
-local HEADING = [[\C^## Item \d\+ · ]]
+local NAMESPACE = api.nvim_create_namespace("sidecar")
+local FILETYPES = { md = "markdown", yaml = "yaml" }
 
 ---@class (private) sidecar.Document
+---@field structure sidecar.Structure
+---@field memo sidecar.Memo
 ---@field loading? boolean
 ---@field stale? boolean Changed again while it was loading.
 ---@field on_load? function
@@ -16,54 +21,48 @@ local HEADING = [[\C^## Item \d\+ · ]]
 ---@type table<integer, sidecar.Document>
 local documents = {}
 
---- The item under the cursor, and the line of its heading.
----@return integer? id, integer line
-function M.item_at_cursor()
-  local line = documents[api.nvim_get_current_buf()] and vim.fn.search(HEADING, "bcnW") or 0
-  return tonumber(vim.fn.getline(line):match("^## Item (%d+)")), line
+--- The one in the current window.
+---@return sidecar.Document?
+function M.current()
+  return documents[api.nvim_get_current_buf()]
 end
 
----@param id integer
----@return integer line 0 if the current buffer lacks the item.
-local function heading_of(id)
-  return vim.fn.search(([[\C^## Item %d · ]]):format(id), "cnw")
+--- What the line under the cursor is about.
+---@return sidecar.Target
+function M.target()
+  local document = M.current()
+  return document and document.structure.targets[vim.fn.line(".")] or {}
 end
 
---- Returns what puts the current window back: at the end if it was there, or else on the same item.
----@return function
-local function bookmark()
-  local view, was_at_end = vim.fn.winsaveview(), vim.fn.line(".") == vim.fn.line("$") and vim.fn.line(".") > 1
-  local id, line = M.item_at_cursor()
-  return function()
-    local moved = id and heading_of(id) > 0 and heading_of(id) - line or 0
-    vim.fn.winrestview({ lnum = view.lnum + moved, col = view.col, topline = math.max(1, view.topline + moved) })
-    if was_at_end then
-      vim.cmd("keepjumps normal! Gzb")
-    end
-  end
+--- For 'foldexpr'.
+---@return string
+function M.fold()
+  local document = M.current()
+  return document and document.structure.folds[vim.v.lnum] or "0"
 end
 
 ---@param buffer integer
----@param content string
+---@param content string|sidecar.Page
 local function fill(buffer, content)
-  local bookmarks = {}
-  for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
-    api.nvim_win_call(window, function()
-      bookmarks[window] = bookmark()
-    end)
-  end
-  local options = vim.bo[buffer]
+  local document, options = documents[buffer], vim.bo[buffer]
+  local page = type(content) == "table" and content
+    or { lines = vim.split((tostring(content):gsub("\n$", "")), "\r?\n") }
+  local restore = windows.bookmark(buffer, document.structure)
+  document.structure = markdown.structure(options.filetype == "markdown" and page.lines or {})
+  document.structure.targets = page.targets or document.structure.targets
   options.modifiable = true
-  api.nvim_buf_set_lines(buffer, 0, -1, true, vim.split((content:gsub("\n$", "")), "\r?\n"))
+  api.nvim_buf_set_lines(buffer, 0, -1, true, page.lines)
   options.modifiable, options.modified = false, false
-  for window, restore in pairs(bookmarks) do
-    api.nvim_win_call(window, restore)
+  api.nvim_buf_clear_namespace(buffer, NAMESPACE, 0, -1)
+  for _, mark in ipairs(page.marks or {}) do
+    api.nvim_buf_set_extmark(buffer, NAMESPACE, mark.line - 1, mark.from, { end_col = mark.to, hl_group = mark.group })
   end
+  restore(document.structure)
 end
 
 --- A burst of changes costs one more read, not one each.
 ---@param buffer integer
-local function load(buffer)
+function M.load(buffer)
   local document = documents[buffer]
   if document.loading then
     document.stale = true
@@ -72,7 +71,7 @@ local function load(buffer)
   async.run(function()
     repeat
       document.loading, document.stale = true, false
-      local ok, content = pcall(sources.read, api.nvim_buf_get_name(buffer))
+      local ok, content = pcall(sources.read, api.nvim_buf_get_name(buffer), document.memo)
       document.loading = false
       if documents[buffer] ~= document then
         return
@@ -85,16 +84,35 @@ local function load(buffer)
   end)
 end
 
+---@param buffer integer
+---@param place function Runs in the buffer's window, once the text is there.
+local function on_load(buffer, place)
+  documents[buffer].on_load = function()
+    local window = api.nvim_get_current_buf() == buffer and 0 or vim.fn.win_findbuf(buffer)[1]
+    return window and api.nvim_win_call(window, place)
+  end
+end
+
 --- Makes a `sidecar://` buffer a document, and starts to read it.
 ---@param buffer integer
 function M.attach(buffer)
-  local options = vim.bo[buffer]
+  local uri, options = api.nvim_buf_get_name(buffer), vim.bo[buffer]
+  local id, path = sources.parse(uri)
   options.modeline, options.swapfile, options.undofile, options.undolevels = false, false, false, -1
   options.buftype, options.modifiable = "nofile", false
-  options.filetype = api.nvim_buf_get_name(buffer):match("%.yaml$") and "yaml" or "markdown"
-  vim.cmd("setlocal linebreak breakindent") -- A paragraph of a message is one long line.
-  documents[buffer] = {}
-  load(buffer)
+  options.filetype = FILETYPES[uri:match("%.(%a+)$")] or "sidecar"
+  vim.b[buffer].sidecar_session = id
+  documents[buffer] = { structure = markdown.structure({}), memo = { unfolded = {}, past = {} } }
+  windows.set_options(options.filetype)
+  require("sidecar._keymaps").set(buffer)
+  if path and path:find("^item/") then
+    -- The quickfix list opens a new window rather than reuse one whose buffer has a 'buftype'.
+    options.buftype, options.bufhidden = "", "unload"
+    on_load(buffer, function()
+      require("sidecar._search").go_to_hit(documents[buffer].structure)
+    end)
+  end
+  M.load(buffer)
 end
 
 --- Shows a document in the window that has it, in place of another document, or in a new split.
@@ -103,39 +121,20 @@ end
 ---@param place? function Moves the cursor, once the text is there.
 function M.show(uri, mods, place)
   local buffer = vim.fn.bufadd(uri)
-  local wants_split = mods and (mods.vertical or mods.horizontal or mods.tab > 0 or mods.split ~= "")
   local is_blank = api.nvim_buf_get_name(0) == "" and vim.bo.buftype == "" and not vim.bo.modified
-  if not wants_split and vim.fn.bufwinid(buffer) ~= -1 then
+  if not windows.wants_split(mods) and vim.fn.bufwinid(buffer) ~= -1 then
     api.nvim_set_current_win(vim.fn.bufwinid(buffer))
-  elseif wants_split or not (is_blank or documents[api.nvim_get_current_buf()]) then
+  elseif windows.wants_split(mods) or not (is_blank or M.current()) then
     vim.cmd.split({ mods = mods })
   end
-  local window, was_loaded = api.nvim_get_current_win(), documents[buffer] ~= nil
+  local was_loaded = documents[buffer] ~= nil
   vim.cmd.buffer(buffer)
-  documents[buffer].on_load = function()
-    if place and api.nvim_win_is_valid(window) and api.nvim_win_get_buf(window) == buffer then
-      api.nvim_win_call(window, place)
-    end
+  if place then
+    on_load(buffer, place)
   end
   if was_loaded then
-    load(buffer)
+    M.load(buffer)
   end
-end
-
---- Moves to the query inside an item, or failing that to the first of its words that is there, or to the item's heading.
----@param id integer
----@param query string
-function M.go_to_hit(id, query)
-  vim.fn.cursor(math.max(1, heading_of(id)), 1)
-  local following = vim.fn.search(HEADING, "nW")
-  vim.cmd("normal! zt$")
-  local words = vim.split(vim.fn.escape(query, "\\"), "%s+", { trimempty = true })
-  for _, pattern in ipairs({ table.concat(words, [[\_s\+]]), unpack(words) }) do
-    if vim.fn.search([[\c\V]] .. pattern, "W", following) > 0 then
-      return
-    end
-  end
-  vim.cmd("normal! 0")
 end
 
 local group = api.nvim_create_augroup("sidecar.documents", {})
@@ -148,21 +147,36 @@ api.nvim_create_autocmd("BufUnload", {
   end,
 })
 
-api.nvim_create_autocmd("User", {
-  group = group,
-  pattern = "SidecarChanged",
-  nested = true,
-  callback = function(event)
+---@param pattern string|string[]
+---@param is_stale fun(uri: string, data: table, memo: sidecar.Memo): boolean
+local function refresh_on(pattern, is_stale)
+  local function refresh(event)
     for _, buffer in ipairs(vim.tbl_keys(documents)) do
-      if sources.is_stale(api.nvim_buf_get_name(buffer), event.data) then
+      if is_stale(api.nvim_buf_get_name(buffer), event.data, documents[buffer].memo) then
         if #vim.fn.win_findbuf(buffer) > 0 then
-          load(buffer)
+          M.load(buffer)
         else
           api.nvim_buf_delete(buffer, { unload = true }) -- It is read again when it is next shown.
         end
       end
     end
-  end,
-})
+  end
+  api.nvim_create_autocmd("User", { group = group, pattern = pattern, nested = true, callback = refresh })
+end
+
+refresh_on("SidecarChanged", sources.is_stale)
+refresh_on("SidecarListed", function(uri, notice, memo)
+  local is_watched = require("sidecar._sessions").followed[notice.sessionId]
+  return uri == sources.SESSIONS or not is_watched and sources.is_stale(uri, notice, memo)
+end)
+refresh_on("SidecarSession", function(uri)
+  return uri == sources.SESSIONS
+end)
+refresh_on("SidecarConnection", function(uri, connection)
+  return uri == sources.SESSIONS and connection.state == "connected"
+end)
+refresh_on("SidecarUsage", function(uri, notice)
+  return uri == sources.uri(notice.sessionId, "context") or uri == sources.uri(notice.sessionId, "status")
+end)
 
 return M

@@ -1,6 +1,6 @@
 --- Questions for the user. Each runs in a task, and ends it if there is nothing to pick or nothing is picked.
 local async = require("sidecar._async")
-local sidecar = require("sidecar")
+local session_list = require("sidecar._session_list")
 local text = require("sidecar._text")
 
 local M = {}
@@ -17,53 +17,46 @@ local function pick(prompt, items, if_none, label)
   return #items > 0 and async.select(prompt, items, label) or async.stop(if_none)
 end
 
---- Those of this folder first, and otherwise newest first.
+--- Where there is none, it shows how to start one.
 ---@return sidecar.SessionRow
 function M.session()
-  local here, elsewhere, cursor = {}, {}, nil
-  repeat
-    local page = assert(sidecar.request("session/list", { cursor = cursor }))
-    for _, row in ipairs(page.sessions) do
-      table.insert(row.workspace == vim.fn.getcwd() and here or elsewhere, row)
-    end
-    cursor = page.nextCursor
-  until not cursor
-  return pick("Join a session", vim.list_extend(here, elsewhere), "There are no sessions yet.", function(row)
-    return table.concat({
-      row.title and ("%s (%s)"):format(text.line(row.title, 50), row.sessionId) or row.sessionId,
-      text.line(row.model.name, 30),
-      text.usage(row.usage),
-      text.count(row.turns, "turn"),
-      os.date("%Y-%m-%d %H:%M", math.floor(row.updatedAt)),
-    }, " · ")
-  end)
+  local entries = session_list.read()
+  if #entries == 0 then
+    require("sidecar._documents").show(require("sidecar._sources").SESSIONS)
+  end
+  return pick("Follow a session", entries, "There are no sessions yet.", session_list.label).row
 end
 
 ---@param session sidecar.Session
 ---@return sidecar.SegmentRow
 function M.segment(session)
-  return pick("Open a segment", assert(session:segments()).segments, "Nothing has been compacted yet.", function(row)
-    local keywords = text.line(table.concat(row.keywords, ", "), 70)
-    return ("Segment %d · turns %d-%d · %s"):format(row.number, row.firstTurn, row.lastTurn, keywords)
-  end)
-end
-
----@param session sidecar.Session
----@param query string
----@return sidecar.Hit
-function M.hit(session, query)
-  local hits = assert(session:search({ query = query, limit = 100, ranked = true })).hits
-  return pick("Go to a hit", hits, "Nothing matches.", function(hit)
-    return ("Item %d · %s · turn %d · %s"):format(hit.itemId, hit.kind, hit.turn, text.line(hit.excerpt, 200))
+  local name, segments = text.named(session), assert(session:segments()).segments
+  return pick("Open a segment of " .. name, segments, ("Nothing has been compacted in %s."):format(name), function(row)
+    local topic = text.line(row.topic or table.concat(row.keywords, ", "), 70)
+    return ("Segment %d · turns %d-%d · %s"):format(row.number, row.firstTurn, row.lastTurn, topic)
   end)
 end
 
 ---@param session sidecar.Session
 ---@return sidecar.Pin
 function M.pin(session)
-  return pick("Unpin", assert(session:status()).pins, "Nothing is pinned.", function(pin)
+  local name, pins = text.named(session), assert(session:status()).pins
+  return pick("Unpin in " .. name, pins, ("Nothing is pinned in %s."):format(name), function(pin)
     return (pin.itemId and ("Item %d · "):format(pin.itemId) or "") .. text.line(pin.text, 100)
   end)
+end
+
+---@param argument string?
+---@return integer?
+function M.number(argument)
+  return argument and (tonumber(argument:match("^%d+$")) or async.stop(("%q is not a number."):format(argument)))
+end
+
+--- The one that a command names, or else the one under the cursor.
+---@param call sidecar.Invocation
+---@return integer
+function M.item(call)
+  return M.number(call.argument) or call.target.item or async.stop("Give an item's number, or put the cursor on one.")
 end
 
 --- In every dialect, `content` is text or a list of blocks.
@@ -92,7 +85,7 @@ function M.turn(session, prompt)
     end
     cursor = page.nextCursor
   until not cursor or #turns == LISTED_TURNS
-  return pick(prompt, turns, "There are no turns yet.", function(turn)
+  return pick(prompt, turns, ("%s has no turns yet."):format(text.named(session)), function(turn)
     return ("Turn %d · %s"):format(turn.number, turn.words)
   end).number
 end

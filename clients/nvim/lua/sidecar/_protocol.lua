@@ -568,16 +568,20 @@
 ---@field call_tool fun(self: sidecar.Session, params?: sidecar.RecallCallParams, callback?: fun(err: sidecar.Error?, result: sidecar.RecallCallResult?)): sidecar.RecallCallResult?, sidecar.Error?
 ---@field close fun(self: sidecar.Session, callback?: fun(err: sidecar.Error?, result: sidecar.Empty?)): sidecar.Empty?, sidecar.Error?
 ---@field compact fun(self: sidecar.Session, params?: sidecar.CompactParams, callback?: fun(err: sidecar.Error?, result: sidecar.Compaction?)): sidecar.Compaction?, sidecar.Error?
+---@field compactions fun(self: sidecar.Session, callback?: fun(err: sidecar.Error?, result: sidecar.CompactionListResult?)): sidecar.CompactionListResult?, sidecar.Error?
 ---@field delete fun(self: sidecar.Session, callback?: fun(err: sidecar.Error?, result: sidecar.Empty?)): sidecar.Empty?, sidecar.Error?
 ---@field drop fun(self: sidecar.Session, params?: sidecar.DropParams, callback?: fun(err: sidecar.Error?, result: sidecar.RevisionResult?)): sidecar.RevisionResult?, sidecar.Error?
 ---@field end_turn fun(self: sidecar.Session, params?: sidecar.TurnParams, callback?: fun(err: sidecar.Error?, result: sidecar.RevisionResult?)): sidecar.RevisionResult?, sidecar.Error?
 ---@field explain fun(self: sidecar.Session, params?: sidecar.ExplainParams, callback?: fun(err: sidecar.Error?, result: sidecar.ExplainResult?)): sidecar.ExplainResult?, sidecar.Error?
 ---@field fork fun(self: sidecar.Session, params?: sidecar.ForkParams, callback?: fun(err: sidecar.Error?, result: sidecar.ForkResult?)): sidecar.ForkResult?, sidecar.Error?
+---@field handover fun(self: sidecar.Session, params?: sidecar.HandoverParams, callback?: fun(err: sidecar.Error?, result: sidecar.HandoverResult?)): sidecar.HandoverResult?, sidecar.Error?
+---@field overview fun(self: sidecar.Session, callback?: fun(err: sidecar.Error?, result: sidecar.OverviewResult?)): sidecar.OverviewResult?, sidecar.Error?
 ---@field pin fun(self: sidecar.Session, params?: sidecar.PinParams, callback?: fun(err: sidecar.Error?, result: sidecar.RevisionResult?)): sidecar.RevisionResult?, sidecar.Error?
 ---@field prepare fun(self: sidecar.Session, params?: sidecar.PrepareParams, callback?: fun(err: sidecar.Error?, result: sidecar.PrepareResult?)): sidecar.PrepareResult?, sidecar.Error?
 ---@field preview fun(self: sidecar.Session, callback?: fun(err: sidecar.Error?, result: sidecar.PrepareResult?)): sidecar.PrepareResult?, sidecar.Error?
 ---@field read fun(self: sidecar.Session, params?: sidecar.ReadParams, callback?: fun(err: sidecar.Error?, result: sidecar.ReadResult?)): sidecar.ReadResult?, sidecar.Error?
 ---@field redact fun(self: sidecar.Session, params?: sidecar.RedactParams, callback?: fun(err: sidecar.Error?, result: sidecar.RedactResult?)): sidecar.RedactResult?, sidecar.Error?
+---@field rename fun(self: sidecar.Session, params?: sidecar.RenameParams, callback?: fun(err: sidecar.Error?, result: sidecar.RevisionResult?)): sidecar.RevisionResult?, sidecar.Error?
 ---@field report fun(self: sidecar.Session, params?: sidecar.ReportParams, callback?: fun(err: sidecar.Error?, result: sidecar.ReportResult?)): sidecar.ReportResult?, sidecar.Error?
 ---@field rewind fun(self: sidecar.Session, params?: sidecar.RewindParams, callback?: fun(err: sidecar.Error?, result: sidecar.RevisionResult?)): sidecar.RevisionResult?, sidecar.Error?
 ---@field search fun(self: sidecar.Session, params?: sidecar.SearchParams, callback?: fun(err: sidecar.Error?, result: sidecar.SearchResult?)): sidecar.SearchResult?, sidecar.Error?
@@ -594,16 +598,20 @@ return {
   call_tool = "recall/call",
   close = "session/close",
   compact = "context/compact",
+  compactions = "compaction/list",
   delete = "session/delete",
   drop = "session/drop",
   end_turn = "turn/end",
   explain = "session/explain",
   fork = "session/fork",
+  handover = "compaction/handover",
+  overview = "context/overview",
   pin = "session/pin",
   prepare = "context/prepare",
   preview = "context/preview",
   read = "transcript/read",
   redact = "session/redact",
+  rename = "session/rename",
   report = "context/report",
   rewind = "session/rewind",
   search = "transcript/search",

@@ -39,7 +39,7 @@ end
 
 ---@class sidecar.rpc.Hooks
 ---@field complete fun(params: sidecar.CompleteParams, reply: fun(err: string?, result: sidecar.CompleteResult?))
----@field exited fun(code: integer, stderr: string) Called after the last message has been handled.
+---@field exited fun(code: integer, stderr: string, last_method?: string) Called after the last message was handled.
 
 ---@param cmd string[]
 ---@param dispatchers vim.lsp.rpc.Dispatchers
@@ -47,6 +47,7 @@ end
 ---@return vim.lsp.rpc.PublicClient
 function M.start(cmd, dispatchers, hooks)
   local process ---@type vim.SystemObj
+  local last_method ---@type string?
   local waiting, last_id, stderr, closing = {}, 0, "", false
 
   local function send(message)
@@ -81,6 +82,7 @@ function M.start(cmd, dispatchers, hooks)
 
   local read = frame_reader(vim.schedule_wrap(function(body)
     local message = json.decode(body)
+    last_method = message.method or last_method
     if message.method and message.id then
       answer(message)
     elseif message.method then
@@ -104,7 +106,7 @@ function M.start(cmd, dispatchers, hooks)
     closing = true
     dispatchers.on_exit(0, 0) -- Or `vim.lsp` would warn of a failure that the connection is about to mend.
     vim.schedule(function()
-      hooks.exited(exit.signal == 0 and exit.code or 128 + exit.signal, vim.trim(stderr))
+      hooks.exited(exit.signal == 0 and exit.code or 128 + exit.signal, vim.trim(stderr), last_method)
     end)
   end)
 
@@ -127,7 +129,11 @@ function M.start(cmd, dispatchers, hooks)
       return closing
     end,
     terminate = function()
+      if closing then
+        return
+      end
       closing = true
+      process:write(nil) -- Behind a `.cmd` file the program is a grandchild, which only the end of its input reaches.
       process:kill("sigterm")
     end,
   }

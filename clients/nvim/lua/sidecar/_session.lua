@@ -9,10 +9,12 @@ local text = require("sidecar._text")
 ---@field dialect sidecar.DialectName
 ---@field model sidecar.Model
 ---@field title? string
+---@field firstPrompt? string
 ---@field usage? sidecar.UsageNotice The latest.
 ---@field _connection sidecar.Connection
 ---@field _complete? sidecar.Complete
 ---@field _is_open? boolean Opened, and not only followed.
+---@field _is_fork? boolean
 ---@field _holds_turn? boolean
 local Session = {}
 Session.__index = Session
@@ -59,7 +61,7 @@ local function with_decision(session, method, params, done)
         return done(err, result)
       end
       vim.ui.select(err.data.choices, {
-        prompt = text.line(err.message, 300),
+        prompt = text.named(session) .. ": " .. text.line(err.message, 300),
         kind = "sidecar",
         format_item = function(choice)
           return choice.label

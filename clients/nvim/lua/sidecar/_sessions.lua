@@ -1,32 +1,46 @@
 --- The sessions that this editor follows, kept current from notifications, which become `User` events.
 local Connection = require("sidecar._connection")
 local Session = require("sidecar._session")
+local async = require("sidecar._async")
 local events = require("sidecar._events")
 local text = require("sidecar._text")
 
 local M = {}
 
 local WARNING_WIDTH = 1000
+local MAY_RENAME = { configure = true, edit = true, redact = true, rewind = true }
 
 ---@type table<string, sidecar.Session>
 M.followed = {}
 
---- The one that commands and the status line are about.
 ---@type sidecar.Session?
 M.current = nil
+
+--- Those that were closed here, and so are not followed again unasked.
+---@type table<string, true>
+M.left = {}
+
+--- How many sessions are about to become the current one.
+M.joining = 0
+
+--- The session that commands and the status line are about: the current buffer's, or else the current one.
+---@return string? id
+function M.in_view()
+  local searched = vim.bo.buftype == "quickfix" and vim.fn.getqflist({ context = true }).context
+  return vim.b.sidecar_session or type(searched) == "table" and searched.sidecar or M.current and M.current.id
+end
 
 ---@param session sidecar.Session?
 function M.focus(session)
   if session ~= M.current then
     M.current = session
-    require("sidecar._statusline").install()
     events.emit("Session", { sessionId = session and session.id })
   end
 end
 
 ---@param id string
 function M.forget(id)
-  M.followed[id] = nil
+  M.followed[id], M.left[id] = nil, true
   if M.current and M.current.id == id then
     M.focus(nil)
   end
@@ -55,7 +69,10 @@ local function on_changed(notice)
   local session = M.followed[notice.sessionId]
   if notice.kind == "delete" then
     M.forget(notice.sessionId)
-  elseif (notice.kind == "configure" or notice.kind == "redact") and session then
+    if session then
+      text.notify(("%s was deleted."):format(text.named(session)), "WARN")
+    end
+  elseif session and (MAY_RENAME[notice.kind] or notice.kind == "append" and not session.firstPrompt) then
     M.read_status(session)
   end
   events.emit("Changed", notice)
@@ -68,6 +85,7 @@ function M.read_status(session, done)
   session:status(function(_, status)
     if status then
       session.title, session.dialect, session.model = status.title, status.dialect, status.model
+      session.firstPrompt, session._is_fork = status.firstPrompt, status.forkedFrom ~= nil
       on_usage(vim.tbl_extend("error", status.usage, {
         sessionId = session.id,
         revision = status.revision,
@@ -110,9 +128,13 @@ local function connect(name, complete)
   connection = Connection.new({
     name = name,
     complete = complete,
+    always_listens = not complete,
     handlers = {
       ["session/usage"] = on_usage,
       ["session/changed"] = on_changed,
+      ["session/listed"] = function(notice)
+        events.emit("Listed", notice)
+      end,
       ["session/compaction"] = function(record)
         events.emit("Compaction", record)
       end,
@@ -126,6 +148,9 @@ local function connect(name, complete)
     on_state = function(state)
       if state == "connected" then
         vim.iter(sessions()):each(rejoin)
+      end
+      if state == "connected" and not complete then
+        connection:request("session/watchList", {}, function() end) -- An older daemon's list is just not live.
       end
       events.emit("Connection", { state = state })
     end,
@@ -147,22 +172,36 @@ function M.connection_for(id)
   return M.followed[id] and M.followed[id]._connection or M.connection
 end
 
---- Makes a session the current one, once there is something to show of it.
+--- Keeps a session's notifications, and calls back once there is something to show of it.
 ---@param session sidecar.Session
 ---@param done sidecar.Callback
 local function adopt(session, done)
   M.followed[session.id] = session
   M.read_status(session, function()
-    M.focus(M.followed[session.id])
+    require("sidecar._statusline").install()
     done(nil, session)
   end)
+end
+
+--- Wraps `done`, so that the session that it gets is the current one.
+---@param done sidecar.Callback
+---@return sidecar.Callback
+local function focusing(done)
+  M.joining = M.joining + 1
+  return function(err, session)
+    M.joining = M.joining - 1
+    if session then
+      M.focus(M.followed[session.id])
+    end
+    done(err, session)
+  end
 end
 
 --- As an onlooker, so that the session goes on with its agent's keys and settings, not with this editor's.
 ---@param id string
 ---@param done sidecar.Callback
 ---@return function cancel
-function M.follow(id, done)
+local function watch(id, done)
   local connection = M.connection_for(id)
   return connection:request("session/watch", { sessionId = id }, function(err)
     if err then
@@ -172,6 +211,22 @@ function M.follow(id, done)
   end)
 end
 
+--- In a task: a session that is kept current, without making it the current one. It raises the daemon's error.
+---@param id string
+---@return sidecar.Session
+function M.watched(id)
+  return M.followed[id] or assert(async.call(function(done)
+    return watch(id, done)
+  end))
+end
+
+---@param id string
+---@param done sidecar.Callback
+---@return function cancel
+function M.follow(id, done)
+  return watch(id, focusing(done))
+end
+
 ---@param params sidecar.Open
 ---@param done sidecar.Callback
 ---@return function cancel
@@ -179,6 +234,7 @@ function M.open(params, done)
   local connection = params.complete and offering or M.connection_for(params.sessionId)
   local sent = vim.tbl_extend("force", params, {})
   sent.complete = nil
+  done = focusing(done)
   return connection:request("session/open", sent, function(err, opened)
     if err then
       return done(err)

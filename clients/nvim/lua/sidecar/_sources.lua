@@ -1,15 +1,23 @@
---- What each `sidecar://` document holds, and which changes make it stale. The daemon serves all but three.
-local json = require("sidecar.json")
+--- What each `sidecar://` document holds, and which changes make it stale.
+local async = require("sidecar._async")
 local outline = require("sidecar._outline")
+local session_list = require("sidecar._session_list")
+local sessions = require("sidecar._sessions")
 local sidecar = require("sidecar")
 local text = require("sidecar._text")
+local view = require("sidecar._context_view")
 
 local M = {}
 
-local LATEST_ITEMS = 200
--- A document stops at 512 KB, and the newest item must not be the one left out.
-local LATEST_BYTES = 400000
+M.SESSIONS = "sidecar://sessions"
+
 local CHANGES_THE_PAST = { delete = true, drop = true, edit = true, reconnect = true, redact = true, rewind = true }
+
+--- What a document keeps between two readings.
+---@class (private) sidecar.Memo
+---@field unfolded table<integer, boolean> By compaction. Only the latest is, until the user says otherwise.
+---@field shown? table<integer, sidecar.HandoverResult> Those that are unfolded now.
+---@field past { compactions?: sidecar.CompactionRow[], [integer]: sidecar.HandoverResult } These take reading the log.
 
 ---@param id string
 ---@param path string
@@ -27,54 +35,87 @@ end
 ---@param uri string
 ---@return string
 local function served(uri)
-  return assert(sidecar.request("workspace/textDocumentContent", { uri = uri })).text
+  local document, err = sidecar.request("workspace/textDocumentContent", { uri = uri })
+  local is_newer = uri:find("/latest%.md$") or uri:find("/request%.md$") or uri:find("/item/%d+%.md$")
+  if is_newer and err and err.data and err.data.field == "uri" then
+    async.stop(text.OLD_DAEMON)
+  end
+  return assert(document, err).text
 end
 
----@type table<string, fun(id: string): string>
-local LIVE = {
-  ["transcript.md"] = function(id)
-    local page =
-      assert(sidecar.request("transcript/read", { sessionId = id, newestFirst = true, limit = LATEST_ITEMS }))
-    local first, room = page.itemIds[1] or 1, LATEST_BYTES
-    for index, message in ipairs(page.messages) do
-      room = room - #json.encode(message)
-      first = room >= 0 and page.itemIds[index] or first
+---@param session sidecar.Session
+---@param memo sidecar.Memo
+---@return sidecar.Page
+local function context(session, memo)
+  local overview, status = assert(session:overview()), assert(session:status())
+  local past, handovers = memo.past, {}
+  if not past.compactions or #past.compactions ~= status.compactions then
+    past.compactions = assert(session:compactions()).compactions
+  end
+  for number = 1, #past.compactions do
+    if vim.F.if_nil(memo.unfolded[number], number == #past.compactions) then
+      past[number] = past[number] or assert(session:handover({ number = number }))
+      handovers[number] = past[number]
     end
-    return served(M.uri(id, ("items/%d-%d.md"):format(first, page.itemIds[1] or 1)))
+  end
+  memo.shown = handovers
+  return view.context(status, overview, past.compactions, handovers)
+end
+
+--- Those that any change may alter.
+---@type table<string, fun(session: sidecar.Session, memo: sidecar.Memo): string|sidecar.Page>
+local LIVE = {
+  context = context,
+  status = function(session)
+    return view.status(assert(session:status()))
   end,
-  ["request.yaml"] = function(id)
-    local request = assert(sidecar.request("context/preview", { sessionId = id }))
+  ["transcript.md"] = function(session)
+    return served(M.uri(session.id, "latest.md"))
+  end,
+  ["request.yaml"] = function(session)
+    local request = assert(session:preview())
     local heading = "What the model sees: " .. text.usage(request.usage)
     return outline.render(heading, { system = request.system, messages = request.messages })
   end,
-  ["status.yaml"] = function(id)
-    local status = assert(sidecar.request("session/status", { sessionId = id }))
+  ["status.yaml"] = function(session)
+    local status = assert(session:status())
     status.options, status.summaries = nil, nil
-    return outline.render(("%s: %s"):format(id, text.usage(status.usage)), status)
+    return outline.render(("%s: %s"):format(session.id, text.usage(status.usage)), status)
   end,
 }
 
---- Waits for the daemon, and raises its error.
+--- In a task. It watches the session first, so that the document hears of every change, and raises the daemon's error.
 ---@param uri string
----@return string
-function M.read(uri)
+---@param memo sidecar.Memo
+---@return string|sidecar.Page
+function M.read(uri, memo)
+  if uri == M.SESSIONS then
+    return session_list.page()
+  end
   local id, path = M.parse(uri)
-  return id and LIVE[path] and LIVE[path](id) or served(uri)
+  local session = id and sessions.watched(id)
+  return session and LIVE[path] and LIVE[path](session, memo) or served(uri)
 end
 
+--- Also clears the memo of what the change has outdated.
 ---@param uri string
 ---@param change sidecar.ChangedNotice
+---@param memo sidecar.Memo
 ---@return boolean
-function M.is_stale(uri, change)
+function M.is_stale(uri, change, memo)
   local id, path = M.parse(uri)
   if id ~= change.sessionId or not path then
     return false
   end
-  local last = tonumber(path:match("^items/%d+%-(%d+)"))
-  if last and change.fromItem then
-    return change.fromItem <= last
+  if CHANGES_THE_PAST[change.kind] then
+    memo.past = {}
+    return true
   end
-  return LIVE[path] ~= nil or path == "index.md" or CHANGES_THE_PAST[change.kind] == true
+  local last = tonumber(path:match("^items/%d+%-(%d+)"))
+  if last then -- The item after the last gives the page its link to the next.
+    return (change.fromItem or math.huge) <= last + 1
+  end
+  return LIVE[path] ~= nil or path == "index.md" or path == "request.md" or path == "latest.md"
 end
 
 return M

@@ -8,19 +8,19 @@ local M = {}
 local COMPONENT = "%{% win_getid() == g:actual_curwin ? v:lua.require'sidecar'.statusline() .. '  ' : '' %}"
 -- What an empty 'statusline', the default before Neovim 0.12, looks like.
 local PLAIN = "%<%f %h%w%m%r %=%-14.(%l,%c%V%) %P"
-local WORK = { prefire = "summarizing in background", in_progress = "compacting…" }
-local TROUBLE = { connecting = "connecting…", reconnecting = "reconnecting…", unavailable = "offline" }
+local TROUBLE =
+  { connecting = "connecting…", reconnecting = "reconnecting…", unavailable = "offline", stopped = "stopped" }
 
 ---@return string
 function M.render()
-  local session = sessions.current
+  local session = sessions.followed[sessions.in_view()]
   if not session then
     return ""
   end
   local usage = session.usage
-  local parts = { text.line(session.title or session.id, 24) }
+  local parts = { (session._is_fork and "fork: " or "") .. text.name(session, 24) }
   table.insert(parts, usage and text.usage(usage))
-  table.insert(parts, TROUBLE[session._connection.state] or WORK[usage and usage.compacting])
+  table.insert(parts, TROUBLE[session._connection.state] or text.WORK[usage and usage.compacting])
   return (table.concat(parts, " · "):gsub("%%", "%%%%"))
 end
 

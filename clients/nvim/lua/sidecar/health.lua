@@ -10,11 +10,11 @@ local WAIT_MS = 15000
 
 function M.check()
   vim.health.start("sidecar")
-  local problem = config.problem()
-  if problem then
-    return vim.health.error(problem)
+  local command, problem = config.command()
+  if not command then
+    return vim.health.error(problem --[[@as string]])
   end
-  vim.health.ok("The program is " .. vim.fn.exepath(config.cmd[1]))
+  vim.health.ok("The program is " .. command[1])
 
   local failure, list
   sidecar.request("session/list", {}, function(err, result)

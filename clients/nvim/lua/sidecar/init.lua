@@ -1,6 +1,7 @@
 --- The Neovim client of context-sidecar; see `:help sidecar-api`. It holds no history logic.
 --- This module and `sidecar.json` are public. Those whose names start with `_` are not.
 local async = require("sidecar._async")
+local discovery = require("sidecar._discovery")
 local sessions = require("sidecar._sessions")
 
 local M = { json = require("sidecar.json") }
@@ -10,10 +11,14 @@ local M = { json = require("sidecar.json") }
 ---@class sidecar.Open: sidecar.OpenParams
 ---@field complete? sidecar.Complete Offers your model for this session's summaries.
 
---- Optional. A new `cmd` counts from the next start of the program.
+--- Optional. From then on the editor notices sessions in its folder. A new `cmd` counts from the program's next start.
 ---@param config? sidecar.Config
 function M.setup(config)
-  require("sidecar._config").set(config or {})
+  local settings = require("sidecar._config")
+  settings.set(config or {})
+  if settings.follow then
+    discovery.listen()
+  end
 end
 
 --- Creates or joins a session, follows it, and makes it the current one.
@@ -36,7 +41,7 @@ function M.follow(id, callback)
   end, callback)
 end
 
---- The session that commands and the status line are about.
+--- The session that commands and the status line are about, outside a session's own buffers.
 ---@return sidecar.Session?
 function M.current()
   return sessions.current
