@@ -23,6 +23,7 @@ from sidecar.agents.launch import (
     openai_base,
     take_option,
 )
+from sidecar.agents.process import popen_arguments
 from sidecar.proxy.access import SECRET_HEADER
 
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
@@ -125,15 +126,17 @@ def _login_status(invocation: Invocation) -> str:
     """Asks Codex, since the login may be in the system's keyring."""
     overrides = [f"--config={text}" for text in take_option(invocation.arguments, "-c", "--config")[0]]
     try:
+        command = [invocation.program, *overrides, "login", "status"]
+        arguments, environment = popen_arguments(command, invocation.environment)
         done = subprocess.run(
-            [invocation.program, *overrides, "login", "status"],
-            env=invocation.environment,
+            arguments,
+            env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             timeout=_LOGIN_TIMEOUT_S,
         )
-    except subprocess.TimeoutExpired:
+    except (subprocess.TimeoutExpired, OSError):
         return ""
     return done.stdout + done.stderr
 

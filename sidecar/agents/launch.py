@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 RECALL_URL_VARIABLE = "SIDECAR_RECALL_URL"
+CANNOT_EXECUTE = 126  # The status of a shell.
 MCP_NAME = "sidecar"
 MCP_PROGRAM, MCP_ARGUMENTS = sys.executable, ("-P", "-m", "sidecar", "mcp")
 ANTHROPIC_URL, OPENAI_URL = "https://api.anthropic.com", "https://api.openai.com/v1"
@@ -40,7 +41,7 @@ class Invocation:
 
     @property
     def home(self) -> Path:
-        return Path(self.environment.get("HOME") or Path.home())
+        return Path(self.environment.get("USERPROFILE" if sys.platform == "win32" else "HOME") or Path.home())
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from sidecar.cli.layout import Cell, Column
 from sidecar.config import extras, places
 from sidecar.config.configuration import Configuration
 from sidecar.errors import Refusal
-from sidecar.process import address, posix
+from sidecar.process import address, system
 from sidecar.process.logs import log_path
 from sidecar.sessions.vocabulary import cache_folders, is_offline, read_cached
 from sidecar.storage.folder import SessionFolder, stored_folders
@@ -104,8 +104,6 @@ def _configuration(environment: Mapping[str, str]) -> Iterator[Finding]:
 
 
 def _daemon(home: Path) -> Finding:
-    if not posix.has_unix_sockets():
-        return Finding("ok", "daemon", "this system has no Unix sockets, so each editor runs its own")
     try:
         running = address.running(home)
     except OSError as error:
@@ -128,11 +126,13 @@ def _permissions(environment: Mapping[str, str]) -> list[Finding]:
         problems.append(f"{nearest} is not a folder that you can write to. SIDECAR_HOME chooses another.")
     elif os.name == "posix":
         for folder in (home / "sessions", address.run_folder(home)):
-            if folder.exists() and not posix.is_private(folder.resolve()):
+            if folder.exists() and not system.is_private(folder.resolve()):
                 problems.append(f"{folder} is not yours alone. Run: chmod 700 {shlex.quote(str(folder))}")
         for file in _config_files(environment):
             if file.exists() and file.stat().st_mode & 0o002:
                 problems.append(f"Anyone can change {file}. Run: chmod o-w {shlex.quote(str(file))}")
+    elif (home / "sessions").exists() and not system.is_private((home / "sessions").resolve()):
+        problems.append(f"Other users have access to {home / 'sessions'}. Remove it under Properties, Security.")
     findings = [Finding("problem", "permissions", problem) for problem in problems]
     return findings or [Finding("ok", "permissions", f"the sessions in {home} are yours alone")]
 

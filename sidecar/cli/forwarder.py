@@ -9,15 +9,10 @@ from typing import NoReturn
 from sidecar.config.places import home
 from sidecar.process.address import DaemonError, version_advice
 from sidecar.process.forwarder import await_daemon, reach_daemon, relay
-from sidecar.process.posix import has_unix_sockets
 from sidecar.version import VERSION
 
 
 def forward(*, wait: bool = False) -> NoReturn:
-    if not has_unix_sockets():
-        from sidecar.cli.serve import serve_privately
-
-        serve_privately()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         daemon, version = (await_daemon if wait else reach_daemon)(home())

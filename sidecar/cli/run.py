@@ -1,7 +1,6 @@
 """`sidecar run`."""
 
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -37,11 +36,11 @@ def run(upstream: str | None, window: int | None, command: tuple[str, ...]) -> N
     claude, codex, opencode, pi and qwen keep their provider and login, and get the recall tools. Any other command
     gets ANTHROPIC_BASE_URL and OPENAI_BASE_URL. No configuration file is changed.
     """
-    if not shutil.which(command[0]):
+    if not process.find(command[0]):
         terminal.warn(f"Cannot run {command[0]!r}: there is no such program, or it is not executable.")
         sys.exit(_NOT_FOUND)
     invocation = Invocation(command[0], command[1:], dict(os.environ), Path.cwd(), upstream)
-    name = Path(command[0]).name
+    name = process.name_of(command[0])
     try:
         plan = LAUNCHERS.get(name, generic.plan)(invocation)
     except CannotProxy as reason:

@@ -18,10 +18,10 @@ from sidecar.process.stdio import close_stderr, stdio_socket
 def serve(stdio: bool, detach: bool) -> None:
     """Run the daemon in the foreground.
 
-    It listens on a Unix socket, and there is one for each SIDECAR_HOME. Editors run `sidecar connect`, which starts it.
+    There is one for each SIDECAR_HOME, and only you can reach it. Editors run `sidecar connect`, which starts it.
     """
     if stdio:
-        serve_privately()
+        _serve_privately()
     try:
         exit_now(_serve_shared(detach))
     except (DaemonError, OSError) as error:
@@ -29,7 +29,7 @@ def serve(stdio: bool, detach: bool) -> None:
             raise click.ClickException(str(error)) from error
 
 
-def serve_privately() -> NoReturn:
+def _serve_privately() -> NoReturn:
     keep_files_private()
     with stdio_socket() as client:  # Before the other imports, any of which might print.
         from sidecar.rpc.server import serve_private

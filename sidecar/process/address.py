@@ -8,7 +8,7 @@ import socket
 from pathlib import Path
 from typing import NamedTuple
 
-from sidecar.process import posix
+from sidecar.process import system
 
 ATTACH = "sidecar/attach"
 """The forwarder's first request: `{version, environment, home}`, answered by `{version, leaving}`."""
@@ -56,14 +56,14 @@ def running(home: Path) -> DaemonInfo | None:
     """
     if recorded(home) is None:
         return None
-    with posix.probing_lock(lock_path(home)) as is_held:
+    with system.probing_lock(lock_path(home)) as is_held:
         return recorded(home) if is_held else None
 
 
 def dial(home: Path) -> socket.socket | None:
     """Connects to the home's own daemon, or returns None if none listens in a private folder."""
-    info = running(home) if posix.is_private(run_folder(home)) else None
-    return posix.connect(info.socket) if info else None
+    info = running(home) if system.is_private(run_folder(home)) else None
+    return system.connect(info.socket) if info else None
 
 
 def version_advice(daemon: str, forwarder: str) -> str:

@@ -1,5 +1,6 @@
 """The forwarder's side of the shared daemon: finds or starts it, attaches, and copies bytes to and from an editor."""
 
+import errno
 import json
 import os
 import socket
@@ -7,7 +8,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from sidecar.process import posix, stdio
+from sidecar.process import stdio, system
 from sidecar.process.address import ATTACH, FAREWELL, DaemonError, dial
 from sidecar.version import VERSION
 
@@ -43,14 +44,30 @@ def await_daemon(home: Path) -> tuple[socket.socket, str]:
             if (version := _attach(daemon, home)) is not None:
                 return daemon, version
             daemon.close()
-        if posix.input_ends_within(_LOOK_EVERY_S):
+        if system.input_ends_within(_LOOK_EVERY_S):
             raise DaemonError("No daemon was started.")
 
 
 def _start_daemon(home: Path) -> str:
     """Starts a daemon, and returns its complaint, if any, once it is ready or has failed."""
+    import subprocess
+
     environment = os.environ | ({"SIDECAR_HOME": str(home)} if os.environ.get("SIDECAR_HOME") else {})
-    return posix.spawn([sys.executable, "-P", "-m", "sidecar", "serve", "--detach"], environment, _START_TIMEOUT_S)
+    starter = subprocess.Popen(
+        [sys.executable, "-P", "-m", "sidecar", "serve", "--detach"],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        cwd=Path(sys.executable).anchor,  # It must not keep a workspace's folder in use.
+        env=environment,
+        **system.detached_options(),
+    )
+    try:
+        complaint: bytes = starter.communicate(timeout=_START_TIMEOUT_S)[1]
+    except subprocess.TimeoutExpired:
+        starter.kill()
+        return f"It was not ready after {_START_TIMEOUT_S} s."
+    return complaint.decode(errors="replace").strip()
 
 
 def _attach(daemon: socket.socket, home: Path) -> str | None:
@@ -83,15 +100,17 @@ def relay(daemon: socket.socket) -> tuple[int, str]:
     stdio.make_blocking(0, 1)
     stdio.start_sending(0, daemon)
     farewell = b""
-    with suppress(ConnectionResetError):
+    with suppress(ConnectionError):
         while data := daemon.recv(stdio.CHUNK_BYTES):
             if farewell or FAREWELL in data:
                 data, mark, rest = (farewell + data).partition(FAREWELL)
                 farewell = mark + rest
             try:
                 stdio.write_all(1, data)
-            except ConnectionError:
-                return 0, ""
+            except OSError as error:
+                if isinstance(error, ConnectionError) or error.errno == errno.EINVAL:  # A closed pipe on Windows.
+                    return 0, ""
+                raise
     if farewell[1:2].isdigit():
         return int(farewell[1:2]), farewell[2:].decode(errors="replace")
     return 1, "The daemon died or hung up. Everything that it acknowledged is saved; reconnect to go on."

@@ -12,9 +12,9 @@ from typing import NoReturn
 
 from filelock import FileLock, Timeout
 
-from sidecar.process import address, posix
+from sidecar.process import address, system
 from sidecar.process.address import DaemonError, DaemonInfo
-from sidecar.storage.files import replace_file
+from sidecar.storage.files import remove, replace_file
 from sidecar.version import VERSION
 
 _LOCK_WAIT_S = 30
@@ -39,8 +39,8 @@ class Claim:
     def listen(self) -> None:
         """Listens on a new socket in place of any earlier one, and records where."""
         self._cleanup.close()
-        self.listening = self._cleanup.enter_context(posix.listen(address.run_folder(self.home)))
-        self.info = DaemonInfo(os.getpid(), VERSION, Path(self.listening.getsockname()))
+        self.listener = self._cleanup.enter_context(system.listen(address.run_folder(self.home)))
+        self.info = DaemonInfo(os.getpid(), VERSION, self.listener.path)
         replace_file(address.record_path(self.home), json.dumps(self.info._asdict(), default=str).encode())
 
     @property
@@ -54,6 +54,10 @@ class Claim:
     @property
     def is_reachable(self) -> bool:
         return address.recorded(self.home) == self.info and self.info.socket.exists()
+
+    @property
+    def is_stop_requested(self) -> bool:
+        return system.is_stop_requested(address.run_folder(self.home))
 
     def is_other_home(self, home: Path) -> bool:
         """Whether `home` is surely another one, such as a copy whose record still names this daemon."""
@@ -69,14 +73,15 @@ def claim(home: Path, *, detach: bool) -> Iterator[Claim]:
 
     Raises `AlreadyRunning`, and `DaemonError` or `OSError` if the home is unusable.
     """
-    if not posix.has_unix_sockets():
-        raise DaemonError("This system has no Unix sockets. Use `sidecar serve --stdio`.")
     keep_files_private()
     if detach:
-        posix.detach()
+        system.detach()
     folder = address.run_folder(home)
-    if not posix.make_private(folder):
-        raise DaemonError(f"{folder} is a link or belongs to another user. Remove it, or set SIDECAR_HOME.")
+    if not system.make_private(folder):
+        raise DaemonError(
+            f"{folder} is a link or belongs to another user, or its disk cannot keep others out. "
+            "Remove it, or set SIDECAR_HOME."
+        )
     _held.append(_lock(home))
     with ExitStack() as cleanup:
         yield Claim(home, cleanup)
@@ -100,10 +105,10 @@ def _lock(home: Path) -> FileLock:
 
 def _remove_stale_record(home: Path) -> None:
     """Removes the record while nobody holds the lock, so that a held lock never vouches for another home's daemon."""
-    with posix.probing_lock(address.lock_path(home)) as is_held:
+    with system.probing_lock(address.lock_path(home)) as is_held:
         if not is_held and (stale := address.recorded(home)):
-            address.record_path(home).unlink(missing_ok=True)
-            posix.remove_socket(stale.socket)
+            remove(address.record_path(home))
+            system.remove_socket(stale.socket)
 
 
 def keep_files_private() -> None:
@@ -113,13 +118,13 @@ def keep_files_private() -> None:
 def stop_daemon(home: Path) -> DaemonInfo | None:
     """Stops the home's daemon, and returns it once it has gone. Returns None if none runs."""
     if daemon := address.running(home):
-        posix.terminate(daemon.pid)
+        system.request_stop(address.run_folder(home), daemon.pid)
         deadline = time.monotonic() + _STOP_WAIT_S
         while address.running(home) == daemon:
             if time.monotonic() > deadline:
                 raise DaemonError(
                     f"The daemon is still running after {_STOP_WAIT_S} s. "
-                    f"`kill -9 {daemon.pid}` ends it, and loses nothing that it acknowledged."
+                    f"`{system.kill_command(daemon.pid)}` ends it, and loses nothing that it acknowledged."
                 )
             time.sleep(0.02)
     return daemon
@@ -133,7 +138,7 @@ def on_stop_signal(stop: Callable[[], None]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         try:
             loop.add_signal_handler(number, stop)
-        except NotImplementedError:  # A private daemon on Windows.
+        except NotImplementedError:  # Windows.
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
 
 

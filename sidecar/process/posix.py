@@ -1,23 +1,31 @@
 """What the shared daemon needs from a POSIX system: private folders, a lock, a socket, a process, a signal."""
 
 import errno
+import fcntl
 import os
 import select
 import signal
 import socket
 import stat
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import asyncio
+
+assert sys.platform != "win32"
 
 _SOCKET_NAME = "daemon.sock"
 _FOLDER_PREFIX = "sidecar-"
 _MAX_PATH_BYTES = 103  # macOS; Linux allows 107.
 
 
-def has_unix_sockets() -> bool:
-    """Tells whether this system can run a shared daemon."""
-    return hasattr(socket, "AF_UNIX") and hasattr(os, "fork")
+class Listener(NamedTuple):
+    socket: socket.socket
+    path: Path
 
 
 def is_private(folder: Path) -> bool:
@@ -44,8 +52,6 @@ def probing_lock(path: Path) -> Iterator[bool]:
 
     The probe is a shared lock, so one probe never takes another for a daemon.
     """
-    import fcntl
-
     with ExitStack() as stack:
         try:
             fcntl.flock(stack.enter_context(path.open("rb")), fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -73,16 +79,30 @@ def connect(path: Path) -> socket.socket | None:
 
 
 @contextmanager
-def listen(folder: Path) -> Iterator[socket.socket]:
+def listen(folder: Path) -> Iterator[Listener]:
     """Listens on a new socket, and removes its file at the end."""
     with socket.socket(socket.AF_UNIX) as listening:
         path = _bind(listening, folder)
         try:
             listening.listen(socket.SOMAXCONN)
-            yield listening
+            yield Listener(listening, path)
         finally:
             listening.close()
             remove_socket(path)
+
+
+@asynccontextmanager
+async def accepting(
+    listener: Listener, on_client: "Callable[[asyncio.StreamReader, asyncio.StreamWriter], None]"
+) -> AsyncIterator[None]:
+    """Hands over each connection from this user, until the block ends."""
+    import asyncio
+
+    server = await asyncio.start_server(on_client, sock=listener.socket, backlog=socket.SOMAXCONN)
+    try:
+        yield
+    finally:
+        server.close()
 
 
 def _bind(listening: socket.socket, folder: Path) -> Path:
@@ -112,24 +132,9 @@ def remove_socket(path: Path) -> None:
                 path.parent.rmdir()
 
 
-def spawn(command: Sequence[str], environment: Mapping[str, str], timeout_s: float) -> str:
-    """Starts a daemon in a session of its own. Returns what it wrote to standard error, once it has closed that."""
-    import subprocess
-
-    try:
-        started = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            cwd="/",  # It must not keep a workspace's folder in use.
-            env=environment,
-            start_new_session=True,
-            timeout=timeout_s,
-        )
-    except subprocess.TimeoutExpired:
-        return f"It was not ready after {timeout_s} s."
-    return started.stderr.decode(errors="replace").strip()
+def detached_options() -> dict[str, Any]:
+    """Returns the options of `Popen` that keep a child away from our terminal and its signals."""
+    return {"start_new_session": True}
 
 
 def detach() -> None:
@@ -138,10 +143,19 @@ def detach() -> None:
         os._exit(0)
 
 
-def terminate(pid: int) -> None:
-    """Asks a process to stop, if it is still there."""
+def request_stop(folder: Path, pid: int) -> None:
+    """Asks the daemon that listens in `folder` to stop, if it is still there."""
     with suppress(ProcessLookupError):
         os.kill(pid, signal.SIGTERM)
+
+
+def is_stop_requested(folder: Path) -> bool:
+    """Tells whether a request to stop has come other than by a signal."""
+    return False
+
+
+def kill_command(pid: int) -> str:
+    return f"kill -9 {pid}"
 
 
 def input_ends_within(seconds: float) -> bool:

@@ -190,11 +190,11 @@ def _hidden(session: Session, source_ids: IdRanges) -> IdRanges:
 def _segment_stamps(folder: Path) -> dict[int, tuple[int, int, int]]:
     """The stamp of each segment file, by number."""
     with suppress(OSError), os.scandir(folder) as files:
-        return {int(found[1]): _stamp(file) for file in files if (found := _FILE_NAME.fullmatch(file.name))}
+        return {int(found[1]): _stamp(Path(file)) for file in files if (found := _FILE_NAME.fullmatch(file.name))}
     return {}
 
 
-def _stamp(path: Path | os.DirEntry[str]) -> tuple[int, int, int]:
+def _stamp(path: Path) -> tuple[int, int, int]:
     try:
         status = path.stat()
     except OSError:

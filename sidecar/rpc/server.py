@@ -12,6 +12,7 @@ from pathlib import Path
 import anyio
 
 from sidecar.config.configuration import Configuration
+from sidecar.process import system
 from sidecar.process.lifecycle import Claim, on_stop_signal
 from sidecar.process.logs import log_path, start_logging
 from sidecar.rpc import lsp
@@ -90,9 +91,8 @@ class _SharedServer:
     async def serve(self) -> None:
         """Returns once the server is stopping and every connection has ended."""
         while True:
-            server = await asyncio.start_server(self._accept, sock=self._claim.listening, backlog=socket.SOMAXCONN)
-            await self._wait_while_reachable()
-            server.close()
+            async with system.accepting(self._claim.listener, self._accept):
+                await self._wait_while_reachable()
             if self.stopping.is_set() or not self._listen_again():
                 break
         for connection in self._connections:
@@ -135,6 +135,8 @@ class _SharedServer:
             is_idle = anyio.current_time() - self._last_used >= self._configuration.daemon.idle_exit_s
             if self._claim.is_lost:
                 self._stop("The home has gone")
+            elif self._claim.is_stop_requested:
+                self.stopping.set()
             elif is_idle and not self._connections:
                 self._stop("No longer in use")
             elif not self._claim.is_reachable:

@@ -1,7 +1,10 @@
 """The few operations through which storage changes the disk, so that tests can fail each one."""
 
+import errno
 import os
 import shutil
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +16,11 @@ FILE_MODE = 0o600
 FOLDER_MODE = 0o700
 TEMPORARY = ".tmp"
 BLOCK = 1 << 20
+OPEN_FILES_CAN_MOVE = sys.platform != "win32"
+"""Windows refuses to replace or remove an open file, and to rename a folder that holds one."""
+
+_IN_USE_WAIT_S = 2
+_UNSUPPORTED = (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)
 
 Sink = Callable[[bytes], None]
 
@@ -24,6 +32,16 @@ def write(descriptor: int, data: bytes) -> None:
 
 
 def sync(descriptor: int) -> None:
+    """Returns once the data is on disk. On macOS, `fsync` leaves it in the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:  # As on a network share.
+                raise
     os.fsync(descriptor)
 
 
@@ -32,15 +50,28 @@ def truncate(descriptor: int, size: int) -> None:
 
 
 def rename(source: Path, target: Path) -> None:
-    source.replace(target)
+    _once_free(lambda: source.replace(target))
 
 
 def remove(path: Path) -> None:
     """Removes a file or a whole folder, if it is there."""
     if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
+        _once_free(lambda: shutil.rmtree(path))
     else:
-        path.unlink(missing_ok=True)
+        _once_free(lambda: path.unlink(missing_ok=True))
+
+
+def _once_free(change: Callable[[], object]) -> None:
+    """Makes a change, waiting on Windows for a short-lived reader such as a virus scanner or `sidecar list`."""
+    deadline = time.monotonic() + _IN_USE_WAIT_S
+    while True:
+        try:
+            change()
+            return
+        except PermissionError:
+            if OPEN_FILES_CAN_MOVE or time.monotonic() > deadline:
+                raise
+        time.sleep(0.02)
 
 
 def discard(path: Path) -> None:
@@ -55,13 +86,28 @@ def open_to_append(path: Path, *, new: bool = False) -> int:
 
 
 def sync_folder(path: Path) -> None:
-    """Makes the names in a folder durable. Windows has no way to, and no need."""
-    if os.name != "nt":
-        descriptor = os.open(path, os.O_RDONLY)
+    """Makes the names in a folder durable."""
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        share_all, allow_folder = 7, 0x02000000  # FILE_SHARE_*, FILE_FLAG_BACKUP_SEMANTICS
         try:
-            sync(descriptor)
-        finally:
-            os.close(descriptor)
+            handle = _winapi.CreateFile(
+                str(path), _winapi.GENERIC_WRITE, share_all, 0, _winapi.OPEN_EXISTING, allow_folder, 0
+            )
+        except PermissionError:  # We may be allowed to add a folder to it, and no more.
+            return
+        descriptor, unsupported = msvcrt.open_osfhandle(handle, os.O_NOINHERIT), (errno.EBADF, *_UNSUPPORTED)
+    else:
+        descriptor, unsupported = os.open(path, os.O_RDONLY), ()
+    try:
+        sync(descriptor)
+    except OSError as error:
+        if error.errno not in unsupported:
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def make_folder(path: Path, *, durable: bool = False) -> None:

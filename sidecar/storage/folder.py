@@ -1,8 +1,9 @@
 """Where a session's files are, and how its folder appears and disappears in one step."""
 
 import re
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from sidecar.storage import files
 from sidecar_protocol.common import SESSION_ID_PATTERN
 
 _SESSION_ID = re.compile(SESSION_ID_PATTERN)
+_RESERVED_BY_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*\.", re.IGNORECASE)
 _NEW, _DELETED = ".new", ".deleted"  # No session id starts with a dot.
 _ABANDONED_AFTER_S = 3600  # Creating takes milliseconds; anything this old is no other process's work in progress.
 
@@ -59,6 +61,8 @@ class SessionFolder:
 
         A fork is drafted `inside` its origin, so that what a crash leaves of it is redacted and deleted with that.
         """
+        if sys.platform == "win32" and _RESERVED_BY_WINDOWS.fullmatch(self.session_id):
+            raise Refusal("invalidParams", f"Windows allows no folder named {self.session_id!r}. Choose another id.")
         self._refuse_if_taken()
         files.make_folder(self.path.parent, durable=True)
         self._sweep()
@@ -75,9 +79,16 @@ class SessionFolder:
                 files.remove(self.path)  # Only strays, such as the lock of a process that raced a deletion.
                 self._move_durably(draft, self.path)
 
-    def delete(self) -> None:
+    def delete(self, release: Callable[[], None]) -> None:
+        """Deletes the folder. `release` closes the caller's files in it, and its lock.
+
+        On Windows that must come first. If another process takes the lock meanwhile, its open file stops the rename.
+        """
+        if not files.OPEN_FILES_CAN_MOVE:
+            release()
         with files.temporary(self.path.parent / _DELETED) as grave:
             self._move_durably(self.path, grave)
+        release()
         self._sweep()
 
     def remove_all_but(self, *kept: Path) -> None:

@@ -68,6 +68,9 @@ class LogReader:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._file.close()
 
     def read(self, start: int, end: int) -> bytes:

@@ -75,10 +75,12 @@ class _EventScrubber:
         return replace(value, **{name: rules.get(name, self.scrub)(old) for name, old in fields if old is not None})
 
 
-def redact(folder: SessionFolder, log: LogReader, text: str, now: float) -> tuple[Snapshot, int] | None:
+def redact(
+    folder: SessionFolder, log: LogReader, text: str, now: float, replace_log: Callable[[Path], None]
+) -> tuple[Snapshot, int] | None:
     """The new state and the count, or None if the text is nowhere.
 
-    The rename of the log is the moment of change. The derived files go first, so none can outlive it.
+    `replace_log` is the moment of change. The derived files go first, so none can outlive it.
     """
     if not text:
         raise Refusal("invalidParams", "The text to redact is empty.", field="text")
@@ -93,7 +95,7 @@ def redact(folder: SessionFolder, log: LogReader, text: str, now: float) -> tupl
         folder.remove_all_but(draft)
         for path in _set_aside(folder):
             _scrub_file(path, text)
-        files.rename(draft, folder.log)
+        replace_log(draft)
     try:
         files.sync_folder(folder.path)
     except OSError:

@@ -46,7 +46,7 @@ def delete_unopened(home: Path, session_id: str) -> None:
     with files.refusing(f"delete session {session_id!r}"), ExitStack() as cleanup:
         folder = _existing_folder(home, session_id)
         cleanup.callback(folder.acquire().release)
-        folder.delete()
+        folder.delete(cleanup.close)
 
 
 class Store:
@@ -118,8 +118,7 @@ class Store:
 
     def delete(self) -> None:
         with files.refusing(f"delete {self.folder.path}"):
-            self.folder.delete()
-        self._release()
+            self.folder.delete(self._release)
 
     def state_at(self, revision: int, before_item: int | None = None) -> Session:
         """The state after `revision` or, with `before_item`, part-way through that change."""
@@ -170,11 +169,15 @@ class Store:
         """Removes a text from every file. Returns the new state, and how often it occurred in appended messages."""
         with self._reading(action="redact") as log:
             self._writer.check()
-            redacted = redaction.redact(self.folder, log, text, now)
+
+            def replace_log(draft: Path) -> None:
+                log.close()
+                self._writer.give_way_to(draft)
+
+            redacted = redaction.redact(self.folder, log, text, now, replace_log)
             if redacted is None:
                 return session, 0
             state, count = redacted
-            self._writer.close()
             self._begin_at(state, is_mirrored=False)
         return state.session, count
 

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 
 from sidecar.history.events import Change
@@ -20,7 +21,7 @@ class LogWriter:
             self._size = file.seek(0, os.SEEK_END)
             file.seek(self._size - 1)
             self._lead = b"" if file.read(1) == b"\n" else b"\n"  # An editor may have taken the last line end.
-        self._file = os.fdopen(files.open_to_append(path), "ab", buffering=0)
+        self._file = self._open()
         self._has_failed_line = False
 
     def append(self, change: Change, after: Session) -> None:
@@ -48,9 +49,21 @@ class LogWriter:
             raise OSError(f"{self._path} was changed while it was open. Close the session and open it again.")
         return status
 
+    def give_way_to(self, draft: Path) -> None:
+        """Closes the log, as Windows requires, and puts `draft` in its place. If that fails, the log is open again."""
+        self.close()
+        try:
+            files.rename(draft, self._path)
+        except OSError:
+            self._file = self._open()
+            raise
+
     def close(self) -> None:
         with suppress(OSError):
             self._file.close()
+
+    def _open(self) -> FileIO:
+        return FileIO(files.open_to_append(self._path), "a")
 
     def _take_back_failed_line(self) -> None:
         if self._has_failed_line:

@@ -4,12 +4,11 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 from contextlib import ExitStack
 
 import pytest
 
-from sidecar.process.address import dial, record_path, run_folder, running
+from sidecar.process.address import dial, run_folder, running
 from sidecar.version import VERSION
 from tests.rpc.rig import client, do, shared_daemon, until
 from tests.support.places import SIDECAR, isolated_environment
@@ -134,13 +133,6 @@ def test_a_failed_start_says_why(home, tmp_path):
     result = sidecar(home, "connect")
     assert (result.returncode, result.stdout) == (1, "")
     assert "is a link or belongs to another user" in result.stderr
-
-
-def test_without_unix_sockets_the_daemon_is_private(home):
-    program = "from sidecar.cli import forwarder as f; f.has_unix_sockets = lambda: False; f.forward()"
-    with Wire.spawn(home, (sys.executable, "-c", program)) as wire:
-        assert wire.call("session/list")["sessions"] == []
-    assert not record_path(home).exists()
 
 
 def test_the_forwarder_imports_no_library_and_dies_alone(home):

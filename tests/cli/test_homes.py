@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from sidecar.process import posix
+from sidecar.process import system
 from sidecar.process.address import ATTACH, dial, record_path, running
 from sidecar.process.lifecycle import stop_daemon
 from sidecar.version import VERSION
@@ -56,7 +56,7 @@ def test_an_older_forwarder_that_follows_a_copied_record_is_refused(home):
         address = running(home / "first").socket
 
         def attach(**environment):
-            wire = stack.enter_context(Wire.over(posix.connect(address), None))
+            wire = stack.enter_context(Wire.over(system.connect(address), None))
             return wire.call(ATTACH, {"version": VERSION, "environment": environment})
 
         for name in ("second", str(home / "second")):

@@ -15,6 +15,8 @@ PACKAGES = {
     "nvim": "nvim=0.12.2",
     "nvim-0.11": "nvim=0.11.7",
     "stylua": "stylua=2.5.2",
+    "windows-node": "nodejs=22.22.2",
+    "windows-python": "python=3.11.16",
 }
 
 
@@ -33,6 +35,7 @@ def _install(folder, package):
         missing(f"{package} is not in .tools/{folder.name}, and installing it needs micromamba")
     shutil.rmtree(folder, ignore_errors=True)
     command = ["micromamba", "create", "-y", "-q", "-p", folder, "-c", "conda-forge", package]
+    command += ["--platform", "win-64"] if folder.name.startswith("windows-") else []
     done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     if done.returncode:
         shutil.rmtree(folder, ignore_errors=True)  # Half an install would pass for a whole one next time.

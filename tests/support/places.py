@@ -12,8 +12,13 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 TOOLS = ROOT / ".tools"
 VOCABULARY = TOOLS / "vocabulary"
-SIDECAR = str(Path(sys.executable).with_name("sidecar"))
+ON_WINDOWS = sys.platform == "win32"
+SIDECAR = str(Path(sys.executable).with_name("sidecar.exe" if ON_WINDOWS else "sidecar"))
 IN_CI = os.environ.get("CI") == "true"
+
+
+def posix_only(needs):
+    return pytest.mark.skipif(ON_WINDOWS, reason=f"needs {needs}")
 
 
 def missing(reason):
