@@ -1,6 +1,5 @@
 """`sidecar connect`, and the shared daemon that it finds or starts."""
 
-import os
 import shutil
 import signal
 import subprocess
@@ -8,10 +7,11 @@ from contextlib import ExitStack
 
 import pytest
 
+from sidecar.process import system
 from sidecar.process.address import dial, run_folder, running
 from sidecar.version import VERSION
 from tests.rpc.rig import client, do, shared_daemon, until
-from tests.support.places import SIDECAR, isolated_environment
+from tests.support.places import SIDECAR, isolated_environment, posix_only
 from tests.support.wire import CONNECT, TIMEOUT, Wire
 
 
@@ -26,7 +26,7 @@ def starts(home):
 
 @pytest.fixture(params=["short"])
 def home(home, request):
-    path = home if request.param == "short" else home / ("long path " * 20)
+    path = home if request.param == "short" else home / "-".join(["long path"] * 12)
     yield path
     if running(path):
         sidecar(path, "stop")
@@ -49,7 +49,7 @@ def test_clients_that_start_at_once_share_one_daemon_which_outlives_them(home, t
         assert [(wire.close(), wire.stderr()) for wire in wires] == [(0, "")] * 4
     daemon = running(home)
     assert starts(home) == 1
-    assert daemon.socket.parent.stat().st_mode & 0o777 == 0o700
+    assert system.is_private(daemon.socket.parent)
     sidecar(home, "stop")
     assert not daemon.socket.exists()
     assert daemon.socket.parent.exists() == daemon.socket.is_relative_to(home)
@@ -68,7 +68,7 @@ def test_a_daemon_that_dies_is_reported_and_its_stale_socket_replaced(home):
 def test_each_client_has_its_own_environment_and_it_is_not_stored(home):
     with (
         shared_daemon(home, CLIENT="daemon"),
-        Wire.spawn(home, CONNECT, env={"CLIENT": "sk-one", "ODD": os.fsdecode(b"\xff")}) as one,
+        Wire.spawn(home, CONNECT, env={"CLIENT": "sk-one", "ODD": "\udcff"}) as one,
         Wire.spawn(home, (*CONNECT, "--stdio")) as two,
     ):
         assert (do(one, "environment"), do(two, "environment")) == ("sk-one", None)
@@ -107,6 +107,7 @@ def test_the_daemon_exits_when_long_unused(home):
         assert daemon.wait(TIMEOUT) == 0
 
 
+@posix_only("to delete an open file")
 def test_a_daemon_whose_lock_file_is_gone_exits(home):
     with shared_daemon(home) as daemon:
         shutil.rmtree(run_folder(home))
@@ -122,12 +123,14 @@ def test_a_second_daemon_is_refused_and_leaves_the_first_alone(home):
             assert do(wire, "state")["pid"] == first.pid
 
 
+@posix_only("file modes")
 def test_a_socket_that_others_could_have_replaced_is_not_dialled(home):
     with shared_daemon(home):
         run_folder(home).chmod(0o777)
         assert dial(home) is None
 
 
+@posix_only("symbolic links")
 def test_a_failed_start_says_why(home, tmp_path):
     run_folder(home).symlink_to(tmp_path)
     result = sidecar(home, "connect")
@@ -135,6 +138,7 @@ def test_a_failed_start_says_why(home, tmp_path):
     assert "is a link or belongs to another user" in result.stderr
 
 
+@posix_only("SIGINT")
 def test_the_forwarder_imports_no_library_and_dies_alone(home):
     with shared_daemon(home), client(home) as other:
         with Wire.spawn(home, CONNECT, env={"PYTHONPROFILEIMPORTTIME": "1"}) as wire:

@@ -3,7 +3,6 @@
 import copy
 import json
 import os
-import signal
 import socket
 import subprocess
 import uuid
@@ -19,6 +18,7 @@ from tests.support.checkers.builders import BUILDERS
 from tests.support.host import prose, until
 from tests.support.places import SIDECAR, isolated_environment
 
+KILL = 9  # On Windows, `os.kill` ends a process with any number.
 WINDOW = 12_000
 KEY = "sk-test-0123456789abcdef"
 PATHS = {"openai-chat": "/v1/chat/completions", "anthropic": "/v1/messages", "openai-responses": "/v1/responses"}
@@ -71,19 +71,20 @@ class Proxy:
         self.url = self.process.stdout.readline().decode().strip()
         assert self.url.startswith("http://127.0.0.1:"), self.stderr
 
-    def stop(self, how=signal.SIGTERM):
+    def stop(self):
         with self.process:
-            self.process.send_signal(how)
+            self.process.terminate()
         return self.process.returncode
 
     def restart(self):
-        self.stop(signal.SIGKILL)
+        with self.process:
+            self.process.kill()
         self.start()
 
     def signal_daemon(self, how):
         daemon = until(lambda: running(self.home))
         os.kill(daemon.pid, how)
-        if how == signal.SIGKILL:
+        if how == KILL:
             until(lambda: running(self.home) != daemon)
 
     @property
@@ -118,8 +119,8 @@ class Proxy:
         self.http.close()
         self.stop()
         if daemon := running(self.home):
-            with suppress(ProcessLookupError):
-                os.kill(daemon.pid, signal.SIGKILL)
+            with suppress(OSError):
+                os.kill(daemon.pid, KILL)
 
 
 class Agent:

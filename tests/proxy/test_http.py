@@ -20,7 +20,7 @@ from sidecar.proxy.upstream import own_api
 from tests.proxy import rig
 from tests.support.checkers import DIALECTS
 from tests.support.host import until
-from tests.support.places import SIDECAR
+from tests.support.places import ON_WINDOWS, SIDECAR
 from tests.support.wire import TIMEOUT
 
 if sys.version_info >= (3, 14):
@@ -290,7 +290,7 @@ def test_only_this_users_programs_get_in(proxy):
     ):
         assert proxy.http.get(url + "/v1/models", headers=headers).status_code == 403
     assert proxy.upstream.requests == []
-    assert (proxy.home / "proxy/secret").stat().st_mode & 0o077 == 0
+    assert ON_WINDOWS or (proxy.home / "proxy/secret").stat().st_mode & 0o077 == 0
     for headers in (
         {"x-sidecar-secret": secret},
         {"openai-organization": secret},

@@ -1,13 +1,12 @@
 """Which session a request belongs to."""
 
-import signal
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.agents.streams import Call, Reply
-from tests.proxy.rig import WINDOW
+from tests.proxy.rig import KILL, WINDOW
 from tests.support.checkers import DIALECTS
 
 each_dialect = pytest.mark.parametrize("dialect", DIALECTS)
@@ -185,7 +184,7 @@ def test_a_long_conversation_survives_a_killed_daemon_and_a_restarted_proxy(own_
     agent = own_proxy.agent("anthropic", headers=headers(has_id))
     agent.work(800, rounds=3 * WINDOW // 800)
     url, compactions = own_proxy.url, own_proxy.session_of(agent).compactions
-    own_proxy.signal_daemon(signal.SIGKILL)
+    own_proxy.signal_daemon(KILL)
     agent.work()
     own_proxy.restart()
     agent.answer_and_ask("Go on with the tests.")

@@ -7,6 +7,7 @@ from sidecar.process.address import lock_path
 from sidecar.process.lifecycle import stop_daemon
 from tests.proxy import rig
 from tests.support.host import until
+from tests.support.places import posix_only
 
 MARKER = {"cache_control": {"type": "ephemeral"}}
 
@@ -36,6 +37,7 @@ def test_while_the_daemon_refuses_the_last_request_grows_and_the_user_is_told_on
     until(lambda: agent.send() and own_proxy.session_of(agent).items == len(agent.messages))
 
 
+@posix_only("SIGSTOP")
 def test_a_daemon_that_hangs_is_gone_around_and_redacted_text_stays_out(own_proxy):
     agent = own_proxy.agent()
     agent.work(text="hunter2-Xq7pL2vT9z")

@@ -19,6 +19,7 @@ from sidecar.storage import files, lines
 from sidecar.storage.folder import SessionFolder
 from sidecar.storage.store import Store, delete_unopened, exists
 from tests.storage.script import EVERYTHING, Script, assistant, contents, refused, user
+from tests.support.places import posix_only
 
 
 def eventful(home):
@@ -138,6 +139,7 @@ def test_resuming_reads_only_the_tail_of_the_log(home, monkeypatch):
     assert len(checked) < 3
 
 
+@posix_only("file modes")
 def test_files_are_private_whatever_the_umask(home):
     before = os.umask(0)
     try:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tomllib
 from contextlib import contextmanager
+from pathlib import Path
 
 from filelock import FileLock
 
@@ -15,11 +16,7 @@ from tests.support.places import ROOT, TOOLS, missing
 
 # pip judges markers by the system that it runs on, so what only Windows needs is named here.
 _FOR_TESTS = ["pytest", "pytest-timeout", "hypothesis", "pillow", "colorama", "tzdata"]
-_MAKE_LAUNCHER = """
-import sys
-from pip._vendor.distlib.scripts import ScriptMaker
-ScriptMaker(None, sys.prefix + "/Scripts").make(sys.argv[1])
-"""
+_MAKE_LAUNCHER = "import sys, pip._vendor.distlib.scripts as s; s.ScriptMaker(None, sys.argv[1]).make(sys.argv[2])"
 
 
 def windows_path(path):
@@ -48,12 +45,18 @@ class Wine:
 
     def run(self, *command):
         """Returns the output, and fails with it unless the status is 0."""
+        # Python cannot start on a Unix file, and Wine's own services keep a pipe open, so cmd.exe opens the file.
         log = self.folder / f"{os.urandom(4).hex()}.log"
-        with log.open("wb") as output:  # Not a pipe, which Wine's own services would keep open.
-            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            status = subprocess.call([self._wine, *command], env=self.environment, cwd=ROOT, **streams)
+        script = log.with_suffix(".cmd")
+        words = (windows_path(word) if isinstance(word, Path) else word for word in command)
+        script.write_text(f'@{subprocess.list2cmdline(words)} <NUL >"{windows_path(log)}" 2>&1\n@exit %ERRORLEVEL%\n')
+        status = self._call(self._wine, "cmd", "/c", windows_path(script))
         assert status == 0, log.read_text(errors="replace")
         return log.read_text(errors="replace")
+
+    def _call(self, *command):
+        nothing = subprocess.DEVNULL
+        return subprocess.call(command, env=self.environment, cwd=ROOT, stdin=nothing, stdout=nothing, stderr=nothing)
 
     @contextmanager
     def running(self):
@@ -72,12 +75,12 @@ class Wine:
         project, extras = settings["project"], settings["project"]["optional-dependencies"]
         libraries = _libraries([*project["dependencies"], *extras["anthropic"], *extras["openai"], *_FOR_TESTS])
         venv = self.python.parents[1]
-        self.run(self._base / "python.exe", "-m", "venv", "--without-pip", windows_path(venv))
+        self.run(self._base / "python.exe", "-m", "venv", "--without-pip", venv)
         sources = [
             (ROOT / package).parent for package in settings["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
         ]
         (venv / "Lib/site-packages/checkout.pth").write_text("\n".join(map(windows_path, [*sources, libraries])))
-        self.run(self.python, "-c", _MAKE_LAUNCHER, f"sidecar = {project['scripts']['sidecar']}")
+        self.run(self.python, "-c", _MAKE_LAUNCHER, self.python.parent, f"sidecar = {project['scripts']['sidecar']}")
 
 
 def _libraries(requirements):
