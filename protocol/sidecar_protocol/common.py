@@ -9,7 +9,7 @@ SESSION_ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$(?!\n)"
 SessionId = Annotated[str, Meta(pattern=SESSION_ID_PATTERN)]
 Positive = Annotated[int, Meta(ge=1, le=2**53)]
 Natural = Annotated[int, Meta(ge=0, le=2**53)]
-DialectName = Literal["openai-chat", "anthropic", "openai-responses"]
+DialectName = Literal["openai-chat", "anthropic", "openai-responses", "gemini"]
 IdRanges = tuple[tuple[int, int], ...]
 """Item ids as ascending, inclusive `[first, last]` pairs."""
 

@@ -1,4 +1,4 @@
-"""The `Dialect`, and what the three dialects have in common."""
+"""The `Dialect`, and what the dialects have in common."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -45,6 +45,8 @@ class Dialect(Protocol):
     """Whether neighbouring assistant-side messages are one reply, whose results follow the last of them."""
     roles_alternate: bool = False
     """Whether they must for every model."""
+    pairs_by_name: bool = False
+    """Whether a call or its result may lack an id. They then pair by the tool's name, and so by their order."""
     array_field: str = "messages"
     system_field: str | None = None
     """The fields of a request's body that hold its messages and, if it is no message, its system text."""

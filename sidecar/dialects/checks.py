@@ -14,6 +14,8 @@ RESPONSES_PARTS = frozenset({"input_text", "output_text", "input_image", "input_
 def check_role(message: Json, roles: tuple[str, ...]) -> None:
     if message.get("role") not in roles:
         raise BadMessage("role", f"must be one of {', '.join(roles)}")
+    if message.get("parts") and "content" not in message:
+        raise BadMessage("parts", "is not a field of this dialect")
 
 
 def check_strings(holder: Json, path: str, *keys: str) -> None:

@@ -10,9 +10,11 @@ from msgspec import Raw, Struct
 
 from sidecar.dialects.content import TEXT_TYPES
 from sidecar.dialects.markers import KEYS
+from sidecar.dialects.spelling import spellings
 
 _SORTED = msgspec.json.Encoder(order="sorted")
 _CONTENT = ("content", "output")
+_HOLDERS = {"tool_calls", "source", "parts"} | spellings("functionCall", "functionResponse", "inlineData", "fileData")
 _SAYS_NOTHING: dict[str, Any] = {
     "type": "message",
     "is_error": False,
@@ -62,7 +64,7 @@ def fingerprint_of(raw: Raw) -> Fingerprint:
     if not isinstance(message, dict):
         return Fingerprint(hash(bytes(raw)))  # Matches nothing that is stored, and is refused as a new message.
     role, kind = message.get("role"), str(message.get("type"))
-    is_reply = role == "assistant" or kind == "reasoning" or kind.endswith("_call")
+    is_reply = role in ("assistant", "model") or kind == "reasoning" or kind.endswith("_call")
     return Fingerprint(hash(_SORTED.encode(message)), role in ("system", "developer"), is_reply)
 
 
@@ -91,7 +93,7 @@ def _plain(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     members = (
-        (key, _plain_content(each) if key in (*_CONTENT, "tool_calls", "source") else each)
+        (key, _plain_content(each) if key in _CONTENT or key in _HOLDERS else each)
         for key, each in value.items()
         if key not in KEYS
     )

@@ -10,6 +10,7 @@ from typing import Any
 
 from sidecar.dialects.interface import Json
 from sidecar.dialects.models import ModelFacts
+from sidecar.dialects.spelling import field
 from sidecar.history.items import Media
 
 _IMAGE_TYPES = ("image", "image_url", "input_image", "computer_screenshot")
@@ -17,6 +18,7 @@ _DOCUMENT_TYPES = ("document", "file", "input_file", "input_audio", "audio_url",
 _PAYLOAD_KEYS = ("data", "file_data", "url", "image_url", "file_url", "audio_url", "video_url")
 _PART_BYTES = 100
 """The JSON around the payload."""
+_URL_SAFE = str.maketrans("-_", "+/")  # The alphabet of Google's Python SDK.
 
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _JPEG_MAX_SEGMENTS = 200
@@ -37,6 +39,11 @@ _TILE_SIDE, _TILED_SHORT_SIDE = 512, 768
 def media_of(part: Json) -> Media | None:
     """Measures an image or a document. None for any other part, and for a document that is plain text."""
     kind = part.get("type")
+    if kind is None and isinstance(blob := field(part, "inlineData") or field(part, "fileData"), dict):
+        is_image = str(field(blob, "mimeType")).startswith("image/")
+        return media_of(
+            {"type": "image" if is_image else "document", "data": blob.get("data") or field(blob, "fileUri")}
+        )
     if kind not in _IMAGE_TYPES and kind not in _DOCUMENT_TYPES:
         return None
     inner = part.get("source") or part.get(kind)
@@ -75,7 +82,8 @@ class _Base64File:
     def read(self, offset: int, length: int) -> bytes:
         first, last = offset // 3 * 4, (offset + length + 2) // 3 * 4
         try:
-            return a2b_base64(self._text[self._start + first : self._start + last] + "==")[offset % 3 :][:length]
+            text = self._text[self._start + first : self._start + last].translate(_URL_SAFE)
+            return a2b_base64(text + "==")[offset % 3 :][:length]
         except ValueError:
             return b""
 

@@ -26,6 +26,8 @@ class ModelFacts(Struct, frozen=True, forbid_unknown_fields=True):
     """Roles must alternate, system text comes only first, and no user message follows a tool result."""
     needs_reasoning_content: bool = False
     """A chat reply must have the field `reasoning_content`, if only an empty one."""
+    needs_thought_signatures: bool = False
+    """The first call of a Gemini reply must have a signature, if only the placeholder."""
     provider_body_bytes: Positive | None = None
     max_images: Natural | None = None
     many_images: Natural | None = None
@@ -53,6 +55,21 @@ _CLAUDE: dict[str, Any] = {
     "image_max_patches": 1568,
     "page_tokens": 3800,
 }
+_GEMINI: dict[str, Any] = {
+    "provider_body_bytes": 20 * _MB,
+    "needs_thought_signatures": True,
+    "image_base_tokens": 1120,
+    "image_tile_tokens": 0,
+    "page_tokens": 560,
+}
+_GEMINI_2: dict[str, Any] = {
+    "needs_thought_signatures": False,
+    "image_cost": "patches",
+    "image_patch_side": 768,
+    "image_max_side": 3072,
+    "image_patch_tokens": 258,
+    "page_tokens": 258,
+}
 _FAMILY = r"claude-(?:opus|sonnet|haiku)-"
 _END = r"(?!\d)"  # Keeps the date in `claude-opus-4-20250514` from being read as a minor version.
 _FROM_6 = rf"(?:[6-9]|[1-9]\d){_END}"
@@ -70,7 +87,8 @@ _TABLE: tuple[tuple[str, dict[str, Any]], ...] = (
     (rf"gpt-5-[4-9]{_END}|gpt-{_FROM_6}", {"image_max_side": 6000, "image_max_patches": 10_000}),
     (r"(?:gpt-4-1|gpt-5|o4)-mini", {"image_cost": "patches", "image_patch_tokens": 1.72}),
     (r"(?:gpt-4-1|gpt-5)-nano", {"image_cost": "patches", "image_patch_tokens": 2.46}),
-    (r"gemini", {"provider_body_bytes": 20 * _MB}),
+    (r"gemini", _GEMINI),
+    (r"gemini-[12](?!\d)", _GEMINI_2),
     (r"(?:mi|magi|mini|code|dev)stral|[mp]ixtral|gemma|llama-?2(?!\d)", {"strict_roles": True}),
     (r"deepseek(?!-coder|.*distill)|kimi-k(?:2-thinking|2-[5-9]|[3-9])|mimo-v", {"needs_reasoning_content": True}),
     (r"claude", _CLAUDE),
@@ -101,8 +119,8 @@ def facts_for(model: str, dialect: DialectName, overrides: Mapping[str, Any]) ->
 @lru_cache(maxsize=256)
 def _known_facts(model: str, dialect: DialectName) -> ModelFacts:
     name = re.sub(r"[._:]", "-", model.lower())
-    # An unknown name on Anthropic's API is likely an alias of one of its models.
-    facts = dict(_CLAUDE) if dialect == "anthropic" else {}
+    # An unknown name on a maker's own API is likely an alias of one of its models.
+    facts = dict({"anthropic": _CLAUDE, "gemini": _GEMINI}.get(dialect, {}))
     for pattern, row in _TABLE:
         if re.search(pattern, name):
             facts |= row

@@ -107,6 +107,7 @@ _NOT_THE_HISTORY = (
     r"|model\b.{0,80}(?:not found|not exist|decommissioned|deprecated|is invalid)|not support tools"
     r"|\btools\W{1,3}\d|tool.choice|invalid schema|tool names must|max_\w*tokens|budget_tokens|temperature|top_[pk]"
     r"|reasoning.effort|response_format|stream_options|anthropic-(?:beta|version)|unrecognized request argument"
+    r"|generation.?config|safety.?settings|thinking.?(?:budget|level|config)|maxoutputtokens"
     rf"|unsupported.parameter|{_OUTPUT_CAP}"
 )
 _SUSPECTS: dict[Suspect, str] = {

@@ -9,6 +9,7 @@ from msgspec.json import decode
 
 from sidecar.dialects.anthropic import Anthropic
 from sidecar.dialects.base import Dialect
+from sidecar.dialects.gemini import Gemini
 from sidecar.dialects.interface import BadMessage, Json
 from sidecar.dialects.openai_chat import OpenAIChat
 from sidecar.dialects.openai_responses import OpenAIResponses
@@ -16,7 +17,7 @@ from sidecar.errors import Refusal
 from sidecar.history.items import Item
 from sidecar_protocol.common import DialectName
 
-_ALL: tuple[Dialect, ...] = (OpenAIChat(), Anthropic(), OpenAIResponses())
+_ALL: tuple[Dialect, ...] = (OpenAIChat(), Anthropic(), OpenAIResponses(), Gemini())
 _BY_NAME = {dialect.name: dialect for dialect in _ALL}
 
 

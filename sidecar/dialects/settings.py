@@ -9,6 +9,8 @@ from typing import Any
 from msgspec import DecodeError, Raw
 from msgspec.json import decode, encode
 
+from sidecar.dialects.spelling import field, key_in, spellings
+
 OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # They would replace the request, continue a stored one, or make the answer something other than one piece of prose.
 _UNFIT_SETTINGS = frozenset(
@@ -16,6 +18,9 @@ _UNFIT_SETTINGS = frozenset(
     | {"previous_response_id", "conversation", "background", "stream", "stream_options", "n", "stop", "stop_sequences"}
     | {"response_format", "output_format", "prediction", "modalities", "audio"}
     | {"compaction", "thread", "fallback_credit_token", "background_options"}
+    | spellings("contents", "systemInstruction", "cachedContent", "continuationToken", "maxOutputTokens")
+    | spellings("candidateCount", "stopSequences", "responseFormat", "responseMimeType", "responseModalities")
+    | spellings("responseSchema", "responseJsonSchema", "speechConfig", "imageConfig")
 )
 _CHOICES = ("tool_choice", "function_call")
 _FREE_CHOICES = ("auto", "none")
@@ -45,6 +50,10 @@ def fit_settings(settings: Any) -> Any:
     for name in ("text", "output_config"):
         if isinstance(fit.get(name), dict):
             fit[name] = {inner: value for inner, value in fit[name].items() if inner != "format"}
+    if (name := key_in(fit, "generationConfig")) in fit:
+        fit[name] = fit_settings(fit[name])
+    if str(field(fit, "toolConfig", "functionCallingConfig", "mode")).upper() == "ANY":
+        del fit[key_in(fit, "toolConfig")]
     for name in _CHOICES:
         if _is_forced(fit.get(name)):
             del fit[name]
@@ -107,7 +116,8 @@ def thinking_budget(settings: Any) -> int:
     match body_of(settings):
         case {"thinking": {"budget_tokens": int(budget)}}:
             return max(0, budget)
-    return 0
+    budget = field(_thinking_config(settings), "thinkingBudget")
+    return max(0, budget) if isinstance(budget, int) else 0
 
 
 def asks_for_reasoning(settings: Any) -> bool:
@@ -116,4 +126,9 @@ def asks_for_reasoning(settings: Any) -> bool:
             return False
         case {"thinking": dict()} | {"reasoning_effort": str()} | {"reasoning": dict()}:
             return True
-    return False
+    return _thinking_config(settings) is not None and field(_thinking_config(settings), "thinkingBudget") != 0
+
+
+def _thinking_config(settings: Any) -> Any:
+    """Gemini's, from a request's body or from the flat `config` of its SDKs."""
+    return field(field(settings, "generationConfig") or settings, "thinkingConfig")

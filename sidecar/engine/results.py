@@ -12,7 +12,7 @@ from sidecar.draft import Draft
 from sidecar.history import rounds
 from sidecar.history.events import Rewritten
 from sidecar.history.injected import LATE_RESULT_TAG
-from sidecar.history.items import Entry, Item
+from sidecar.history.items import Call, Entry, Item
 from sidecar.history.outcomes import failure_of
 from sidecar.history.rounds import Exchange
 
@@ -21,24 +21,39 @@ class _Round:
     """A round's open calls. A new result goes behind `last`: before fillers, and before dangling reasoning."""
 
     def __init__(self, members: list[Entry], each: rounds.Round) -> None:
-        self.start = each.start
+        self.start, self.first = each.start, members[0].id
         self.last = next((e.id for e in reversed(members) if e.form != "filler" and not e.is_only_reasoning), 0)
         self.is_rewritten = False
         self.running: dict[str, Exchange] = {}
         self._waiting: defaultdict[str, deque[Exchange]] = defaultdict(deque)
         self._edited = [exchange for exchange in each.exchanges if exchange.asker.form != "original"]
+        self._ids: defaultdict[str, deque[str]] = defaultdict(deque)
         for exchange in each.exchanges:
             if exchange.answerer is None or exchange.answerer.form == "filler":
                 self._waiting[exchange.call.id].append(exchange)
+                self._ids[exchange.call.name].append(exchange.call.id)
             elif exchange.result is None:
                 self.running[exchange.call.id] = exchange
 
-    def take(self, call_id: str) -> Exchange | None:
-        """Takes the next open call with this id, or one that we renamed because it repeated the id."""
-        if not self._waiting[call_id]:
+    def take(self, result: Item) -> Exchange | None:
+        """Takes the next open call with the result's id, or one that we renamed because it repeated the id."""
+        call_id = result.call_id or ""
+        if result.tool_name and not self._waiting[call_id]:
+            call_id = self._first_open(call_id) if call_id == result.tool_name else result.tool_name
+        elif not self._waiting[call_id]:
             renamed = (each.call.id for each in self._edited if may_be_renamed(each.call.id, call_id))
             call_id = next((each for each in renamed if self._waiting[each]), call_id)
         return self._waiting[call_id].popleft() if self._waiting[call_id] else None
+
+    def awaits(self, call_id: str) -> bool:
+        return bool(self._waiting[call_id])
+
+    def _first_open(self, tool_name: str) -> str:
+        """The id of the call that a result without an id answers."""
+        ids = self._ids[tool_name]
+        while ids and not self._waiting[ids[0]]:
+            ids.popleft()
+        return ids[0] if ids else tool_name
 
 
 class Placement(Struct, frozen=True):
@@ -62,16 +77,16 @@ class Pairing:
         """Forgets the rounds read so far. Call it after any change to the entries but a result's arrival."""
         self._nearest, self._unread = {}, None
         if self._called is not None:
-            self._called.update(call.id for item in arrived for call in item.calls)
+            self._called.update(key for item in arrived for call in item.calls for key in self._keys(call))
 
     def place(self, items: tuple[Item, ...]) -> Placement:
         """Places a message in the newest round in which it answers anything."""
-        parts: defaultdict[_Round, dict[int, str]] = defaultdict(dict)
+        parts: defaultdict[_Round, dict[int, Item]] = defaultdict(dict)
         for part, item in enumerate(items):
-            if item.kind == "tool_result" and (each := self._round_of(item.call_id or "")):
-                parts[each][part] = item.call_id or ""
+            if item.kind == "tool_result" and (each := self._round_for(item)):
+                parts[each][part] = item
         for each in sorted(parts, key=lambda each: -each.start):
-            if answers := {part: taken for part, call_id in parts[each].items() if (taken := each.take(call_id))}:
+            if answers := {part: taken for part, item in parts[each].items() if (taken := each.take(item))}:
                 return Placement(answers, each, (self._draft.history.index_of(each.last) or 0) + 1)
         return Placement({})
 
@@ -97,6 +112,15 @@ class Pairing:
                 else:
                     draft.edit(entry, edits, "cleaned")
 
+    def _keys(self, call: Call) -> tuple[str, ...]:
+        """What a result may name its call by."""
+        return (call.id, call.name) if self._draft.dialect.pairs_by_name else (call.id,)
+
+    def _round_for(self, result: Item) -> _Round | None:
+        """Some hosts give a result an id of their own, where the call came with none."""
+        named = self._round_of(result.tool_name) if result.tool_name else None
+        return named if named and named.awaits(result.tool_name) else self._round_of(result.call_id or "")
+
     def _round_of(self, call_id: str) -> _Round | None:
         if self._called is not None and call_id not in self._called:
             return None
@@ -104,8 +128,8 @@ class Pairing:
         self._unread = self._unread or rounds.newest_first(entries, self._draft.spans)
         while call_id not in self._nearest and (each := next(self._unread, None)):
             read = _Round(entries[each.start : each.end], each)
-            for exchange in each.exchanges:
-                self._nearest.setdefault(exchange.call.id, read)
+            for key in (key for exchange in each.exchanges for key in self._keys(exchange.call)):
+                self._nearest.setdefault(key, read)
         if call_id not in self._nearest:
             self._called = set(self._nearest)
         return self._nearest.get(call_id)
@@ -114,7 +138,9 @@ class Pairing:
         draft, fillers = self._draft, [entry for entry in answerers if entry]
         if fillers and not each.is_rewritten:
             each.is_rewritten = True
-            draft.emit(Rewritten("late_result", draft.first_affected({each.last}, draft.history.entries)))
+            # Where results go out in the order of their calls, a late one can land before the others.
+            first = each.first if draft.dialect.pairs_by_name else each.last
+            draft.emit(Rewritten("late_result", draft.first_affected({first}, draft.history.entries)))
         draft.remove(fillers)
 
     def _notice(self, entry: Entry, result: Item) -> str | None:

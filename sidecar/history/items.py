@@ -56,6 +56,7 @@ class Item(Struct, frozen=True):
     """One numbered part of a message.
 
     `call_id` names the call that a `tool_result`, or the result half of a `backend_tool_call`, answers.
+    A result has a `tool_name` where it may pair by that.
     A `running` result leaves its call open for a later one.
     `opaque_size` is the length of content that costs tokens but cannot be read, such as encrypted reasoning.
 
@@ -73,6 +74,7 @@ class Item(Struct, frozen=True):
     running: bool = False
     verbatim: bool = False
     subject: str | None = None
+    tool_name: str = ""
 
     @property
     def words(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sidecar.dialects.interface import BadMessage, Json
 from sidecar.dialects.registry import dialect_named
+from sidecar.dialects.spelling import field
 from sidecar.importers.conversation import Conversation
 from sidecar.importers.records import BadRecord, fields, label, natural
 from sidecar_protocol.common import DialectName
@@ -31,7 +32,7 @@ class Messages:
     def read(self, record: Json) -> None:
         if "role" not in record and "type" not in record and not isinstance(record.get("id"), str):
             raise BadRecord("not a message: it has no role")
-        if "role" in record and _BODIES.isdisjoint(record) and (key := next(_keys(record, _FOREIGN_BODIES), None)):
+        if "role" in record and not _has_body(record) and (key := next(_keys(record, _FOREIGN_BODIES), None)):
             raise BadRecord(f"not a message of a known dialect: it has {key} and no content")
         into, was_open = self._into, len(self._into.dialects) > 1
         into.add(record)
@@ -53,12 +54,19 @@ def read_body(into: Conversation, body: Json, key: str) -> None:
     into.max_output = next((natural(body[name]) for name in _keys(body, _OUTPUT_LIMITS)), None)
     if tools:
         into.frame["tools"] = tools
-    if system := body.get("system") or body.get("instructions"):
+    if system := body.get("system") or body.get("instructions") or field(body, "systemInstruction"):
         try:
             dialect_named(into.dialect).system_text(system)
         except BadMessage as bad:
             raise BadRecord(f"{bad.field} {bad}") from None
         into.frame["system"] = system
+
+
+def _has_body(message: Json) -> bool:
+    """Gemini's parts have no type, unlike those of other programs."""
+    parts = message.get("parts")
+    is_gemini = isinstance(parts, list) and not any("type" in fields(part) for part in parts)
+    return is_gemini or not _BODIES.isdisjoint(message)
 
 
 def _keys(record: Json, names: tuple[str, ...]) -> Iterator[str]:
@@ -77,6 +85,8 @@ def _hint(message: Json) -> DialectName | None:
 def _body_hint(body: Json, key: str, tool: Json) -> DialectName | None:
     if key == "input":
         return "openai-responses"
+    if key == "contents":
+        return "gemini"
     if "function" in tool:
         return "openai-chat"
     is_claude = (label(body.get("model")) or "").startswith("claude-") and body.get("max_tokens")

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 _FORMATS = (Exported, Codex, Pi, Messages, ClaudeCode)
 _MOST_UNRECOGNISED = 100
 """A log may open with bookkeeping of a type that is newer than this code."""
-_LISTS = ("messages", "input")
+_LISTS = ("messages", "input", "contents")
 _NOT_A_CONVERSATION = "not a conversation: expected messages with a role, or a Claude Code, Codex or pi log"
 _JSON_TYPES = {str: "a string", list: "an array", bool: "a boolean", type(None): "null"}
 

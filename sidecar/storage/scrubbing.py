@@ -86,8 +86,8 @@ class Scrubber:
                 name = f"{name} {len(scrubbed)}"
             data = bytes(raw)
             scrubbed[name] = Raw(self._value(data, is_free=True) if is_free else self._field(key, data, fields))
-        for key in () if is_free else voided_signatures(fields, scrubbed):
-            scrubbed[key] = Raw(b'""')  # Unsigned thinking stays out of requests.
+        for key, stand_in in () if is_free else voided_signatures(fields, scrubbed).items():
+            scrubbed[key] = Raw(msgspec.json.encode(stand_in))
         return scrubbed
 
     def _is_format_key(self, key: str) -> bool:

@@ -17,11 +17,12 @@ from tests.support.checkers.builders import BUILDERS, png
 
 KEYS = """type role content text id name input arguments output call_id tool_call_id tool_use_id tool_calls function
 custom function_call refusal reasoning_content reasoning_details signature thinking data source image_url url summary
-cache_control is_error action actions execution stdout outcome file encrypted_content"""
+cache_control is_error action actions execution stdout outcome file encrypted_content parts args response
+functionCall functionResponse function_response inlineData fileData mimeType thought thoughtSignature"""
 WORDS = """user assistant system developer tool function custom text input_text output_text refusal image image_url
 document file tool_use tool_result server_tool_use thinking redacted_thinking message reasoning function_call program
 function_call_output shell_call shell_call_output computer_call_output local_shell_call_output tool_search_output
-computer_screenshot program_output new_output new a"""
+computer_screenshot program_output new_output new a model"""
 LEAVES = [None, True, 0, 1.5, "", " ", "é", png(), "/9j/4AAQ", "UklGRgAAAABXRUJQ", *WORDS.split()]
 EDITS = [
     Edit(),

@@ -5,11 +5,13 @@ import pytest
 from tests.support.checkers import DIALECTS, BindingModel, check, extends
 from tests.support.checkers.builders import BUILDERS
 
-CHAT, CLAUDE, RESPONSES = (BUILDERS[name] for name in DIALECTS)
+CHAT, CLAUDE, RESPONSES, GEMINI = (BUILDERS[name] for name in DIALECTS)
 USER, CALL = CHAT.user("go"), ("a", "ls", {})
 TEXT, RESULT = CLAUDE.text_part("t"), CLAUDE.result("a", "out")["content"][0]
 USE = CLAUDE.reply(calls=[CALL])[0]["content"][0]
 MARKER = {"cache_control": {"type": "ephemeral"}}
+MARKING = [(name, make) for name, make in BUILDERS.items() if make is not GEMINI]
+GO, TWO_CALLS = GEMINI.user("go"), GEMINI.reply(calls=[("ls", "ls", {}), ("cat", "cat", {})])
 HOUR = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
 
 
@@ -23,11 +25,14 @@ def one_round(make, call=CALL):
 
 BAD = [
     *((name, [], "no messages") for name in DIALECTS),
-    *((name, [USER, *make.reply(calls=[CALL])], "call without") for name, make in BUILDERS.items()),
-    *((name, [USER, *make.reply(calls=[CALL]), USER], "call without") for name, make in BUILDERS.items()),
+    *((name, [make.user("go"), *make.reply(calls=[CALL])], "call without") for name, make in BUILDERS.items()),
+    *(
+        (name, [make.user("go"), *make.reply(calls=[CALL]), make.user("go")], "call without")
+        for name, make in BUILDERS.items()
+    ),
     *((name, [make.result("a", "out")], "result without") for name, make in BUILDERS.items()),
     *((name, [make.user(None)], "content is missing") for name, make in BUILDERS.items()),
-    *((name, [make.user([make.text_part("t") | MARKER] * 5)], "cache markers") for name, make in BUILDERS.items()),
+    *((name, [make.user([make.text_part("t") | MARKER] * 5)], "cache markers") for name, make in MARKING),
     ("openai-chat", [USER, *one_round(CHAT), CHAT.result("a", "again")], "result without"),
     ("openai-chat", [USER, reply(TEXT) | {"tool_calls": []}], "empty tool_calls"),
     ("openai-chat", [USER, *CHAT.reply(calls=[CALL, CALL])], "repeated call id"),
@@ -51,6 +56,12 @@ BAD = [
     ("openai-responses", [USER, *RESPONSES.reply("t", thinking="hm") * 2], "duplicate item id"),
     ("openai-responses", [USER, *RESPONSES.reply(calls=[CALL]), RESPONSES.result("a", None)], "wrong type"),
     ("openai-responses", [reply(RESPONSES.text_part("t"))], "another dialect or role"),
+    ("gemini", [GO, *TWO_CALLS, GEMINI.result("ls", "out"), GEMINI.result("cat", "out")], "numbers of parts"),
+    ("gemini", [GO, *TWO_CALLS, GEMINI.user([GEMINI.result(n, "")["parts"][0] for n in ("cat", "ls")])], "order"),
+    ("gemini", one_round(GEMINI), "after a user turn"),
+    ("gemini", [GEMINI.user("")], "empty text"),
+    ("gemini", [GEMINI.system("s")], "valid role"),
+    ("gemini", [GEMINI.user([{"thoughtSignature": "c2ln"}])], "one initialized field"),
 ]
 
 

@@ -12,7 +12,7 @@ from tests.support import checkers
 from tests.support.checkers import DIALECTS
 from tests.support.checkers.builders import BUILDERS, png
 
-CHAT, CLAUDE, RESPONSES = (BUILDERS[name] for name in DIALECTS)
+CHAT, CLAUDE, RESPONSES = (BUILDERS[name] for name in DIALECTS[:3])
 CALL = ("a", "read", {"path": "x"})
 TEXT = CLAUDE.text_part("hi")
 RESULT = CLAUDE.result("a", "out")["content"][0]
@@ -100,7 +100,7 @@ def test_new_text_keeps_the_media_that_are_not_evicted(name):
 
 @pytest.mark.parametrize("name", DIALECTS)
 def test_an_unknown_block_is_counted_without_its_base64(name):
-    (item,) = dialect_named(name).parse({"role": "user", "content": [{"type": "new", "a": "b", "c": png(size=900)}]})
+    (item,) = dialect_named(name).parse(BUILDERS[name].user([{"type": "new", "a": "b", "c": png(size=900)}]))
     assert (item.text, item.opaque_size) == ('{"type":"new","a":"b","c":"…"}', 900)
 
 

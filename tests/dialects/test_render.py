@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tests.support.checkers import DIALECTS, BindingModel, extends, unmarked
 from tests.support.checkers.builders import BUILDERS
 
-CHAT, CLAUDE, RESPONSES = (BUILDERS[name] for name in DIALECTS)
+CHAT, CLAUDE, RESPONSES = (BUILDERS[name] for name in DIALECTS[:3])
 CALL = ("a", "read", {"path": "x"})
 SERVER_CALL = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
 SERVER_RESULT = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}

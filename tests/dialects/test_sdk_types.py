@@ -11,6 +11,7 @@ BODIES = {
     "openai-chat": {"model": "m", "messages": HELLO},
     "anthropic": {"model": "m", "messages": HELLO, "max_tokens": 9},
     "openai-responses": {"model": "m", "input": HELLO},
+    "gemini": {"contents": [BUILDERS["gemini"].user("Hello.")]},
 }
 TRIGGER = {"type": "compaction_trigger"}
 AUDIO = "data:audio/wav;base64," + "A" * 400_000
@@ -18,7 +19,7 @@ AUDIO = "data:audio/wav;base64," + "A" * 400_000
 
 def accepted(host, **params):
     request = host.prepare(**params)
-    array = "input" if host.dialect == "openai-responses" else "messages"
+    array = {"openai-responses": "input", "gemini": "contents"}.get(host.dialect, "messages")
     check_body(host.dialect, BODIES[host.dialect] | {array: request.messages})
     return request.messages
 
@@ -48,6 +49,10 @@ def said(*parts):
         ("openai-responses", {"input": [{"type": "new", "id": "i"}]}, "input.0: has an unknown type"),
         ("openai-responses", {"max_tokens": 9}, "max_tokens: unknown field"),
         ("openai-responses", {"input": [{"type": "function_call", "name": "f"}]}, "input.0.arguments: is required"),
+        ("gemini", {"model": "m"}, "model: unknown field"),
+        ("gemini", {"maxOutputTokens": 9}, "maxOutputTokens: unknown field"),
+        ("gemini", {"contents": [{"parts": [{"txt": "a"}]}]}, "contents.0.parts.0.txt: unknown field"),
+        ("gemini", {"systemInstruction": "Be brief."}, "systemInstruction: "),
     ],
 )
 def test_a_fault_is_named_by_its_path(dialect, change, fault):

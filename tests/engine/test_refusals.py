@@ -57,14 +57,15 @@ def test_a_refused_image_leaves_and_the_others_stay(dialect, image, error):
 
 @every_dialect
 def test_only_the_image_that_the_error_names_leaves(dialect):
-    host, field = working(dialect), "input" if dialect == "openai-responses" else "messages"
+    host, field = working(dialect), {"openai-responses": "input", "gemini": "contents"}.get(dialect, "messages")
+    inner = "parts" if dialect == "gemini" else "content"
     host.reply("Show me.")
     host.append(host.say.user([host.say.text_part("Look."), host.say.image_part(png()), host.say.image_part(BAD)]))
     host.round("Later")
 
     def refusal(request):
         shift = dialect == "openai-chat"  # The host sends the system text as a message.
-        return BAD in request.text and f"{field}[{index_of(request, BAD) + shift}].content[2]: invalid"
+        return BAD in request.text and f"{field}[{index_of(request, BAD) + shift}].{inner}[2]: invalid"
 
     assert converse(host, refusal, system="Be brief.")[0] == 2
     assert host.history.images == 2

@@ -20,13 +20,18 @@ def in_order(text, *pieces):
     return places == sorted(places)
 
 
+def as_sent(dialect, of_second_call, of_first_call):
+    """Results keep the order in which they came. Gemini's go in that of their calls."""
+    return (of_first_call, of_second_call) if dialect == "gemini" else (of_second_call, of_first_call)
+
+
 @every_dialect
 def test_an_unanswered_call_gets_a_filler_that_says_its_outcome_is_unknown(dialect):
     host = started(dialect)
     host.reply(calls=["a", "b"])
     host.result("b", "done b")
     host.user("Never mind.")
-    assert in_order(host.prepare().text, "done b", "outcome is unknown", "Never mind.")
+    assert in_order(host.prepare().text, *as_sent(dialect, "done b", "outcome is unknown"), "Never mind.")
 
 
 @every_dialect
@@ -36,20 +41,23 @@ def test_a_steer_follows_the_results_and_triggers_no_repair(dialect):
     host.user("Use make.", steer=True)
     host.result("b", "done b")
     host.result("a", "done a")
-    assert in_order(host.prepare().text, "done b", "done a", "Use make.")
+    assert in_order(host.prepare().text, *as_sent(dialect, "done b", "done a"), "Use make.")
     assert not host.logged(ev.Inserted)
 
 
 @every_dialect
 def test_a_late_result_replaces_its_filler(dialect):
     host = started(dialect)
-    host.reply(calls=["a"])
+    (reply,) = host.reply(calls=["a"])
     turn = host.user("Go on.")
     host.prepare()
     host.result("a", "done a")
     request = host.prepare()
     assert in_order(request.text, "done a", "Go on.") and FILLER not in request.text
-    assert (request.rewrite.reason, request.rewrite.from_item) == ("late_result", turn)
+    assert (request.rewrite.reason, request.rewrite.from_item) == (
+        "late_result",
+        reply if dialect == "gemini" else turn,
+    )
 
 
 def test_a_rewrite_of_a_late_result_starts_at_the_items_behind_it():

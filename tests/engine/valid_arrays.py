@@ -23,6 +23,7 @@ class ValidArray:
             ],
             "openai-chat": [self.say.system(self._text()), self._developer(), *self.say.reply("Hello.")],
             "openai-responses": [self._unknown() | {"role": "developer"}, self._developer(), self._unknown()],
+            "gemini": [],
         }[self.dialect]
         return self._decorated([*self._some(leading), *self._user_turn()])
 
@@ -30,6 +31,9 @@ class ValidArray:
         calls = [(f"c{next(self._numbers)}", "bash", {"n": 1.0}) for _ in range(self.rng.choice([0, 1, 1, 3]))]
         reply = self.say.reply(self._text(), calls, thinking or self.rng.choice([None, self._text()]))
         results = [self.say.result(call[0], prose(self.rng.choice(self.sizes))) for call in calls]
+        if self.dialect == "gemini":
+            reply[0]["parts"] += self._some([self._unknown()])
+            results = [self.say.user([each["parts"][0] for each in results])] if results else []
         self.rng.shuffle(results)
         if self.dialect == "anthropic":
             reply[0]["content"] += self._some([self._unknown()])
@@ -57,6 +61,8 @@ class ValidArray:
 
     def _asides(self):
         reminder = self.say.user(f"<system-reminder>{self._text()}</system-reminder>")
+        if self.dialect == "gemini":  # It has no system messages.
+            return self._some([reminder])
         clearing = self.say.system(self._text()) | {"clear_at": "next_user_message"}
         others = {
             "anthropic": [self._effort(), self.say.system([self._unknown()]), clearing],
@@ -76,7 +82,8 @@ class ValidArray:
         return f"text{next(self._numbers)}x"
 
     def _unknown(self):
-        return {"type": self.rng.choice(["hologram", "setting_v9"]), "value": self._text()}
+        kind, value = self.rng.choice(["hologram", "setting_v9"]), self._text()
+        return {kind: {"value": value}} if self.dialect == "gemini" else {"type": kind, "value": value}
 
     def _developer(self):
         return {"role": "developer", "content": self._text()}

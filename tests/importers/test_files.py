@@ -131,7 +131,7 @@ GOOD = lines(user("Hello"))
         (GOOD + lines({"content": "x"}), "line 2: not a message: it has no role"),
         (GOOD + lines({"role": "robot", "content": "x"}), "line 2: not a message: role must be one of"),
         (GOOD + lines({"type": "function_call"}), "line 2: not a message: call_id must be a string"),
-        (lines({"role": "user", "parts": [{"text": "x"}]}), "line 1: not a message of a known dialect"),
+        (lines({"role": "user", "parts": [{"type": "text", "text": "x"}]}), "line 1: not a message of a known dialect"),
         (lines(CLAUDE_LOG[1], {"type": "user", "message": "x"}), "line 2: the record's message must be an object"),
         (lines(BODY | {"input": CHAT}), "line 1: input is a second list of messages"),
         (lines(BODY, BODY), "line 2: more follows the conversation's end"),

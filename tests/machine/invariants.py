@@ -69,7 +69,7 @@ def check_nothing_vanishes(history, conversation, request, reduced):
 
 def _lost_parts(entry, said):
     """The part that was trimmed may since have left with its call."""
-    blocks = said.message.get("content")
+    blocks = said.message.get("content", said.message.get("parts"))
     return entry.kind == "tool_result" and isinstance(blocks, list) and len(entry.items) < len(blocks)
 
 
@@ -117,7 +117,7 @@ def unshrinkable_tokens(conversation, frame_tokens):
     fixed = [*conversation.turns[-1:], *conversation.of_role("system", "declaration")]
     if conversation.task is None:
         fixed += conversation.of_role("task")
-    images = sum(str(said.message).count("base64") for said in fixed)
+    images = sum(len(re.findall("base64|inlineData", str(said.message))) for said in fixed)
     pins = sum(tokens_of(text) + 10 for _, text in conversation.pins) + 80 * bool(conversation.pins)
     pinned = {item_id for item_id, _ in conversation.pins}
     pins += sum(tokens_of(json.dumps(said.message)) for said in conversation.said if said.id in pinned)

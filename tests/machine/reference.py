@@ -58,12 +58,12 @@ def request_tokens(messages, system=None, tools=None):
 
 
 def _tokens(value, key):
-    if key == "input":
+    if key in ("input", "args"):
         return tokens_of(_compact(value))
     if isinstance(value, list):
         return sum(_tokens(each, key) for each in value)
     if isinstance(value, dict):
-        is_image = "image" in value.get("type", "")
+        is_image = "image" in value.get("type", value.get("mimeType", ""))
         return _LEAST_IMAGE if is_image else sum(_tokens(each, name) for name, each in value.items())
     return tokens_of(value) if isinstance(value, str) and key in _TEXT_KEYS else 0
 

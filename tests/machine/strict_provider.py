@@ -1,20 +1,22 @@
 """A provider whose models each refuse other things in a history, in words that say more or less."""
 
 import json
+import re
 from typing import NamedTuple
 
 from tests.machine.reference import request_tokens
 from tests.support.checkers.builders import png
 
 DAMAGED = png(77, 77, 600)
-# What a model may refuse: the text by which it shows in a message, and the words for it.
+# What a model may refuse: the pattern by which it shows in a message, and the words for it.
 FAULTS = {
-    "damaged image": (DAMAGED, "Could not process image"),
-    "any image": ("base64", "This model does not support image input"),
+    "damaged image": (re.escape(DAMAGED), "Could not process image"),
+    "any image": ("base64|inlineData", "This model does not support image input"),
     "reasoning": ("Foreign thought", "The reasoning could not be verified"),
     "field": ('"x_extra"', "x_extra: Extra inputs are not permitted"),
     "call": ('"bad.name"', "The name of a tool call does not match the pattern"),
 }
+_PLACES = {"openai-responses": "input[{}]", "gemini": "contents[{}]"}
 WORDINGS = ("place and words", "words", "place", "vague")
 OUTAGES = (
     (401, "Incorrect API key provided"),
@@ -45,8 +47,8 @@ class Model(NamedTuple):
             return f"prompt is too long{figures}"
         for at, message in enumerate(request.messages):
             for mark, words in map(FAULTS.get, self.faults):
-                if mark in json.dumps(message):
-                    place = f"input[{at}]" if dialect == "openai-responses" else f"messages.{at}"
+                if re.search(mark, json.dumps(message)):
+                    place = _PLACES.get(dialect, "messages.{}").format(at)
                     said = [text for kind, text in (("place", place), ("words", words)) if kind in self.wording]
                     return ": ".join(said) or "Invalid request"
         return None

@@ -15,13 +15,17 @@ class Talk:
     def __init__(self, dialect, sizes):
         self.dialect, self.say, self.sizes, self.numbers = dialect, BUILDERS[dialect], sizes, count(1)
         self.calls, self.server_call = [], None
+        self.repeated_ids = ["again", "bash", "bash"] if dialect == "gemini" else ["again"]  # `bash` is no id at all.
 
     def text(self, rng, tokens=None):
         tokens = tokens or rng.choice(self.sizes)
         return prose(tokens, f"text{next(self.numbers)}x") + rng.choice(["", " 日本語 🙂", ' "a\\b"\r\nnew_name'])
 
     def reply_messages(self, rng, thinking):
-        ids = [rng.choice([f"c{next(self.numbers)}"] * 4 + ["again"]) for _ in range(rng.choice([0, 1, 1, 1, 2, 4]))]
+        ids = [
+            rng.choice([f"c{next(self.numbers)}"] * 4 + self.repeated_ids)
+            for _ in range(rng.choice([0, 1, 1, 1, 2, 4]))
+        ]
         calls = [(each, "bash", {"command": self.text(rng, rng.choice([4, 4, 400]))}) for each in ids]
         messages = self.say.reply(self.text(rng) if not calls or rng.random() < 0.4 else "", calls, thinking)
         self.calls = [*self.calls[-6:], *ids]
@@ -31,11 +35,15 @@ class Talk:
             messages[0]["content"][bool(thinking) : bool(thinking)] = self.server_blocks(rng)
             if rng.random() < 0.3:
                 messages = [{"role": "assistant", "content": [block]} for block in messages[0]["content"]]
+        if self.dialect == "gemini" and rng.random() < 0.3:  # As the chunks of a stream.
+            messages = [{"role": "model", "parts": [part]} for part in messages[0]["parts"]]
         return messages, ids
 
     def declaration(self, rng, text):
         if self.dialect == "openai-responses":
             return {"type": "not_invented_yet", "name": text} | rng.choice([{}, {"role": "developer"}])
+        if self.dialect == "gemini":
+            return self.say.system([{"notInventedYet": {"name": text}}])
         return self.say.system([{"type": "not_invented_yet", "name": text}])
 
     def server_blocks(self, rng):
@@ -52,11 +60,15 @@ class Talk:
     def results(self, rng, ids, may_steer):
         ids = rng.sample(ids, len(ids) - (bool(ids) and rng.random() < 0.15))
         messages = [self.say.result(each, self.text(rng)) for each in ids]
-        if self.dialect != "anthropic" or not ids or rng.random() < 0.5:
+        if self.dialect not in ("anthropic", "gemini") or not ids or rng.random() < 0.5:
             return [Said(0, message) for message in messages]
-        blocks = [block for message in messages for block in message["content"]]
-        blocks[0] |= rng.choice([{}, {}, {"status": "running"}, {"content": [self.say.image_part(png(size=9000))]}])
+        blocks = [block for message in messages for block in message.get("content") or message["parts"]]
+        image = self.say.image_part(png(size=9000))
+        if self.dialect == "gemini":
+            blocks[0]["functionResponse"] |= rng.choice([{}, {"id": None}, {"willContinue": True}, {"parts": [image]}])
+        else:
+            blocks[0] |= rng.choice([{}, {}, {"status": "running"}, {"content": [image]}])
         if rng.random() < 0.3 and may_steer:
             words = self.text(rng, 4)
-            return [Said(0, {"role": "user", "content": [*blocks, self.say.text_part(words)]}, "steer", words)]
-        return [Said(0, {"role": "user", "content": blocks})]
+            return [Said(0, self.say.user([*blocks, self.say.text_part(words)]), "steer", words)]
+        return [Said(0, self.say.user(blocks))]

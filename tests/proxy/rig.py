@@ -22,6 +22,7 @@ KILL = 9  # On Windows, `os.kill` ends a process with any number.
 WINDOW = 12_000
 KEY = "sk-test-0123456789abcdef"
 PATHS = {"openai-chat": "/v1/chat/completions", "anthropic": "/v1/messages", "openai-responses": "/v1/responses"}
+DIALECTS = tuple(PATHS)
 SYSTEM = "You are a careful coding agent."
 SUMMARY = "The agent has been reading the logs, and has found nothing of note so far. It should go on reading them."
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}

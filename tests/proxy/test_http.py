@@ -18,7 +18,7 @@ import pytest
 from sidecar.proxy.app import MOST_BODY_BYTES
 from sidecar.proxy.upstream import own_api
 from tests.proxy import rig
-from tests.support.checkers import DIALECTS
+from tests.proxy.rig import DIALECTS
 from tests.support.host import until
 from tests.support.places import ON_WINDOWS, SIDECAR
 from tests.support.wire import TIMEOUT

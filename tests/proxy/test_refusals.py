@@ -9,7 +9,7 @@ import pytest
 
 from sidecar_client import Model
 from tests.proxy import rig
-from tests.support.checkers import DIALECTS
+from tests.proxy.rig import DIALECTS
 from tests.support.checkers.builders import png
 from tests.support.host import until
 from tests.support.places import SIDECAR

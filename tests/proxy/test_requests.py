@@ -6,8 +6,8 @@ from itertools import pairwise
 import pytest
 
 from tests.proxy import rig
-from tests.proxy.rig import KEY, SUMMARY, WINDOW
-from tests.support.checkers import DIALECTS, extends
+from tests.proxy.rig import DIALECTS, KEY, SUMMARY, WINDOW
+from tests.support.checkers import extends
 from tests.support.host import files_holding, prose, until
 
 each_dialect = pytest.mark.parametrize("dialect", DIALECTS)

@@ -34,6 +34,14 @@ def tool_use(value):
     return blocks({"type": "tool_use", "id": "id1", "name": "run", "input": value})
 
 
+def gemini_call(args, signature="c2ln"):
+    return {"role": "model", "parts": [{"functionCall": {"name": "run", "args": args}, "thoughtSignature": signature}]}
+
+
+def gemini_result(response, key="functionResponse"):
+    return {"role": "user", "parts": [{key: {"name": "run", "response": response}}]}
+
+
 @pytest.mark.parametrize(
     ("text", "message", "expected", "count"),
     [
@@ -58,6 +66,16 @@ def tool_use(value):
         (SECRET, {**user("x"), SECRET: {"v": SECRET}}, {**user("x"), MARK: {"v": MARK}}, 2),
         (SECRET, tool_use({"type": SECRET}), tool_use({"type": MARK}), 1),
         (SECRET, f'{{"role":"user","content":"{SECRET}","content":"x"}}'.encode(), user("x"), 1),
+        (SECRET, gemini_call({"id": SECRET}), gemini_call({"id": MARK}, "skip_thought_signature_validator"), 1),
+        (SECRET, gemini_result({"type": [SECRET]}), gemini_result({"type": [MARK]}), 1),
+        (
+            "abc",
+            gemini_result({"data": "abc"}, "function_response"),
+            gemini_result({"data": MARK}, "function_response"),
+            1,
+        ),
+        ("run", gemini_call({}), gemini_call({}), 0),
+        ("parts", gemini_result({"output": "parts"}), gemini_result({"output": MARK}), 1),
         ('"pin": "77"', call('{"pin": "77"}'), call(f'{{"redacted":"{{{MARK}}}"}}'), 1),
         (
             "abc",

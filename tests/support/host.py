@@ -180,8 +180,9 @@ class Chat:
         """One tool round. Returns the id of its result."""
         number = next(self._rounds)
         call = f"call_{number}", "read_file", {"path": f"src/part_{number}.py"}
+        reply = self.build.reply(calls=[call])
         result = self.build.result(call[0], f"{text} Part {number}: {prose(tokens)}".strip())
-        return self.append(*self.build.reply(calls=[call]), result)["itemIds"][-1]
+        return self.append(*reply, result)["itemIds"][-1]
 
     def fill(self, percent):
         """Works, without preparing, until the request is just past that share of the budget."""

@@ -8,9 +8,9 @@ from sidecar_client import AsyncClient, Client, Model, async_completer, complete
 from sidecar_protocol import CompleteParams
 from tests.clients.python.provider import SUMMARY, Provider
 from tests.clients.python.rig import NEW, TALK, user
-from tests.support.checkers import DIALECTS
 
 SYSTEM = {"openai-chat": "system", "anthropic": "system", "openai-responses": "instructions"}
+DIALECTS = tuple(SYSTEM)
 LONG = [*TALK, user("Go on.")]
 
 

@@ -1,12 +1,17 @@
 """Strict stand-ins for the providers. Invariant: nothing here imports `sidecar`, so the two cannot share a mistake."""
 
-from tests.support.checkers import anthropic, openai_chat, openai_responses, sdk_types
+from tests.support.checkers import anthropic, gemini, openai_chat, openai_responses, sdk_types
 from tests.support.checkers.binding import BindingModel
 from tests.support.checkers.blocks import extends, unmarked
 
 __all__ = ["DIALECTS", "BindingModel", "check", "check_body", "extends", "tolerated", "unmarked"]
 
-_CHECKS = {"openai-chat": openai_chat.check, "anthropic": anthropic.check, "openai-responses": openai_responses.check}
+_CHECKS = {
+    "openai-chat": openai_chat.check,
+    "anthropic": anthropic.check,
+    "openai-responses": openai_responses.check,
+    "gemini": gemini.check,
+}
 DIALECTS = tuple(_CHECKS)
 
 
@@ -21,9 +26,10 @@ def check_body(dialect_name, body, extra_fields=()):
     `extra_fields` are those that the server takes besides, at any depth, as one that imitates an API may.
     """
     sdk_types.check(dialect_name, body, extra_fields)
-    messages = body.get("messages", body.get("input"))
+    messages = body.get("messages", body.get("input", body.get("contents")))
     messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
-    check(dialect_name, messages, body.get("system", body.get("instructions")), body.get("tools"))
+    system = body.get("system", body.get("instructions", body.get("systemInstruction")))
+    check(dialect_name, messages, system, body.get("tools"))
 
 
 def tolerated(dialect_name, messages):

@@ -33,6 +33,9 @@ def flattened(dialect_name, messages):
     pairs = []
     for message in unmarked(messages):
         role = message.get("role")
+        if "parts" in message:
+            pairs += [(role, part) for part in message["parts"]]
+            continue
         if role in (None, "tool", "function"):
             pairs.append((role, message))
             continue

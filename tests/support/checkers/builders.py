@@ -94,4 +94,49 @@ class Responses(_Builder):
         return {"type": "function_call_output", "call_id": call_id, "output": text}
 
 
-BUILDERS = {"openai-chat": Chat(), "anthropic": Anthropic(), "openai-responses": Responses()}
+class Gemini(_Builder):
+    """A result names its function: that of the newest call with its id. A call whose id is its name has no id."""
+
+    def __init__(self):
+        self._names = {}
+
+    def _message(self, role, content):
+        return {"role": role, "parts": [self.text_part(content)] if isinstance(content, str) else content or []}
+
+    def system(self, text):
+        return self._message("system", text)
+
+    def user(self, text):
+        return self._message("user", text)
+
+    def user_with_image(self, text, image=None):
+        return self.user([self.text_part(text), self.image_part(image)])
+
+    def text_part(self, text):
+        return {"text": text}
+
+    def image_part(self, image=None):
+        return {"inlineData": {"mimeType": "image/png", "data": image or png()}}
+
+    def reply(self, text="", calls=(), thinking=None):
+        self._names |= {call_id: name for call_id, name, _ in calls}
+        parts = [{"functionCall": self._named(call_id) | {"args": arguments}} for call_id, _, arguments in calls]
+        parts = [self.text_part(text), *parts] if text else parts
+        if thinking:
+            if parts:
+                parts[bool(text and calls)]["thoughtSignature"] = f"{zlib.crc32(thinking.encode()):08x}"
+            parts.insert(0, {"text": thinking, "thought": True})
+        return [self._message("model", parts)]
+
+    def result(self, call_id, text):
+        """`text` may be a list of one text part and attachments."""
+        words, *files = text if isinstance(text, list) else [self.text_part(text)]
+        body = self._named(call_id) | {"response": {"output": words["text"]}} | ({"parts": files} if files else {})
+        return self.user([{"functionResponse": body}])
+
+    def _named(self, call_id):
+        name = self._names.get(call_id, "bash")
+        return {"name": name} if call_id == name else {"id": call_id, "name": name}
+
+
+BUILDERS = {"openai-chat": Chat(), "anthropic": Anthropic(), "openai-responses": Responses(), "gemini": Gemini()}

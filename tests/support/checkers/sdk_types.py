@@ -4,12 +4,14 @@ The SDKs describe requests as TypedDicts and check nothing. This walks those typ
 pydantic would build all of them first, and would let an `Iterable` pass unread.
 """
 
+import json
 from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib import import_module
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Required, Union, get_args, get_origin
 
+import pydantic
 from typing_extensions import get_type_hints, is_typeddict
 
 
@@ -42,7 +44,10 @@ APIS = {
         headers=("betas",),
         is_lenient=True,
     ),
+    "gemini": Api("google.genai.types", "GenerateContentConfig"),
 }
+# Gemini's SDK takes one flat `config`. It sends these fields at the top of the body, and the others nested.
+_GEMINI_TOP = ("tools", "tool_config", "safety_settings", "cached_content", "labels", "service_tier")
 # The SDK reuses the types of replies for requests. Codex and OpenAI's own examples leave these fields out.
 OPTIONAL = {
     "ResponseOutputMessageParam": {"id", "status", "type"},
@@ -59,16 +64,43 @@ class Fault(NamedTuple):
 
 
 def check(dialect_name, body, extra_fields=()):
-    api = APIS[dialect_name]
-    shape = getattr(import_module(api.module), api.body)
     assert isinstance(body, dict), "the body is no object"
     body = _without(body, extra_fields) if extra_fields else body
+    if dialect_name == "gemini":
+        _check_gemini(body)
+    else:
+        _check_typed_dict(APIS[dialect_name], body)
+
+
+def _check_typed_dict(api, body):
+    shape = getattr(import_module(api.module), api.body)
     known = {"stream", *_fields(shape), *api.also_taken} - set(api.headers)
     assert not (unknown := sorted(body.keys() - known)), f"{unknown[0]}: unknown field"
     for name in api.also_required:
         assert body.get(name) is not None, f"{name}: is required"
     fault = _fault({name: body[name] for name in body if name in _fields(shape)}, shape, api.is_lenient, ())
     assert not fault, f"{'.'.join(map(str, fault.path))}: {fault.problem}"
+
+
+def _check_gemini(body):
+    try:
+        _gemini_body().model_validate_json(json.dumps(body))
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        problem = {"extra_forbidden": "unknown field", "missing": "is required"}.get(first["type"], first["msg"])
+        raise AssertionError(f"{'.'.join(map(str, first['loc']))}: {problem}") from None
+
+
+@cache
+def _gemini_body():
+    """This SDK has pydantic models, which forbid unknown fields, but none for a whole body."""
+    types = import_module(APIS["gemini"].module)
+    config = getattr(types, APIS["gemini"].body)
+    hints = {name: config.model_fields[name].annotation for name in _GEMINI_TOP}
+    hints |= {"tools": list[types.Tool], "system_instruction": types.Content}
+    hints |= {"generation_config": types.GenerationConfig}
+    optional = {name: (hint, None) for name, hint in hints.items()}
+    return pydantic.create_model("Body", __base__=config.__base__, contents=(list[types.Content], ...), **optional)
 
 
 def _without(value, names):
