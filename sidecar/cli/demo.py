@@ -14,10 +14,10 @@ from sidecar.cli import demo_agent as agent
 from sidecar.cli.demo_screen import Screen
 from sidecar.cli.terminal import SESSION, Command, Failure, examples
 from sidecar.config.places import home
-from sidecar.history.tools import SEARCH_TOOL
 from sidecar.process.address import running
 from sidecar_client import Client, Model, Session, UnknownSession
 from sidecar_protocol import Compaction, PrepareResult
+from sidecar_protocol.recall_tools import SEARCH_TOOL
 
 _MODEL = Model("scripted-agent", context_window=12_000, max_output_tokens=1000)
 # Pruning would make most of the room here, and the demo is about what happens when it cannot.

@@ -10,8 +10,8 @@ import click
 from sidecar.agents.launch import RECALL_URL_VARIABLE
 from sidecar.cli import terminal
 from sidecar.cli.mcp_server import Json, serve
-from sidecar.recall.tool_definitions import TOOLS, Tool
 from sidecar_client import SidecarError
+from sidecar_protocol.recall_tools import TOOLS, Tool
 
 # A search first indexes what is left, which takes a while after a large import.
 _TIMEOUT_S = 300

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from sidecar.recall.tool_definitions import Tool
 from sidecar.version import VERSION
+from sidecar_protocol.recall_tools import Tool
 
 Json = dict[str, Any]
 Call = Callable[[str, Json, Json], tuple[str, bool]]

@@ -12,9 +12,9 @@ from sidecar.history.injected import LEDGER_TAG, SUMMARY_TAG
 from sidecar.history.items import Entry
 from sidecar.history.standing import states_a_rule
 from sidecar.history.state import Ledger
-from sidecar.history.tools import READ_TOOL, SEARCH_TOOL
 from sidecar.pruning.excerpts import fair_cap
 from sidecar_protocol.compactions import Summary
+from sidecar_protocol.recall_tools import READ_TOOL, SEARCH_TOOL
 from sidecar_protocol.sessions import Pin
 
 _OUR_TAGS = re.compile(rf"<(?=\s{{0,8}}/?\s{{0,8}}(?:{SUMMARY_TAG}|{LEDGER_TAG}))", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Reads what a tool call did, from the names and arguments that common agents use. Also names our recall tools."""
+"""Reads what a tool call did, from the names and arguments that common agents use."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,6 +9,7 @@ import msgspec
 
 from sidecar.history.items import Call
 from sidecar_protocol.options import ToolKind
+from sidecar_protocol.recall_tools import READ_TOOL
 
 _NAMES: dict[ToolKind, str] = {
     "read": "read readfile readfiles readmanyfiles view viewfile openfile notebookread cat",
@@ -40,10 +41,6 @@ _PRINTS = re.compile(r"(?:(?:ba|z)?sh -l?c )?(?:cd \S+ && )?(?:cat|nl|head|tail|
 _LOOKS = re.compile(
     r"(?:(?:ba|z)?sh -l?c )?(?:cd \S+ && )?(?:ls|rg|grep|find|wc|pwd|curl|wget|git (?:diff|show|log|blame|status))\b"
 )
-
-SEARCH_TOOL = "recall_search"
-READ_TOOL = "recall_read"
-SEGMENT_TOOL = "recall_segment"
 
 
 def kind_of(call: Call, overrides: Mapping[str, ToolKind]) -> ToolKind:

@@ -20,7 +20,6 @@ from sidecar.config.places import home
 from sidecar.dialects.provider_errors import may_be_mended
 from sidecar.dialects.registry import dialect_named
 from sidecar.history.state import NULL
-from sidecar.history.tools import SEARCH_TOOL
 from sidecar.proxy.config import ProxyConfig
 from sidecar.proxy.conversations import Conversation, Conversations, Prepared
 from sidecar.proxy.credentials import Withheld, daemon_environment
@@ -33,6 +32,7 @@ from sidecar.proxy.routing import Router
 from sidecar.proxy.summaries import SummaryCallFailed, ask_for_summary
 from sidecar_client import AsyncClient, SidecarError, UnknownSession
 from sidecar_client._replies import Reply
+from sidecar_protocol.recall_tools import SEARCH_TOOL
 
 # The daemon stores settings, so it gets only those that bear on the size of a request or of a summary call, or
 # on how long it stays cached.

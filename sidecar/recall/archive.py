@@ -14,7 +14,6 @@ from sidecar.recall.ranking import RankedSearch
 from sidecar.recall.search import DEFAULT_HITS, MAX_HITS, Search, parse_query
 from sidecar.recall.segment_format import render_index
 from sidecar.recall.segments import Segments
-from sidecar.recall.tool_definitions import TOOLS
 from sidecar.storage.files import refusing
 from sidecar.storage.store import Store
 from sidecar_protocol.reading import (
@@ -29,6 +28,7 @@ from sidecar_protocol.reading import (
     SegmentReadParams,
     SegmentReadResult,
 )
+from sidecar_protocol.recall_tools import TOOLS
 
 SEGMENT_PAGE_CHARS = 128_000
 # A page of recall takes a tenth of the budget at most, even in a script that needs a token per character.

@@ -14,12 +14,13 @@ from sidecar.errors import Refusal
 from sidecar.history import ranges
 from sidecar.history.items import Call, Entry
 from sidecar.history.state import Session
-from sidecar.history.tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL, arguments_of
+from sidecar.history.tools import arguments_of
 from sidecar.recall import database, transcript
 from sidecar.recall.database import Chunk, Damaged, Database, NotedCall, Passage, Progress
 from sidecar.recall.words import plain
 from sidecar.storage.store import Store
 from sidecar_protocol.common import IdRanges
+from sidecar_protocol.recall_tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)

@@ -9,13 +9,12 @@ import msgspec
 from sidecar.errors import Refusal
 from sidecar.history import ranges
 from sidecar.history.items import Entry
-from sidecar.history.tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL
 from sidecar.recall.markdown import item_block, listed
 from sidecar.recall.search import MAX_HITS
-from sidecar.recall.tool_definitions import TOOLS
 from sidecar.recall.transcript import position
 from sidecar_protocol.common import IdRanges, Natural, Positive
 from sidecar_protocol.reading import RecallCallParams, RecallCallResult
+from sidecar_protocol.recall_tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL, TOOLS
 
 # Below this, a page would have no room for text beside the line that says how to go on.
 _MIN_CHARS = 200

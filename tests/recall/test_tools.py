@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 
 from sidecar.errors import Refusal
-from sidecar.recall.tool_definitions import TOOLS
+from sidecar_protocol.recall_tools import TOOLS
 from tests.recall.rig import assistant, result, user
 
 SCHEMAS = {tool.name: tool.schema for tool in TOOLS}

@@ -1,13 +1,23 @@
 """JSON out, with the SDKs' pydantic objects at any depth, and JSON in, with what a later daemon may add."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections import UserString
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import Raw, inspect
 
 Value = TypeVar("Value")
+
+# msgspec takes only the exact types. The base's own method gives the value, whatever a subclass prints.
+_SCALARS: tuple[tuple[type, Callable[[Any], object]], ...] = (
+    (str, str.__str__),
+    (UserString, str),
+    (int, int.__int__),
+    (float, float.__float__),
+    (bytes, bytes.__bytes__),
+)
 
 
 def encode(value: object) -> bytes:
@@ -62,6 +72,9 @@ def _convert(value: Any) -> object:
         return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=parsed, warnings=False)
     if isinstance(value, Raw):
         return json.loads(bytes(value))
+    for kind, exact in _SCALARS:
+        if isinstance(value, kind):
+            return exact(value)
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, Iterable):

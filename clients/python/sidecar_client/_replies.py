@@ -23,6 +23,7 @@ class Reply:
         self.usage: dict[str, Any] = {}
         self.error: Any = None
         self.has_content = False
+        self.call_ids: set[str] = set()
         self.text = self.calls = self._ending = ""
         # Some servers name no type for a stream, so the first byte decides.
         self._is_stream: bool | None = None
@@ -76,12 +77,14 @@ class Reply:
             self.has_content |= any(value for name, value in message.items() if name != "role")
             self._add(text=message.get("content"), ending=choice.get("finish_reason"))
             for call in message.get("tool_calls") or ():
+                self._note_call(call.get("id"))
                 body = call.get("function") or call.get("custom") or {}
                 self._add(call=[body.get("name"), body.get("arguments") or body.get("input")])
 
     def _read_anthropic(self, event: dict[str, Any]) -> None:
         delta = event["delta"] if isinstance(event.get("delta"), dict) else {}
         for block in event.get("content") or [event.get("content_block") or delta]:
+            self._note_call(block.get("id"))
             self._add(text=block.get("text"), call=[block.get("name"), block.get("input") or block.get("partial_json")])
         self._add(ending=event.get("stop_reason") or delta.get("stop_reason"))
 
@@ -91,8 +94,13 @@ class Reply:
             if item.get("type") == "message":
                 self._add(text="".join(part.get("text") or "" for part in item.get("content") or ()))
             elif "call_id" in item:
+                self._note_call(item["call_id"])
                 self._add(call=[item.get("name") or item.get("type"), item.get("arguments") or item.get("input")])
         self._add(ending=(whole.get("incomplete_details") or {}).get("reason") or whole.get("status"))
+
+    def _note_call(self, call_id: object) -> None:
+        if call_id and isinstance(call_id, str):
+            self.call_ids.add(call_id)
 
     def _add(self, *, text: Any = None, call: list[Any] | None = None, ending: Any = None) -> None:
         if len(self.text) + len(self.calls) < _MOST_KEPT_CHARS:

@@ -5,6 +5,7 @@ from copy import copy
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from msgspec import UNSET, Raw, UnsetType
+from msgspec.structs import replace
 
 import sidecar_protocol as wire
 from sidecar_client import _sdk
@@ -36,6 +37,11 @@ class SessionMethods:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"
+
+    @property
+    def model(self) -> wire.Model | None:
+        """The model as of `open`. A handle from `session` has none until its first `send`."""
+        return self.opened.model if self.opened else None
 
     def with_timeout(self, seconds: float) -> Self:
         """The same session, with this time limit for each request."""
@@ -301,6 +307,7 @@ class SessionMethods:
         if arguments.get("tools") is not None:
             arguments["tools"] = list(arguments["tools"])
         reminder, system = arguments.pop("reminder", None), arguments.pop(names.system or "system", None)
+        expected_revision = arguments.pop("expected_revision", None)
         params = wire.PrepareParams(
             self.id,
             None if messages is None else _each_raw(messages),
@@ -309,8 +316,9 @@ class SessionMethods:
             settings=raw(_sdk.settings_of(arguments)),
             reminder=reminder,
         )
+        first = replace(params, expected_revision=expected_revision)  # Its own change would conflict with a retry.
         request, reply = await exchange_or_raise(
-            lambda _: self._call("context/prepare", params, wire.PrepareResult),
+            lambda is_retry: self._call("context/prepare", params if is_retry else first, wire.PrepareResult),
             lambda request: call(arguments | _sdk.request_arguments(dialect, request.messages, request.system)),
             lambda request, error: self._says_retry(request, error=error),
         )
@@ -361,12 +369,12 @@ def _each_raw(messages: Iterable[object]) -> list[Raw]:
 
 def _without_bytes(message: object) -> object:
     """A command's output that nobody decoded would otherwise reach the model as base64."""
-    if isinstance(message, dict):
+    if isinstance(message, Mapping):
         content = message.get("content")
-        holders = [message, *content] if isinstance(content, list) else [message]
+        holders = [message, *content] if isinstance(content, list | tuple) else [message]
         for holder in holders:
-            if isinstance(holder, dict) and any(
-                type(holder.get(key)) is bytes for key in ("content", "output", "text")
+            if isinstance(holder, Mapping) and any(
+                isinstance(holder.get(key), bytes | bytearray | memoryview) for key in ("content", "output", "text")
             ):
                 raise TypeError("A message holds bytes where text belongs. Decode them first.")
     return message

@@ -26,7 +26,7 @@ class Session(SessionMethods, Blocking):
         """Calls the SDK's `create` with a request that fits, reports how it went, and retries after an overflow.
 
         `messages` is the host's whole array, which is not changed; a host that uses `append` leaves it out.
-        `arguments` go to `create`, except `reminder`. `model` defaults to the session's.
+        `arguments` go to `create`, except `reminder` and `expected_revision`. `model` defaults to the session's.
         """
 
         async def call(request: dict[str, Any]) -> Result:

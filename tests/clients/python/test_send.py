@@ -4,7 +4,7 @@ import anthropic
 import openai
 import pytest
 
-from sidecar_client import AsyncClient, Client, Model, async_completer, completer
+from sidecar_client import AsyncClient, Client, Model, RevisionConflict, async_completer, completer
 from sidecar_protocol import CompleteParams
 from tests.clients.python.provider import SUMMARY, Provider
 from tests.clients.python.rig import NEW, TALK, user
@@ -157,3 +157,18 @@ def test_the_usage_of_other_sdks_is_found(client, name):
     counted = int(session.prepare(LONG).usage.used * 1.2)
     session.send(lambda **_: {name: {"prompt_token_count": counted} if name == "usage_metadata" else counted}, LONG)
     assert session.status().usage.used == pytest.approx(counted, abs=2)
+
+
+def test_the_expected_revision_gets_past_another_clients_change(shared_daemon):
+    with Provider(["Done."], window=3000) as provider, Client() as one, Client() as other:
+        session = one.open("s", dialect="openai-chat", model=Model("m", 100_000, 100))
+        other.session("s").append([user("From another window.")])
+        with pytest.raises(RevisionConflict) as conflict:
+            session.send(provider.create("openai-chat"), LONG)
+        session.send(provider.create("openai-chat"), LONG, expected_revision=conflict.value.data.revision)
+        assert [entry.message for entry in session.transcript()] == LONG
+    assert len(provider.overflows) == len(provider.requests) == 1
+
+
+def test_a_session_knows_its_model(client):
+    assert client.open("s", **NEW).model == client.open("s").model == NEW["model"]

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from sidecar.history.tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL
+SEARCH_TOOL = "recall_search"
+READ_TOOL = "recall_read"
+SEGMENT_TOOL = "recall_segment"
 
 
 class Tool(NamedTuple):
