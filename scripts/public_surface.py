@@ -107,7 +107,9 @@ def options(command: click.Command) -> Iterator[str]:
     required = sum(each.required for each in command.params)
     yield from (f"runs with {count} arguments" for count in range(required, len(arguments) + 1))
     for position, argument in enumerate(arguments):
-        yield f"argument {position}" + "..." * (argument.nargs < 0)
+        yield f"argument {position}"
+        if argument.nargs < 0:
+            yield f"argument {position}..."
     for option in command.params:
         if isinstance(option, click.Option):
             default = f"={option.default}" * isinstance(option.default, str | int | float) * (not option.is_flag)

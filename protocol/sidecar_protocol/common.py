@@ -50,9 +50,30 @@ class Usage(Wire, frozen=True):
     estimated: bool
 
 
+class Reported(Wire, frozen=True):
+    """The provider's count for one call. `input` includes the tokens read from the cache and those written to it."""
+
+    input: Natural
+    cached: Natural = 0
+    cache_write: Natural = 0
+    output: Natural = 0
+    model: Annotated[str, Meta(max_length=4096)] | None = None
+
+
+class Restart(Wire, frozen=True):
+    """The agent compacted by itself just before this message. `kept` counts back: 1 is the message before."""
+
+    kept: IdRanges = ()
+    tokens: Natural | None = None
+    manual: bool = False
+
+
 class MessageInfo(Wire, frozen=True):
     """What the host knows about a message that the message does not say. `meta` is only stored."""
 
     synthetic: str | None = None
     steer: bool = False
     meta: Any = None
+    time: Annotated[float, Meta(ge=0, le=1e11)] | None = None
+    usage: Reported | None = None
+    restart: Restart | None = None

@@ -43,6 +43,7 @@ class CompactionRow(Wire, frozen=True):
     after: int
     source_ids: IdRanges
     segment: int | None = None
+    by_agent: bool = False
 
 
 class CompactionListResult(Wire, frozen=True):

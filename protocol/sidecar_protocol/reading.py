@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sidecar_protocol.common import IdRanges, Natural, Positive, SessionId, Wire
+from sidecar_protocol.common import IdRanges, Natural, Positive, Reported, Restart, SessionId, Wire
 
 
 class ReadParams(Wire, frozen=True):
@@ -26,6 +26,8 @@ class ItemInfo(Wire, frozen=True):
     meta: Any = None
     starts_turn: bool = False
     dropped: bool = False
+    usage: Reported | None = None
+    restart: Restart | None = None
 
 
 class ReadResult(Wire, frozen=True):

@@ -10,6 +10,7 @@ from sidecar_protocol.common import (
     Model,
     Natural,
     Positive,
+    Reported,
     SessionId,
     Usage,
     Wire,
@@ -195,6 +196,9 @@ class StatusResult(SessionRow, frozen=True, kw_only=True):
     turn_held: bool
     compacting: Compaction | None = None
     learned: tuple[Learned, ...] = ()
+    transcript_tokens: int = 0
+    agent_compactions: int = 0
+    reported: Reported | None = None
 
 
 class TurnParams(Wire, frozen=True):

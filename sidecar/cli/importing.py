@@ -1,10 +1,12 @@
-"""`sidecar import`: once or with `--follow`, and what it prints."""
+"""`sidecar import`: one file or many, once or with `--follow`, and what it prints."""
 
 import os
 import sys
-from collections.abc import Callable
-from contextlib import closing, suppress
-from functools import partial
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,50 +22,143 @@ from sidecar.cli.sources import (
     warn_about,
 )
 from sidecar.cli.terminal import Failure, counted, note, one_line, print_json, say, warn
+from sidecar.errors import Refusal
+from sidecar.importers import discovery
 from sidecar.importers.conversation import FORMATS, Conversation
 from sidecar.importers.options import ImportOptions, session_name
 from sidecar.importers.reader import read
+from sidecar.importers.records import NoConversation, label
 from sidecar.importers.sync import Addition, Importer
 from sidecar.importers.tail import Rewritten, Tail, changes
 from sidecar.importers.text import is_compressed
-from sidecar_client import Client
+from sidecar_client import Client, ConnectionLost, SidecarError
 
 _progress = partial(terminal.progress, "Importing")
 _EXAMPLES = terminal.examples(
+    "sidecar import",
     "sidecar import ~/.claude/projects/my-app/062a8bdd.jsonl --session login-bug",
+    "sidecar import old-logs/ extra.jsonl",
     "sidecar import rollout.jsonl --follow",
     "sidecar export old | sidecar import - --session new --window 64k",
 )
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 @click.command("import", cls=terminal.Command, epilog=_EXAMPLES)
+@click.argument("paths", metavar="[FILE | FOLDER]...", nargs=-1, type=click.Path(allow_dash=True, readable=False))
+@click.option("--workspace", type=_FOLDER, help="With no FILE, find the logs of this folder. Default: the current one.")
+@click.option("--dry-run", is_flag=True, help="Only list the files that would be read.")
 @click.option("--session", "name", type=terminal.SESSION, metavar="NAME", help="Default: from the file's name.")
 @click.option("--follow", "-f", is_flag=True, help="Keep up with a log that is still being written, until Ctrl-C.")
 @source_options
 @terminal.json_option
-def import_(file: str, name: str | None, follow: bool, as_json: bool, **chosen: Any) -> None:
-    """Bring in a conversation from FILE, or from standard input if FILE is -.
+def import_(
+    paths: tuple[str, ...],
+    workspace: Path | None,
+    dry_run: bool,
+    name: str | None,
+    follow: bool,
+    as_json: bool,
+    **chosen: Any,
+) -> None:
+    """Bring in conversations from files or folders. With none, find the logs that agents keep of this workspace.
 
-    It may be a Claude Code, Codex or pi log, or a JSON array, JSON Lines or a request body in any dialect, and may be
-    compressed. Importing again adds only what is new. No model is called.
+    A file may be a Claude Code, Codex or pi log, or a JSON array, JSON Lines or a request body in any dialect, and may
+    be compressed. - is standard input. Importing again adds only what is new. No model is called.
     """
-    options = ImportOptions(**chosen)
+    options, is_one = ImportOptions(**chosen), len(paths) == 1 and not _is_folder(paths[0])
+    if (name or follow) and not is_one:
+        raise click.UsageError(f"{'--session' if name else '--follow'} needs exactly one file.")
+    if workspace and paths:
+        raise click.UsageError("--workspace finds the files itself, so give it none.")
     unwind_on_sigterm()
+    if dry_run:
+        _list(_files(paths, workspace), as_json)
+    elif not is_one:
+        _import_many(_files(paths, workspace), paths, options, as_json)
+    elif follow:
+        with blaming(paths[0]), suppress(KeyboardInterrupt):
+            _follow(paths[0], name, options, as_json)
+    else:
+        _import_one(paths[0], name, options, as_json)
 
-    def importer(client: Client, conversation: Conversation) -> Importer:
-        return Importer(client, conversation, options, name or session_name(file), exact=name is not None)
 
-    if follow:
-        with blaming(file), suppress(KeyboardInterrupt):
-            _follow(file, options, importer, as_json)
-        return
+def _is_folder(path: str) -> bool:
+    return path != STANDARD_INPUT and Path(path).is_dir()
+
+
+def _files(paths: Sequence[str], workspace: Path | None) -> list[str]:
+    if not paths:
+        return [str(log.path) for log in discovery.of_workspace(workspace or Path.cwd(), os.environ)]
+    found = (
+        [str(log.path) for log in discovery.in_folder(Path(each))] if _is_folder(each) else [each] for each in paths
+    )
+    return list(dict.fromkeys(chain.from_iterable(found)))
+
+
+def _list(files: list[str], as_json: bool) -> None:
+    if as_json:
+        print_json([{"file": label(file)} for file in files])
+    else:
+        for file in files:
+            say(one_line(file))
+
+
+def _importer(
+    client: Client, conversation: Conversation, options: ImportOptions, file: str, name: str | None = None
+) -> Importer:
+    return Importer(client, conversation, options, name or session_name(file), exact=name is not None)
+
+
+def _import_one(file: str, name: str | None, options: ImportOptions, as_json: bool) -> None:
     with conversation_in(file, options) as conversation, _connected_without_models() as client:
-        addition = importer(client, conversation).sync(_progress, warn)
+        addition = _importer(client, conversation, options, file, name).sync(_progress, warn)
         warn_about(file, conversation)
         if as_json:
             print_json(_as_json(conversation, addition))
         else:
             _describe(conversation, addition)
+
+
+def _import_many(files: list[str], named: Collection[str], options: ImportOptions, as_json: bool) -> None:
+    """Imports each file by itself, so that a bad one holds up no other. Only a `named` one must be a conversation."""
+    results, tally = [], Counter[str]()
+    with ExitStack() as stack:
+        client = cache(lambda: stack.enter_context(_connected_without_models()))
+        for file in files:
+            try:
+                with _failing_for(file), conversation_in(file, options) as conversation:
+                    addition = _importer(client(), conversation, options, file).sync(_progress, warn)
+                    warn_about(file, conversation)
+                    results.append({"file": label(file)} | _as_json(conversation, addition))
+            except Failure as failure:
+                is_fault = file in named or not isinstance(failure.__cause__, NoConversation)
+                tally["failed" if is_fault else "without a conversation"] += 1
+                if is_fault:
+                    failure.show()
+                continue
+            tally["new" if addition.created else "updated" if addition.added else "unchanged"] += 1
+            if (addition.created or addition.added) and not as_json:
+                say(f"{_headline(addition)} {one_line(addition.session.title or '')}".rstrip())
+    if as_json:
+        print_json(results)
+    if not files:
+        note("No logs were found. " + ("" if named else "Run this in the folder where the agent ran, or name a file."))
+    elif not as_json:
+        say(f"{counted(len(files), 'file')}: {', '.join(f'{number:,} {what}' for what, number in tally.items())}.")
+    if tally["failed"]:
+        click.get_current_context().exit(1)
+
+
+@contextmanager
+def _failing_for(file: str) -> Iterator[None]:
+    """Makes a `Failure` of what concerns only this file or its session."""
+    try:
+        yield
+    except (BrokenPipeError, ConnectionLost):
+        raise
+    except (SidecarError, Refusal, OSError) as error:
+        raise Failure(f"{file}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _connected_without_models() -> Client:
@@ -99,9 +194,7 @@ class _Reporter:
                 warn(f"{self._file}: {warning}.")
 
 
-def _follow(
-    file: str, options: ImportOptions, importer: Callable[[Client, Conversation], Importer], as_json: bool
-) -> None:
+def _follow(file: str, name: str | None, options: ImportOptions, as_json: bool) -> None:
     path = Path(file).resolve()
     if file == STANDARD_INPUT or (path.exists() and not path.is_file()):
         raise Failure("--follow needs a file, not a pipe.")
@@ -121,7 +214,7 @@ def _follow(
     with _connected_without_models() as client:
         while True:
             with suppress(Rewritten), path.open("rb") as stream, closing(Conversation(options.dialect)) as conversation:
-                current = importer(client, conversation)
+                current = _importer(client, conversation, options, file, name)
                 read(Tail(path, stream, report_and_wait), conversation, skip_damaged=options.skip_damaged)
 
 
@@ -130,6 +223,9 @@ def _as_json(conversation: Conversation, addition: Addition) -> dict[str, object
     return {
         "sessionId": session.session_id,
         "created": addition.created,
+        "title": session.title,
+        "agent": session.agent,
+        "workspace": session.workspace,
         "format": conversation.format,
         "dialect": session.dialect,
         "model": session.model,

@@ -27,7 +27,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Work with other agents": {
         "run": ("run:run", "Run a coding agent, and keep its conversation within the window."),
         "proxy": ("proxy:proxy", "Manage the context of any agent that takes a base URL."),
-        "import": ("importing:import_", "Bring in a conversation from another agent's log."),
+        "import": ("importing:import_", "Bring in conversations from your agents' logs."),
         "export": ("exporting:export", "Write a session's messages as JSON or Markdown."),
         "replay": ("replay:replay", "Try settings on a transcript, and store nothing."),
         "mcp": ("mcp:mcp", "Let an MCP agent search and read sessions."),

@@ -42,6 +42,7 @@ _EXAMPLES = terminal.examples(
 
 
 @click.command(cls=terminal.Command, epilog=_EXAMPLES)
+@click.argument("file", type=click.Path(allow_dash=True, dir_okay=False, readable=False))
 @source_options
 @click.option("--trigger", metavar="PERCENT", help="Short for --set triggerPercent=PERCENT.")
 @click.option("--target", metavar="PERCENT", help="Short for --set targetPercent=PERCENT.")

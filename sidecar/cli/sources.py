@@ -36,7 +36,6 @@ def _window(text: str) -> int:
 
 def source_options(command: Callable[..., None]) -> Callable[..., None]:
     options = (
-        click.argument("file", type=click.Path(allow_dash=True, dir_okay=False, readable=False)),
         click.option("--window", type=_window, metavar="N", help="The context window, such as 128k."),
         click.option("--max-output", type=_tokens, metavar="N", help="Tokens kept free for the reply."),
         click.option("--model", metavar="NAME", help="The model, if not the one that the file names."),
@@ -64,7 +63,7 @@ def blaming(file: str) -> Iterator[None]:
     try:
         yield
     except BadFile as fault:
-        raise Failure(f"{_shown(file)}: {fault}.") from None
+        raise Failure(f"{_shown(file)}: {fault}.") from fault
 
 
 def warn_about(file: str, conversation: Conversation) -> None:

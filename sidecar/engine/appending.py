@@ -14,6 +14,7 @@ from sidecar.draft import Draft
 from sidecar.engine import reasoning, trials
 from sidecar.engine.parse_messages import ParsedMessage, Role, continuation, parse_message, role_of
 from sidecar.engine.repair import drop_dangling_reasoning, remove_fields, remove_parts, repair, sendable
+from sidecar.engine.restarting import restart_as_told
 from sidecar.engine.results import Pairing
 from sidecar.errors import Refusal
 from sidecar.history import injected, rounds
@@ -65,7 +66,11 @@ def append_all(
             draft.warnings += filter(None, [trials.succeed(draft)])
             pairing.forget()
         since = len(draft.events)
-        _append(draft, parsed, infos[index] if infos else None, pairing)
+        info = infos[index] if infos else None
+        _append(draft, parsed, info, pairing)
+        if info and info.restart:  # Afterwards, so that a rewind to before the message undoes it.
+            restart_as_told(draft, info.restart)
+            pairing.forget()
         if draft.history.tokens > backlog:
             _compact_backlog(draft)
             pairing.forget()
@@ -95,6 +100,8 @@ def _append(draft: Draft, parsed: ParsedMessage, info: MessageInfo | None, pairi
     if sent is None and items[0].kind == "user" and not (info and info.synthetic) and _ends_in_reply(draft):
         sent = draft.dialect.edit(message, {0: Edit(text=_EMPTY)})
     at = placement.at if placement else continuation(draft, sent_items)
+    if info and info.restart and role.synthetic == injected.SUMMARY and items[0].kind != "tool_result":
+        at = 0
     event = _appended(draft, raw, items, role, info, at)
     draft.emit(event)
     if event.leading and draft.session.sent:

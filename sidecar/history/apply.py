@@ -11,9 +11,11 @@ from sidecar.history import events as ev
 from sidecar.history import injected, ranges, standing
 from sidecar.history.items import Entry, Form, Item
 from sidecar.history.state import KEPT_KEYS, Baseline, History, Receipt, Secret, Session
+from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.context import Rewrite
 
 _PROMPT_CHARS = 400
+_NO_INFO = MessageInfo()
 
 Parse = Callable[[Raw], tuple[Item, ...]]
 
@@ -138,18 +140,20 @@ def _apply_to_history(history: History, event: ev.Event, parse: Parse) -> None:
         case ev.Replaced():
             _replace(history, event, parse)
         case ev.Removed():
-            _remove(history, set(event.ids))
-            if event.by_host:
-                history.dropped = ranges.union(history.dropped, ranges.of(event.ids))
+            _take_out(history, event)
         case ev.Retracted():
+            history.transcript_tokens -= sum(e.full_tokens for e in history.messages if ranges.holds(event.ids, e.id))
             _remove(history, set(ranges.ids(event.ids)))
             history.branch, history.turns = ranges.without(history.branch, event.ids), event.turns
             history.pins = tuple(pin for pin in history.pins if not ranges.holds(event.ids, pin.item_id or 0))
         case ev.Compacted():
             _compact(history, event)
         case ev.Restarted():
-            history.array_start, history.open_reasoning, history.pending = event.first_item, 0, None
-            history.has_replied, history.opening = False, ()
+            history.array_start, history.pending = event.first_item, None
+        case ev.Reduced(strategy=ev.RESTART):
+            history.agent_compactions += 1
+            history.given_up = ranges.union(history.given_up, event.source_ids)
+            history.open_reasoning, history.has_replied, history.opening = 0, False, ()
         case ev.SummaryStored():
             history.pending = event.pending
         case ev.Headed():
@@ -219,6 +223,10 @@ def _append(history: History, event: ev.Appended, parse: Parse) -> None:
     elif entry.starts_turn or entry.kind == "tool_result":
         history.open_reasoning = 0
     history.estimated |= event.estimated
+    history.transcript_tokens += event.tokens
+    told = event.info or _NO_INFO
+    history.first_time, history.last_time = history.first_time or told.time, told.time
+    history.reported = told.usage or (history.reported if told.time and not told.restart else None)
 
 
 def _carry(history: History, event: ev.Carried, parse: Parse) -> None:
@@ -253,6 +261,12 @@ def _replace(history: History, event: ev.Replaced, parse: Parse) -> None:
             old, raw=event.message, tokens=event.tokens, form=event.form, as_sent=as_sent, items=items
         )
         _account(history, came=[part[index]], went=[old])
+
+
+def _take_out(history: History, event: ev.Removed) -> None:
+    _remove(history, set(event.ids))
+    if event.by_host:
+        history.dropped = ranges.union(history.dropped, ranges.of(event.ids))
 
 
 def _remove(history: History, ids: Collection[int]) -> None:

@@ -9,6 +9,9 @@ from sidecar_protocol.compactions import Compaction, Summary
 from sidecar_protocol.options import CompactionDetail
 from sidecar_protocol.sessions import Pin
 
+RESTART = "restart"
+"""The strategy of the `Reduced` that records an agent's own compaction."""
+
 
 class _Event(Struct, frozen=True, omit_defaults=True):
     """Each event states its own tag, so that renaming a class changes no log."""
@@ -58,6 +61,10 @@ class Appended(_Event, frozen=True, tag="appended"):
     at: int | None = None
     leading: bool = False
     estimated: bool = False
+
+    def written_at(self, stored_at: float) -> float:
+        """The host's time for the message, if it gave one."""
+        return self.info.time if self.info and self.info.time is not None else stored_at
 
 
 class Keyed(_Event, frozen=True, tag="keyed"):

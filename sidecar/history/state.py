@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sidecar.history import ranges
 from sidecar.history.items import Entry
-from sidecar_protocol.common import DialectName, IdRanges, Model
+from sidecar_protocol.common import DialectName, IdRanges, Model, Reported
 from sidecar_protocol.compactions import Summary
 from sidecar_protocol.context import Rewrite
 from sidecar_protocol.sessions import Pin
@@ -160,6 +160,13 @@ class History(Struct, omit_defaults=True):
     has_replied: bool = False  # To the user: a greeting that comes first does not count.
     opening: tuple[int, ...] = ()  # A hash of each subject that the host injected before the first reply.
     array_start: int = 0  # The first item of the host's array, once that has restarted.
+    agent_compactions: int = 0
+    given_up: IdRanges = ()  # What left in those.
+    transcript_tokens: int = 0
+    # Of a conversation that was brought in later. The last two are unset once it goes on here.
+    first_time: float | None = None
+    last_time: float | None = None
+    reported: Reported | None = None
     # Running totals over the three lists, so that a routine step need not walk them.
     tokens: int = 0
     size: int = 0

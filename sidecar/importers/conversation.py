@@ -19,6 +19,8 @@ FORMATS = {
     "session": "session export",
 }
 """By the name in `--json`, which is public: the words for people."""
+AGENTS = {"claude-code": "claude", "codex": "codex", "pi": "pi"}
+"""The program that writes each format, which is how `sidecar run` names an agent too."""
 _MOST_REASONS = 40
 
 
@@ -58,6 +60,10 @@ class Conversation:
     @property
     def dialect(self) -> DialectName:
         return self.dialects[0]
+
+    @property
+    def agent(self) -> str | None:
+        return AGENTS.get(self.format)
 
     @property
     def skipped(self) -> dict[str, int]:

@@ -12,7 +12,7 @@ from sidecar.importers.cursor import Cursor, NotJson
 from sidecar.importers.exported import Exported
 from sidecar.importers.messages import Messages, read_body
 from sidecar.importers.pi import Pi
-from sidecar.importers.records import BadFile, BadRecord, moment
+from sidecar.importers.records import BadFile, BadRecord, NoConversation, moment
 from sidecar.importers.text import Bytes, Text
 
 Result = TypeVar("Result")
@@ -38,7 +38,7 @@ def read(source: Bytes, into: Conversation, *, skip_damaged: bool = False) -> No
         raise BadFile(f"the temporary folder cannot hold the messages: {error}") from None
     records.require_recognised()
     if not into.spool.count() and into.format != Exported.name:
-        raise BadFile("the file holds no messages", cursor.line)
+        raise NoConversation("the file holds no messages", cursor.line)
 
 
 class _Records:
@@ -52,7 +52,7 @@ class _Records:
 
     def take(self, record: Any, line: int) -> None:
         if not isinstance(record, dict):
-            raise _not_an_object(record, line)
+            raise _not_an_object(record, line, BadFile if self._read else NoConversation)
         if not self._read and (kind := next((each for each in _FORMATS if each.recognises(record)), None)):
             self._into.format = kind.name
             self._read = _at(line, lambda: kind(self._into).read)
@@ -78,7 +78,7 @@ class _Records:
 
     def require_recognised(self) -> None:
         if self._waiting:
-            raise BadFile(_NOT_A_CONVERSATION, self._waiting[0][1])
+            raise NoConversation(_NOT_A_CONVERSATION, self._waiting[0][1])
 
 
 def _at(line: int, step: Callable[..., Result], *arguments: Any) -> Result:
@@ -91,8 +91,8 @@ def _at(line: int, step: Callable[..., Result], *arguments: Any) -> Result:
         raise BadFile("the JSON is nested too deeply", line) from None
 
 
-def _not_an_object(value: Any, line: int) -> BadFile:
-    return BadFile(f"expected a message, which is an object, not {_JSON_TYPES.get(type(value), 'a number')}", line)
+def _not_an_object(value: Any, line: int, fault: type[BadFile] = BadFile) -> BadFile:
+    return fault(f"expected a message, which is an object, not {_JSON_TYPES.get(type(value), 'a number')}", line)
 
 
 def _skippable(fault: BadFile) -> BadFile:
@@ -103,7 +103,7 @@ def _read_opening(cursor: Cursor, records: _Records, into: Conversation) -> bool
     """Reads the first value. True if it was the whole conversation, and not the first line of many."""
     opening, line = cursor.peek(), cursor.line
     if opening not in ("[", "{"):
-        raise BadFile(
+        raise NoConversation(
             "not a conversation: expected JSON that starts with [ or {" if opening else "the file is empty", line
         )
     into.is_whole = False

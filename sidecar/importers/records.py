@@ -10,6 +10,7 @@ from sidecar.history import injected
 from sidecar_protocol.common import MessageInfo
 
 INJECTED = "injected"
+"""The reason where the log says that the user did not write it, and no more."""
 STEER = MessageInfo(steer=True)
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
 _LONGEST_LABEL = 1000
@@ -23,11 +24,12 @@ class BadFile(Exception):
         super().__init__(problem if line is None else f"line {line}: {problem}")
 
 
+class NoConversation(BadFile):
+    """The file is something else, or has no messages yet. In a folder of logs that is no fault."""
+
+
 class BadRecord(Exception):
     """A well-formed JSON value that its format does not allow. Whoever knows the line makes it a `BadFile`."""
-
-
-"""The reason where the log says that the user did not write it, and no more."""
 
 
 def fields(value: Any) -> Json:
@@ -55,7 +57,8 @@ def moment(value: Any) -> float | None:
         parsed = msgspec.convert(value, datetime, strict=False) if value is not None else None
     except (msgspec.ValidationError, UnicodeError):
         return None
-    return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp() if parsed else None
+    seconds = parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp() if parsed else 0
+    return seconds if 0 < seconds <= _MOST_SECONDS else None
 
 
 def required(record: Json, key: str) -> Json:

@@ -86,8 +86,19 @@ class Importer:
             with self._transaction(session, before, model, warn):
                 self._add(session, difference, new, progress)
                 after = session.status()
+        after = self._label(session, after)
         self._revision = after.revision
         return Addition(after, not before, new, (before.items if before else 0) + new - after.items)
+
+    def _label(self, session: Session, status: StatusResult) -> StatusResult:
+        """Gives the session the title and the agent that it lacks. The first prompt does until the log has a title."""
+        about, is_titled = self._conversation, status.title not in (None, status.first_prompt)
+        title = status.title if is_titled else about.title or status.first_prompt
+        agent = status.agent or about.agent
+        if (title, agent) == (status.title, status.agent):
+            return status
+        self._client.open(self._name, title=title, agent=agent)
+        return session.status()
 
     def _compare(self, session: Session, status: StatusResult) -> Difference:
         conversation = self._conversation
@@ -159,11 +170,9 @@ class Importer:
         """Opens the session, and says whether that created it."""
         about = self._conversation
         if before:
-            self._client.open(self._name, title=before.title or about.title)
+            self._client.open(self._name)
             return False
-        opened = self._client.open(
-            self._name, dialect=about.dialect, model=model, title=about.title, workspace=about.workspace
-        ).opened
+        opened = self._client.open(self._name, dialect=about.dialect, model=model, workspace=about.workspace).opened
         return bool(opened and opened.created)
 
 

@@ -63,4 +63,6 @@ def _info(original: Original, dropped: IdRanges) -> ItemInfo:
         meta=given.meta,
         starts_turn=event.starts_turn,
         dropped=ranges.holds(dropped, event.id),
+        usage=given.usage,
+        restart=given.restart,
     )

@@ -266,6 +266,9 @@ class SessionService:
                 turn_held=live.clients.lease_holder is not None,
                 compacting=job.record(live.session) if job else None,
                 learned=learned.listed(draft),
+                transcript_tokens=draft.history.transcript_tokens,
+                agent_compactions=draft.history.agent_compactions,
+                reported=draft.history.reported,
             )
 
     async def overview(self, client: Client, params: wire.SessionParams) -> wire.OverviewResult:

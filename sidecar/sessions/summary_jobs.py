@@ -212,7 +212,7 @@ class Scheduler:
                         self._note_if_slow(job)
                     if job.outcome or record.status == "completed":
                         self.void("the history was compacted without it")
-                case ev.Rewound() | ev.Undone() | ev.Retracted() | ev.Restarted() | ev.Removed(by_host=True):
+                case ev.Rewound() | ev.Undone() | ev.Retracted() | ev.Reduced(ev.RESTART) | ev.Removed(by_host=True):
                     if job.outcome or not job.still_describes(draft):
                         self.void("the messages that it covers have changed")
 

@@ -53,7 +53,7 @@ class _Outline:
             for index in reversed(indexes) if newest_first else indexes:
                 event = self._event(log, index)
                 assert isinstance(event, Appended)
-                yield Original(event, head.revision, head.time)
+                yield Original(event, head.revision, event.written_at(head.time))
 
     def _event(self, log: LogReader, index: int) -> Event:
         start, end, crc = self._spans[3 * index : 3 * index + 3]

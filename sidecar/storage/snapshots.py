@@ -17,7 +17,7 @@ from sidecar.storage import files
 from sidecar.storage.lines import UNREADABLE, Position, is_sealed, sealed
 from sidecar.storage.reader import LogReader
 
-VERSION = 4
+VERSION = 5
 """Snapshots are never migrated. Raise this when `Session` or `apply` changes, and they are rebuilt."""
 
 _CHECKPOINT_EVERY = 4 << 20  # Without compactions, this much of the log is the most that a rewind replays.

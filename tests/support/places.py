@@ -15,6 +15,18 @@ VOCABULARY = TOOLS / "vocabulary"
 ON_WINDOWS = sys.platform == "win32"
 SIDECAR = str(Path(sys.executable).with_name("sidecar.exe" if ON_WINDOWS else "sidecar"))
 IN_CI = os.environ.get("CI") == "true"
+_USERS_OWN = (
+    "SIDECAR_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "CLAUDE_",
+    "CODEX_",
+    "PI_",
+    "QWEN_",
+    "GEMINI_",
+    "OPENCODE_",
+    "XDG_DATA_",
+)
 
 
 def posix_only(needs):
@@ -43,5 +55,5 @@ def shared_records(relative):
 
 def isolated_environment(home, **extra):
     """For a child process: its own home, no network, and none of the user's settings or keys."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("SIDECAR_", "OPENAI_", "ANTHROPIC_"))}
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(_USERS_OWN)}
     return kept | {"SIDECAR_HOME": str(home), "SIDECAR_OFFLINE": "1", "TIKTOKEN_CACHE_DIR": str(VOCABULARY)} | extra

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from sidecar.compaction.head import write_head
 from sidecar.dialects.registry import parser
 from sidecar.draft import Draft
 from sidecar.engine import opening
@@ -13,10 +12,11 @@ from sidecar.engine.arrays.edits import Past, Transcript, with_newest_copies
 from sidecar.engine.fallback import Fallback
 from sidecar.engine.parse_messages import parse_message
 from sidecar.engine.preparing import Prepared, prepare
+from sidecar.engine.restarting import restart
 from sidecar.history import events as ev
 from sidecar.history import injected, ranges
 from sidecar.history.apply import entry_of
-from sidecar.history.state import NULL, Ledger, Profile
+from sidecar.history.state import NULL, Profile
 from sidecar.pruning.excerpts import clip
 from sidecar_protocol.context import ArrayParams, PrepareParams, PrepareResult
 
@@ -62,14 +62,9 @@ def quote(draft: Draft, profile: Profile, array: ArrayParams, transcript: Transc
 
 
 def _restart(draft: Draft) -> None:
-    """Empties the request, but for the pins. The transcript keeps what was there."""
-    history, before = draft.history, draft.predicted
-    left = ranges.clipped(history.branch, history.array_start, draft.session.next_item)
-    draft.remove([*history.preamble, *history.entries])
-    draft.emit(ev.Headed(Ledger(), (), summaries=()), ev.Restarted(draft.session.next_item), ev.Rewritten("edit"))
-    if history.pins:
-        write_head(draft, "pin")
-    draft.emit(ev.Reduced("restart", "the agent began its array anew", before, draft.predicted, left))
+    history, first_item = draft.history, draft.session.next_item
+    restart(draft, "the agent began its array anew", ranges.clipped(history.branch, history.array_start, first_item))
+    draft.emit(ev.Restarted(first_item))
 
 
 def _adopt_revisions(draft: Draft, aligned: Alignment, shared: int, transcript: Transcript) -> None:

@@ -3,20 +3,26 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from sidecar.compaction.selection import sentences
+from sidecar.dialects.registry import parser
 from sidecar.draft import Draft
 from sidecar.errors import Refusal
-from sidecar.history import injected, outcomes, ranges, rounds, standing, tools
-from sidecar.history.events import Compacted
-from sidecar.history.items import Entry
+from sidecar.history import events, injected, outcomes, ranges, rounds, standing, tools
+from sidecar.history.events import Appended, Change, Compacted, Reduced, Rewound
+from sidecar.history.items import REPLY_KINDS, Entry
 from sidecar.history.state import Session
 from sidecar.pruning.excerpts import clip
 from sidecar.recall import transcript
 from sidecar.recall.inspection.lineage import Lineage, changes_until, moments
 from sidecar.storage.files import refusing
 from sidecar.storage.store import Store
+from sidecar_protocol.common import MessageInfo
+from sidecar_protocol.compactions import Trigger
 from sidecar_protocol.overview import CompactionRow, Fate, HandoverResult, Memory
 
 _LISTED = 8
@@ -41,50 +47,91 @@ class _Known(NamedTuple):
     proof: str
 
 
+@dataclass
+class _Compaction:
+    """A row, and the points in the log that have the requests before and after it."""
+
+    row: CompactionRow
+    before: Rewound
+    after: Rewound
+
+
 @refusing("list the compactions")
 def compactions(store: Store, session: Session) -> tuple[CompactionRow, ...]:
-    lineage, rows = Lineage(changes_until(store, session, 0)), list[CompactionRow]()
+    return tuple(each.row for each in _find(store, session))
+
+
+def _find(store: Store, session: Session) -> list[_Compaction]:
+    """Finds our compactions and the agent's. An imported one lasts until the next reply, which tells its size."""
+    lineage, found = Lineage(changes_until(store, session, 0)), list[_Compaction]()
+    told, reported, awaits_reply, parse = MessageInfo(), 0, False, parser(session.dialect)
     for change in changes_until(store, session, 0):
+        start, end = Rewound(change.revision - 1), Rewound(change.revision)
         for moment, event in moments(change):
-            if isinstance(event, Compacted) and lineage.holds(moment):
-                done = event.record
-                rows.append(
-                    CompactionRow(
-                        number=len(rows) + 1,
-                        revision=change.revision,
-                        time=change.time,
-                        trigger=done.trigger,
-                        reason=done.reason,
-                        summarizer=done.summary.summarizer if done.summary else "none",
-                        before=done.before,
-                        after=done.after,
-                        source_ids=done.source_ids,
-                        segment=done.segment,
-                    )
-                )
-    return tuple(rows)
+            if not lineage.holds(moment):
+                continue
+            number = len(found) + 1
+            match event:
+                case Compacted():
+                    found.append(_Compaction(_our_row(number, change, event), start, end))
+                    awaits_reply = False
+                case Reduced(strategy=events.RESTART) if moment.item and told.restart:
+                    row = _agents_row(number, change, event)
+                    trigger: Trigger = "manual" if told.restart.manual else "automatic"
+                    before = told.restart.tokens or reported or row.before
+                    row = replace(row, time=told.time or row.time, trigger=trigger, before=before)
+                    found.append(_Compaction(row, Rewound(change.revision, moment.item), end))
+                    reported, awaits_reply = 0, True
+                case Reduced(strategy=events.RESTART):
+                    added = sum(each.tokens for each in change.events if isinstance(each, Appended))
+                    row = replace(_agents_row(number, change, event), after=event.after + added)
+                    found.append(_Compaction(row, start, end))
+                case Appended():
+                    told = event.info or MessageInfo()
+                    if told.usage and not reported and found and found[-1].before.before_item:
+                        found[-1].row = replace(found[-1].row, after=told.usage.input)
+                    reported = told.usage.input if told.usage else reported
+                    if awaits_reply:
+                        awaits_reply = not (told.restart or parse(event.message)[0].kind in REPLY_KINDS)
+                        found[-1].after = end if awaits_reply else Rewound(change.revision, event.id)
+    return found
+
+
+def _our_row(number: int, change: Change, event: Compacted) -> CompactionRow:
+    done = event.record
+    summarizer = done.summary.summarizer if done.summary else "none"
+    step = done.trigger, done.reason, summarizer, done.before, done.after, done.source_ids
+    return CompactionRow(number, change.revision, change.time, *step, segment=done.segment)
+
+
+def _agents_row(number: int, change: Change, event: Reduced) -> CompactionRow:
+    step = event.reason, "agent", event.before, event.after, event.source_ids
+    return CompactionRow(number, change.revision, change.time, "automatic", *step, by_agent=True)
 
 
 @refusing("explain the compaction")
 def explain(store: Store, draft: Draft, number: int | None) -> HandoverResult:
     """Compares the items that a compaction covered, and the user's words kept until then, with the request after it."""
     session = draft.session
-    rows = compactions(store, session)
-    if not rows or (number or 1) > len(rows):
-        has = f"compactions 1 to {len(rows)}" if rows else "had no compaction"
+    found = _find(store, session)
+    if not found or (number or 1) > len(found):
+        has = f"compactions 1 to {len(found)}" if found else "had no compaction"
         raise Refusal("invalidParams", f"Session {session.id} has {has}.", field="number")
-    row = rows[(number or len(rows)) - 1]
-    visible = transcript.visible_to_agent(session)
-    before = store.state_at(row.revision - 1).history
+    chosen = found[(number or len(found)) - 1]
+    row, visible = chosen.row, transcript.visible_to_agent(session)
+    before, after = (store.state_at(at.revision, at.before_item).history for at in (chosen.before, chosen.after))
     head = _flat(_text_of(before.head))
     earlier = (
         _Known("instruction", each.item_id, each.text, each.text)
         for each in before.ledger.user_words
         if _flat(each.text) in head and ranges.holds(visible, each.item_id)
     )
-    covered = list(transcript.entries(store, session, ranges.without(row.source_ids, session.history.dropped)))
-    after = store.state_at(row.revision).history
-    memories = _fates([*earlier, *_known_from(draft, covered)], _text_of(after.messages), _text_of(after.head))
+    ids, summaries = row.source_ids, after.head
+    if row.by_agent:  # Its summary is an ordinary message, and what it kept is worth listing too.
+        ids = ranges.union(ids, ranges.of(entry.id for entry in before.messages))
+        summaries = [entry for entry in after.messages if not ranges.holds(before.branch, entry.id)]
+    covered = list(transcript.entries(store, session, ranges.without(ids, session.history.dropped)))
+    memories = _fates([*earlier, *_known_from(draft, covered)], _text_of(after.messages), _text_of(summaries))
     return HandoverResult(row, *_newest(memories))
 
 

@@ -1,0 +1,89 @@
+"""`sidecar import` with several files, a folder, or nothing at all."""
+
+import json
+import lzma
+
+import pytest
+
+from tests.importers import logs
+from tests.importers.logs import assistant, lines, user
+
+
+def write(path, *records):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(lines(*records))
+    return path
+
+
+def started_in(folder, records):
+    return json.loads(json.dumps(records).replace('"/project"', json.dumps(str(folder))))
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (folder := tmp_path / "my app").mkdir()
+    monkeypatch.chdir(folder)
+    return folder
+
+
+LAYOUTS = [
+    ("claude", "CLAUDE_CONFIG_DIR", ".claude", "projects/-my-app/{}.jsonl", logs.CLAUDE_LOG),
+    ("codex", "CODEX_HOME", ".codex", "sessions/2026/01/01/rollout-{}.jsonl", logs.CODEX_LOG),
+    ("pi", "PI_CODING_AGENT_DIR", ".pi/agent", "sessions/--my-app--/{}.jsonl", logs.PI_LOG),
+]
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_with_no_file_it_finds_the_logs_of_this_workspace(own_shell, tmp_path, project, is_moved):
+    env = {"HOME": str(tmp_path / "user")}
+    for agent, variable, usual, layout, records in LAYOUTS:
+        root = tmp_path / agent if is_moved else tmp_path / "user" / usual
+        env |= {variable: str(root)} if is_moved else {}
+        write(root / layout.format(agent), *started_in(project, records))
+        write(root / layout.format("elsewhere"), *started_in(f"{project}-2", records))
+    first, again = (own_shell.json("import", **env) for _ in range(2))
+    assert [(each["agent"], each["workspace"], each["title"], each["created"]) for each in first] == [
+        (agent, str(project), "Répare le café ☕ 😀", True) for agent, *_ in LAYOUTS
+    ]
+    assert [(each["sessionId"], each["added"]) for each in again] == [(each["sessionId"], 0) for each in first]
+    assert len(own_shell.json("import", "--workspace", tmp_path, "--dry-run", **env)) == 2 * len(LAYOUTS)
+    assert len(own_shell.json("list")) == len(LAYOUTS)
+
+
+def test_finding_nothing_is_no_failure(shell, tmp_path, project):
+    result = shell.run("import", "--json", HOME=str(tmp_path))
+    assert (json.loads(result.stdout), "No logs were found" in result.stderr) == ([], True)
+
+
+def test_a_bad_file_holds_up_no_other_and_a_folder_may_hold_other_files(own_shell, project):
+    write(project / "logs/a/broken.jsonl", user("Go"), {"role": "robot", "content": "x"})
+    write(project / "logs/a/chat.jsonl", user("First"), assistant("One"))
+    write(project / "logs/b/chat.jsonl", user("Second"), assistant("Two"))
+    (project / "logs/c.jsonl.xz").write_bytes(lzma.compress(lines(*logs.PI_LOG).encode()))
+    write(project / "logs/index.json", {"version": 1})
+    write(project / "logs/ids.json", [1, 2])
+    write(project / "logs/empty.jsonl")
+    result = own_shell.run("import", "logs", "missing.jsonl", status=1)
+    assert result.stdout.splitlines() == [
+        "Imported 2 messages into the new session chat. First",
+        "Imported 2 messages into the new session chat-2. Second",
+        "Imported 4 messages into the new session c. Répare le café ☕ 😀",
+        "8 files: 2 failed, 3 new, 3 without a conversation.",
+    ]
+    assert [line.split(": ")[1] for line in result.stderr.splitlines()] == ["logs/a/broken.jsonl", "missing.jsonl"]
+    assert own_shell.out("import", "logs/b", "logs/a/chat.jsonl") == "2 files: 2 unchanged.\n"
+
+
+@pytest.mark.parametrize("flags", [("--session", "one"), ("--follow",), ("--workspace", ".")])
+def test_flags_for_one_file_are_refused_with_many(shell, project, flags):
+    assert flags[0] in shell.run("import", ".", *flags, status=2).stderr
+
+
+def test_the_logs_own_title_replaces_the_prompt_but_not_the_users(own_shell, project):
+    def title(*more):
+        return own_shell.json("import", write(project / "log.jsonl", *logs.CLAUDE_LOG, *more))["title"]
+
+    named = {"type": "ai-title", "aiTitle": "Mend the café", "sessionId": "s"}
+    assert [title(), title(named)] == ["Répare le café ☕ 😀", "Mend the café"]
+    own_shell.daemon.window().call("session/rename", sessionId="log", title="Mine")
+    assert title(named) == "Mine"
