@@ -7,6 +7,7 @@ import pytest
 
 from tests.importers import logs
 from tests.importers.logs import assistant, lines, user
+from tests.support.host import Chat
 
 
 def write(path, *records):
@@ -85,5 +86,5 @@ def test_the_logs_own_title_replaces_the_prompt_but_not_the_users(own_shell, pro
 
     named = {"type": "ai-title", "aiTitle": "Mend the café", "sessionId": "s"}
     assert [title(), title(named)] == ["Répare le café ☕ 😀", "Mend the café"]
-    own_shell.daemon.window().call("session/rename", sessionId="log", title="Mine")
+    Chat(own_shell.daemon.window(), "log").call("session/rename", title="Mine")
     assert title(named) == "Mine"

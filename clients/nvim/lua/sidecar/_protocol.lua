@@ -78,6 +78,7 @@
 ---@field after integer
 ---@field sourceIds [integer, integer][]
 ---@field segment? integer
+---@field byAgent? boolean
 
 --- A request for the host's model, to be sent as it is. `model` is the model's name.
 ---@class sidecar.CompleteParams
@@ -183,6 +184,8 @@
 ---@field meta? any
 ---@field startsTurn? boolean
 ---@field dropped? boolean
+---@field usage? sidecar.Reported
+---@field restart? sidecar.Restart
 
 --- Something that the daemon inferred from the provider's answers. It is lifted after `itemsLeft` more items.
 ---@class sidecar.Learned
@@ -229,6 +232,9 @@
 ---@field synthetic? string
 ---@field steer? boolean
 ---@field meta? any
+---@field time? number
+---@field usage? sidecar.Reported
+---@field restart? sidecar.Restart
 
 --- The budget of a request is `contextWindow - maxOutputTokens`.
 ---@class sidecar.Model
@@ -380,6 +386,20 @@
 ---@field cause? "bytes"|"images"|"other"|"overflow"|"rate_limit"|"reasoning"
 ---@field warning? string
 
+--- The provider's count for one call. `input` includes the tokens read from the cache and those written to it.
+---@class sidecar.Reported
+---@field input integer
+---@field cached? integer
+---@field cacheWrite? integer
+---@field output? integer
+---@field model? string
+
+--- The agent compacted by itself just before this message. `kept` counts back: 1 is the message before.
+---@class sidecar.Restart
+---@field kept? [integer, integer][]
+---@field tokens? integer
+---@field manual? boolean
+
 --- The session's revision after a change.
 ---@class sidecar.RevisionResult
 ---@field revision integer
@@ -506,6 +526,9 @@
 ---@field turnHeld boolean
 ---@field compacting? sidecar.Compaction
 ---@field learned? sidecar.Learned[]
+---@field transcriptTokens? integer
+---@field agentCompactions? integer
+---@field reported? sidecar.Reported
 
 --- A summary and its provenance. Level 1 covers only items; a higher level also merges its `children`.
 ---@class sidecar.Summary
