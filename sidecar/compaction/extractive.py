@@ -6,7 +6,7 @@ A message's later lines are indented, so that no quoted text can pass for anothe
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby
+from itertools import filterfalse, groupby
 from typing import NamedTuple
 
 from sidecar.compaction.selection import Line, select, sentences
@@ -27,6 +27,8 @@ _MESSAGE = re.compile(r"^\[(\d+)\] (?:([^:\n]{1,60}): )?(.*(?:\n+ .*)*)\n?|^(.+)
 _PARAGRAPH = re.compile(r"(?:^ *```(?s:.*?)^ *```.*\n?|^.*\S.*\n?)+", re.MULTILINE)
 _LONGEST_PARAGRAPH, _LONGEST_MESSAGE, _LONGEST_REPORT = 1200, 12_000, 3000  # Characters.
 _LONGEST_REMARK = 300  # Characters. So little, said beside a call, mostly announces it.
+_ANNOUNCEMENT = re.compile(r"(?:\w+,? ){0,2}(?:let(?: me|['’]s)|I['’](?:ll|m going))\b.{0,120}|.*[:：]", re.IGNORECASE)
+_LEAST_NEWS = 16  # Bytes, which weigh scripts alike. "Good question." has fewer.
 _AGENT, _WORKING = "Agent", "Agent, at work"
 _FIRST_STEPS = 3
 _TOKENS_PER_STEP = 8
@@ -75,7 +77,7 @@ def thinned(text: str, allowance: int, count: Counter) -> str:
     for item_id, speaker, said, prose in _MESSAGE.findall(text):
         found += _paragraphs(int(item_id), speaker, said.replace("\n ", "\n")) if item_id else ()
         found += (_Paragraph(0, "", each) for each in ([prose] if len(prose) < 400 else sentences(prose)) if each)
-    return _text(_newest(found, allowance, count))
+    return _text(_newest(list(dict.fromkeys(found)), allowance, count))
 
 
 def without_items(text: str, ids: Collection[int]) -> str:
@@ -142,7 +144,7 @@ def _timeline(draft: Draft, entries: Sequence[Entry], passed_over: range) -> Ite
             yield from _paragraphs(entry.id, "Notice from the host", _within(entry.text_of("user"), _LONGEST_REPORT))
         said = entry.text_of("assistant").strip()
         is_remark = entry.id in exchanges and len(said) < _LONGEST_REMARK
-        if not (is_remark and said.endswith((":", "：")) and len(sentences(said)) == 1):
+        if not is_remark or len("".join(filterfalse(_ANNOUNCEMENT.fullmatch, sentences(said))).encode()) >= _LEAST_NEWS:
             yield from _paragraphs(entry.id, _WORKING if is_remark else _AGENT, said)
         for exchange in exchanges.get(entry.id, ()):
             yield from _outcome(draft, exchange, is_early=index < 2 * _FIRST_STEPS and not told)

@@ -97,7 +97,7 @@ class _Records:
             self._quote(answerer, words, "" if asked[:16] in words else f"[{item_id}] {clip(asked, 240)}")
         if kind in ("run", "other"):
             self._add_run(exchange, result, command, is_command=kind == "run")
-        elif failure is not None:
+        elif failure is not None or (kind == "edit" and outcomes.is_denial(result)):
             return
         elif kind == "plan":
             self._plan = todos.updated(self._plan, exchange, 2 * self._longest, self._draft.log_to_quote)
@@ -120,7 +120,8 @@ class _Records:
         ended = [] if is_command else outcomes.jobs_ended(self._jobs, result.text, call)
         done = [replace(self._jobs.pop(job), result_id=command.result_id) for job in dict.fromkeys(ended)]
         if not (ended or looks or failure) and (job := outcomes.job_started(call, result)):
-            self._jobs.setdefault(job, replace(command, outcome="ok", detail=job))
+            text = command.text if is_command else clip(f"{call.name} {tools.argument_text(call)}", 160)
+            self._jobs.setdefault(job, replace(command, text=text, outcome="ok", detail=job))
             return
         if is_command and failure is None:
             self._undo(tools.command_of(call), is_command=True)

@@ -53,7 +53,7 @@ def ledger_text(draft: Draft, ledger: Ledger, allowance: int) -> str:
         section("Skills that you loaded, which still apply", _SKILLS, list(_skills(draft, ledger.skills))),
         section(f"Latest plan, as of [{ledger.plan and ledger.plan.item_id}]", _PLAN, todo),
         section("Branch and latest commits", _LIST, _newest_first(git[-_LAST_COMMITS:])),
-        section("Files changed", _LIST, _newest_first([use.path for use in ledger.files if use.changed])),
+        section("Files changed", 2 * _LIST, _newest_first([use.path for use in ledger.files if use.changed])),
         section("Latest commands and their outcomes, in order", _LIST, _commands(known)),
         section("Files read", _LIST / 2, _newest_first([use.path for use in ledger.files if not use.changed])),
     ]

@@ -40,20 +40,33 @@ _REFUSED = re.compile(
     r"""\s{0,9}(?:error:\ |<tool_use_error>|\[Operation\ Cancelled\]\ Reason:\ )?(?:
         (?:the\ )?user\ (?:has\ )?(?:denied|rejected|declined|refused|cancell?ed|dismissed|did\ not\ allow
                                     |(?:doesn't|does\ not)\ want\ to)
-      | (?:[\w`]+\ ){0,5}(?:denied|rejected|declined|cancell?ed|aborted)\ by\ (?:the\ )?user
+      | (?:[\w`]+\ ){0,5}(?:denied|rejected|declined|cancell?ed|aborted|blocked)\ by\ (?:the\ )?user
       | permission\ (?:to\ use|for\ this)\ .{0,200}?denied | \{\s*"status":\s*"denied"
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
-_GIVES_WORDS = re.compile(r'(?:said|feedback|reason(?: for the rejection)?|message|instructions?)"?:\s*', re.IGNORECASE)
+_GIVES_WORDS = re.compile(
+    r'(?:said|feedback|reason(?: for the rejection)?|message|comment|instructions?|(?<=by user)|(?<=the user))"?:\s*',
+    re.IGNORECASE,
+)
 _AROUND_WORDS = re.compile(
     r"<system-reminder>.*|</?(?:feedback|answer|user_message|tool_use_error)>|\AUser has answered your questions: "
     r"|\. You can now continue with the user's answers in mind\.",
     re.DOTALL,
 )
 
+_EDIT_OUTCOME = re.compile(
+    r"(?<![\w/.-])(?:succe\w+|updated|created|applied|edited|modified|replaced|wr[io]t\w+|saved|done"
+    r"|(?P<denial>no|not|\w+n['’]t|cannot|unable|(?:den|reject|refus|declin|block|skip|cancel|abort|fail)\w*))"
+    r"(?![\w/-]|\.\w)",
+    re.IGNORECASE,
+)
+
 _RUNS_ON = re.compile(r"background|\basync\b|\bspawn|running with|still running", re.IGNORECASE)
+# A command may print this of anything, so it counts only in another tool's answer.
+_HAS_STARTED = re.compile(r'\A(?:started|launched|queued)\b|\bstat(?:us|e)"?: ?"?(?:running|queued)', re.IGNORECASE)
 _JOB_ID = re.compile(r"""(?:\b(?i:p?id)|[a-z]Id|_id)(?:["']?\s?[:=]\s?["'`]?|\s(?=[\w-]*\d))(\w[\w-]{0,63})""")
+_NAMED_JOB = re.compile(r"\b(?:job|agent|task|process) [#`]?(?=[\w-]*\d)(\w[\w-]{0,63})", re.IGNORECASE)
 _JOB_STATUS = re.compile(
     r"\b(?:running|in.progress|pending|timed.out|(?P<ended>completed|exited|finished|failed|errored|killed|stopped))\b",
     re.IGNORECASE,
@@ -91,6 +104,12 @@ def failure_of(item: Item) -> str | None:
         return None
     said = [line for line in map(str.strip, _output(text).splitlines()) if line and not _FAILED_EXIT.match(line)]
     return _errors(said) or (said[-1][:160] if said else exit_code.group() if exit_code else "")
+
+
+def is_denial(item: Item) -> bool:
+    """Whether an edit's result says no before it says yes. Hosts word their refusals freely, and may not mark them."""
+    found = _EDIT_OUTCOME.search(item.text[:_EDGE].strip().partition("\n")[0])
+    return bool(found and found["denial"])
 
 
 def _errors(lines: Iterable[str]) -> str:
@@ -142,13 +161,14 @@ def instructs(exchange: Exchange, overrides: Mapping[str, ToolKind]) -> bool:
 def job_started(call: Call, result: Item) -> str | None:
     """The id of the background command or agent that a call has left running."""
     opening = result.text[: 2 * _EDGE].partition("\nOutput:")[0]
-    said = _RUNS_ON.search(opening)
+    said = _RUNS_ON.search(opening) or (tools.kind_of(call, {}) == "other" and _HAS_STARTED.search(opening))
     arguments = tools.arguments_of(call)
     flags = [key for key, value in arguments.items() if value is True] if isinstance(arguments, dict) else []
     is_receipt = said and len(result.text.partition("\nOutput:")[0]) <= 4 * _EDGE
     if not (is_receipt or _RUNS_ON.search(" ".join([call.name, *flags]))):
         return None
     found = (said and _JOB_ID.search(opening, said.start())) or ("Chunk ID" not in opening and _JOB_ID.search(opening))
+    found = found or (said and _NAMED_JOB.search(opening))
     return found[1] if found else None
 
 

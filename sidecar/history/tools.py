@@ -39,7 +39,8 @@ _SKILL_FILE = re.compile(r"(?<![\w.])\.\w+/(?:[\w.@-]+/){0,6}skills/[\w./-]+\.md
 _HUNK = re.compile(r"^@@.*\n", re.MULTILINE)
 _PRINTS = re.compile(r"(?:(?:ba|z)?sh -l?c )?(?:cd \S+ && )?(?:cat|nl|head|tail|sed -n)\b(?![^|\n]*>)")
 _LOOKS = re.compile(
-    r"(?:(?:ba|z)?sh -l?c )?(?:cd \S+ && )?(?:ls|rg|grep|find|wc|pwd|curl|wget|git (?:diff|show|log|blame|status))\b"
+    r"(?:(?:ba|z)?sh -l?c )?(?:cd \S+ && )?"
+    r"(?:ls|tree|rg|grep|find|wc|pwd|curl|wget|git (?:diff|show|log|blame|status|grep|ls-files))\b"
 )
 
 

@@ -15,7 +15,7 @@ def test_it_is_a_timeline_with_item_ids():
     host.user("Why is checkout slow?")
     host.user("<system-reminder>Be brief.</system-reminder>")
     host.reply(
-        "Let me profile it.", calls=[("a", "bash", {"command": "make profile"}), ("b", "read", {"path": "x/db.py"})]
+        "A profile will tell.", calls=[("a", "bash", {"command": "make profile"}), ("b", "read", {"path": "x/db.py"})]
     )
     host.result("a", "Exit code 2\nerror: no target")
     host.result("b", "text")
@@ -23,7 +23,7 @@ def test_it_is_a_timeline_with_item_ids():
     written = summary_of(host)
     assert written.text.splitlines() == [
         "[1] User: Why is checkout slow?",
-        "[3] Agent, at work: Let me profile it.",
+        "[3] Agent, at work: A profile will tell.",
         "[3] Called: bash make profile → failed: error: no target",
         "",
         " read x/db.py",
@@ -73,11 +73,17 @@ def test_paragraphs_stay_whole_and_the_newest_outlast_the_rest():
 
 def test_what_only_announces_a_call_is_left_out():
     host = talked(*["Fine."] * 6)
-    for said in ("Now let me read cart.py:", "The cart is empty. Let me see why."):
+    announcements = "Next is cart.py:", "Good question. Now let me read cart.py.", "I'll fix cart.py.", "先看 cart.py："
+    for said in (*announcements, "The cart is empty. Let me see why."):
         host.reply(said, calls=["c"])
         host.result("c", "text")
     text = summary_of(host).text
-    assert "read cart.py" not in text and "The cart is empty. Let me see why." in text
+    assert "cart.py" not in text and "The cart is empty. Let me see why." in text
+
+
+def test_a_task_that_two_summaries_tell_of_is_told_once_in_their_merge():
+    text = extractive.thinned("[7] User: Port the shop.\n[7] User: Port the shop.\n[8] Agent: Done.", 100, Host().count)
+    assert text == "[7] User: Port the shop.\n[8] Agent: Done."
 
 
 def test_a_sub_agents_report_cannot_pass_for_the_user_and_leaves_whole_with_its_item():

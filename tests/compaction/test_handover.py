@@ -95,6 +95,9 @@ def test_a_bare_yes_comes_with_its_question_both_as_the_task_and_later():
             ("wait_agent", "targets", '{{"status":{{"{}":{{"completed":"Fine."}}}}}}'),
         ),
         (("Agent", {"prompt": "Review"}), "Async agent launched successfully.\nagentId: {} (internal)", None),
+        (("Task", {"prompt": "Review"}), "Launched agent {} in the background.", None),
+        (("delegate", {"goal": "Review"}), "Started job {}; poll it later.", None),
+        (("start_review", {"goal": "Review"}), '{{"status":"running","id":"{}"}}', None),
         (("Bash", {"command": "serve"}), "Command running in background with ID: {}.", ("KillShell", "id", "Done")),
         (
             ("exec_command", {"cmd": "go test"}),
@@ -117,6 +120,10 @@ def test_background_jobs_keep_their_ids_while_they_run(start, receipt, end):
     else:
         host.user("<task-notification><task-id>4965</task-id><status>completed</status></task-notification>")
     assert re.findall(r"id (\d+):", section(ledger_after_chatter(host), "Background jobs")) == ["4964", "4966"]
+
+
+def test_what_a_command_prints_of_other_things_that_run_is_no_job():
+    assert not section(compacted(("Bash", {"command": "docker inspect db"}, "Status: running\nID: 4964")), "Background")
 
 
 def test_a_skill_too_long_to_keep_is_named_with_the_way_back():
@@ -143,11 +150,35 @@ def test_a_skill_sent_under_the_user_role_stays_in_force_and_is_not_the_task(bes
         REJECTED,
         "patch rejected by user",
         "[Operation Cancelled] Reason: User did not allow tool call",
+        "Tool execution was blocked by the user",
+        "The user chose to skip the tool call",
+        "Permission denied: src/m.py",
+        "No replacement was performed, old_str did not appear verbatim in src/m.py.",
+        "The file wasn't updated.",
     ],
 )
 def test_a_refused_edit_is_not_shown_as_done(refusal):
     ledger = compacted((*EDIT, refusal))
     assert LINE not in ledger and not section(ledger, "Files changed")
+
+
+@pytest.mark.parametrize(
+    "receipt",
+    [
+        "",
+        "The file src/not-found/blocks.py has been updated. No need to read it again.",
+        "skip_list.py, failure.py: 2 lines changed",
+        "--- src/m.py\n+    if not total:",
+    ],
+)
+def test_an_edit_that_was_made_is_shown_however_its_receipt_is_worded(receipt):
+    ledger = compacted((*EDIT, receipt))
+    assert LINE in ledger and section(ledger, "Files changed")
+
+
+def test_a_reason_that_follows_a_refusal_directly_is_the_users():
+    ledger = compacted((*EDIT, "Tool call rejected by user: leave the totals alone"))
+    assert "] leave the totals alone" in section(ledger, "The user's")
 
 
 @pytest.mark.parametrize(
