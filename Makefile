@@ -46,8 +46,20 @@ schema: .venv/installed
 	$(BIN)/python -m sidecar_protocol.schema > protocol/schema.json
 	$(BIN)/python clients/nvim/scripts/annotate.py > clients/nvim/lua/sidecar/_protocol.lua
 
+# Apart from .venv, so that its versions of the SDKs do not replace ours.
+.tools/deepagents/ready: | .venv/installed
+	$(BIN)/pip install --quiet --upgrade --target $(@D) deepagents==0.7.32 langchain==1.7.1
+	touch $@
+
+ifdef LOGS
+bench: setup .tools/deepagents/ready
+	@# An empty environment, so that no setting of LangChain's sends the logs to a tracing service.
+	env -i PYTHONPATH=.tools/deepagents TIKTOKEN_CACHE_DIR=.tools/vocabulary \
+		$(BIN)/python -m tests.benchmarks.comparison "$$LOGS" $(OPTIONS)
+else
 bench: setup
 	$(BIN)/python -m tests.benchmarks
+endif
 
 fuzz: setup
 	$(BIN)/pip install --quiet atheris
