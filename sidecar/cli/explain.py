@@ -4,16 +4,18 @@ from textwrap import indent
 
 import click
 
-from sidecar.cli import layout, phrases, terminal
+from sidecar.cli import layout, phrases, terminal, viewing
 from sidecar_protocol import ExplainResult, Reduction
 
 
-@click.command(cls=terminal.Command, epilog=terminal.examples("sidecar search INC-42 api", "sidecar explain api 42"))
-@terminal.session_argument
-@click.argument("item", type=terminal.POSITIVE)
+@click.command(cls=viewing.Command, epilog=terminal.examples("sidecar search INC-42 api", "sidecar explain api 42"))
+@viewing.session_argument
+@click.argument("item", metavar="ITEM", type=terminal.POSITIVE, required=False)
 @terminal.json_option
-def explain(session_id: str, item: int, as_json: bool) -> None:
+def explain(session_id: str, item: int | None, as_json: bool) -> None:
     """Say where an item is now, and which logged steps put it there."""
+    if item is None:
+        raise click.UsageError("Missing argument 'ITEM'.")
     with terminal.session_named(session_id) as session:
         found = session.explain(item)
     if as_json:

@@ -11,7 +11,7 @@ KINDS = {
     "tools": "tool definitions",
     "instructions": "project instructions",
     "summary": "summaries",
-    "ledger": "ledger",
+    "ledger": "facts kept word for word",
     "user": "user messages",
     "assistant": "replies and calls",
     "reasoning": "reasoning",
@@ -35,6 +35,12 @@ def fullness(used: int, size: int, estimated: bool) -> str:
 
 def shrinkage(before: int, after: int) -> str:
     return f"{before:,} to {after:,} tokens"
+
+
+def writer(summarizer: str) -> str:
+    """Who wrote a summary."""
+    known = {"agent": "by the agent itself", "extractive": "summarized without a model", "none": "with no summary"}
+    return known.get(summarizer, "summarized by a model")
 
 
 def items(ids: IdRanges) -> str:

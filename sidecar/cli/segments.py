@@ -2,7 +2,7 @@
 
 import click
 
-from sidecar.cli import layout, phrases, terminal
+from sidecar.cli import layout, phrases, terminal, viewing
 from sidecar.cli.layout import Column
 from sidecar.history import ranges
 from sidecar_protocol import SegmentRow
@@ -17,8 +17,8 @@ _COLUMNS = (
 )
 
 
-@click.command(cls=terminal.Command, epilog=terminal.examples("sidecar segments api", "sidecar segments api 2 | less"))
-@terminal.session_argument
+@click.command(cls=viewing.Command, epilog=terminal.examples("sidecar segments api", "sidecar segments api 2 | less"))
+@viewing.session_argument
 @click.argument("number", type=terminal.POSITIVE, required=False)
 @terminal.json_option
 def segments(session_id: str, number: int | None, as_json: bool) -> None:

@@ -1,14 +1,16 @@
 """The commands that change a session: `compact`, `pin`, `unpin`, `rewind`, `fork`, `redact` and `delete`."""
 
 import json
+import shlex
 import sys
+from collections.abc import Sequence
 from typing import get_args
 
 import click
 
 from sidecar.cli import phrases, terminal
 from sidecar.cli.terminal import POSITIVE, Command, examples, json_option, session_argument
-from sidecar_protocol import ForkResult, OnFailure, RevisionResult
+from sidecar_protocol import ForkResult, OnFailure, Pin, RevisionResult, StatusResult
 
 _text = click.argument("text", required=False)
 _item = click.option("--item", type=POSITIVE, metavar="ID", help="An item, in place of TEXT.")
@@ -86,7 +88,9 @@ def rewind(
     """Take the conversation back to an earlier point, across any compactions. The workspace stays as it is."""
     _require_one("--to-turn, --before-item or --to-revision", to_turn, before_item, to_revision)
     with terminal.session_named(session_id) as session:
+        pins = session.status().pins
         revision = session.rewind(to_turn=to_turn, before_item=before_item, to_revision=to_revision)
+        _warn_of_lost_pins(pins, session.status())
     _tell(revision, f"Rewound. To undo it: sidecar rewind {session_id} --to-revision {revision - 1}", as_json)
 
 
@@ -100,12 +104,23 @@ def fork(session_id: str, name: str | None, to_turn: int | None, before_item: in
     """Copy a session, whole or up to a point, and print the copy's name."""
     if to_turn and before_item:
         raise click.UsageError("Give --to-turn or --before-item, not both.")
-    with terminal.session_named(session_id) as session, terminal.progress("Copying"):
-        copy = session.fork(to_turn=to_turn, before_item=before_item, new_session_id=name)
+    with terminal.connected() as client:
+        session = client.session(session_id)
+        with terminal.progress("Copying"):
+            copy = session.fork(to_turn=to_turn, before_item=before_item, new_session_id=name)
+        if pins := session.status().pins:
+            _warn_of_lost_pins(pins, client.session(copy).status())
     if as_json:
         terminal.print_json(ForkResult(copy))
     else:
         terminal.say(copy)
+
+
+def _warn_of_lost_pins(before: Sequence[Pin], now: StatusResult) -> None:
+    kept = {each.text for each in now.pins}
+    for lost in (each for each in before if each.text not in kept):
+        again = shlex.join(["sidecar", "pin", "--", now.session_id, lost.text])
+        terminal.note(f"A pin was made after that point, and is gone. To keep it: {again}")
 
 
 def _require_one(choices: str, *given: object) -> None:

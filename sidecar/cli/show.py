@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import click
 
-from sidecar.cli import layout, phrases, terminal
+from sidecar.cli import layout, phrases, terminal, viewing
 from sidecar.dialects.registry import dialect_named
 from sidecar.history.items import Item
 from sidecar_client import Session, TranscriptEntry
@@ -32,10 +32,10 @@ def _span(_: click.Context, __: click.Parameter, value: str | None) -> _Span | N
 
 
 @click.command(
-    cls=terminal.Command,
+    cls=viewing.Command,
     epilog=terminal.examples("sidecar show api | less", "sidecar show api 12-40", "sidecar show api 1- --json"),
 )
-@terminal.session_argument
+@viewing.session_argument
 @click.argument("span", metavar="[ITEMS]", required=False, callback=_span)
 @terminal.json_option
 def show(session_id: str, span: _Span | None, as_json: bool) -> None:

@@ -1,32 +1,38 @@
 """`sidecar status`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import click
 
-from sidecar.cli import layout, phrases, terminal
+from sidecar.cli import layout, phrases, terminal, viewing
 from sidecar.cli.layout import Cell, Column
 from sidecar.cli.terminal import counted
 from sidecar.recall.markdown import listed
-from sidecar_protocol import Learned, StatusResult
+from sidecar_protocol import Learned, Share, StatusResult
 
 _TOKENS = Column("TOKENS", numeric=True)
+_SHARE = Column("SHARE", numeric=True)
+_LISTED = 5
 
 
-@click.command(cls=terminal.Command, epilog=terminal.examples("sidecar status api", "sidecar status api --json"))
-@terminal.session_argument
+@click.command(cls=viewing.Command, epilog=terminal.examples("sidecar status", "sidecar status api --json"))
+@viewing.session_argument
 @terminal.json_option
 def status(session_id: str, as_json: bool) -> None:
-    """Show what fills a session's window, by kind and by tool, with its summaries, pins and learned limits."""
+    """Show what fills a session's window, down to the largest files, commands and items."""
     with terminal.session_named(session_id) as session:
         now = session.status()
-    if as_json:
-        terminal.print_json(now)
-        return
+        if as_json:
+            terminal.print_json(now)
+            return
+        largest = session.overview()
     facts = ((Cell(name, "bold"), value) for name, value in _facts(now) if value)
     layout.table((Column(""), Column("", gives_way=True, wraps=True)), facts)
     _shares("KIND", {phrases.KINDS.get(kind, kind): tokens for kind, tokens in now.by_kind.items()}, now.usage.used)
     _shares("RESULTS OF", now.by_tool, now.usage.used)
+    _largest("LARGEST FILES", largest.files, now.usage.used)
+    _largest("LARGEST COMMANDS", largest.commands, now.usage.used)
+    _largest("LARGEST ITEMS", largest.items, now.usage.used)
     summaries = [
         (str(each.id), each.tokens, str(each.level), each.summarizer, listed(each.source_ids)) for each in now.summaries
     ]
@@ -56,7 +62,7 @@ def _cause(learned: Learned) -> str:
 def _facts(now: StatusResult) -> Iterator[tuple[str, str | None]]:
     usage, history = now.usage, (counted(now.turns, "turn"), counted(now.items, "item"))
     yield "Session", now.session_id
-    yield "Title", now.title
+    yield "Title", now.title or now.first_prompt
     yield "Workspace", now.workspace
     yield "Parent", now.parent_id
     yield "Fork of", now.forked_from
@@ -75,4 +81,14 @@ def _shares(title: str, tokens: Mapping[str, int], whole: int) -> None:
         (name, count, phrases.percent(count, whole), layout.bar(count / max(whole, 1)))
         for name, count in tokens.items()
     ]
-    layout.section((Column(title, gives_way=True), _TOKENS, Column("SHARE", numeric=True), Column("")), rows)
+    layout.section((Column(title, gives_way=True), _TOKENS, _SHARE, Column("")), rows)
+
+
+def _largest(title: str, shares: Sequence[Share], whole: int) -> None:
+    rows = [(each.name, each.tokens, phrases.percent(each.tokens, whole), _ids(each)) for each in shares[:_LISTED]]
+    layout.section((Column(title, gives_way=True), _TOKENS, _SHARE, Column("ITEM")), rows)
+
+
+def _ids(share: Share) -> str:
+    first, *others = share.item_ids
+    return f"{first} and {len(others)} more" if others else str(first)

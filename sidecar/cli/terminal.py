@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from difflib import get_close_matches
 from typing import IO, Any
 
 import click
@@ -21,7 +22,6 @@ from sidecar_protocol import SESSION_ID_PATTERN
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNSAFE_IN_JSON = re.compile(_UNSAFE.pattern.replace("\x00-\x08\x0b-\x1f", ""))
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # As a shell reports SIGINT and SIGPIPE.
-_SEE_LIST = "`sidecar list` shows those that are stored."
 
 POSITIVE = click.IntRange(1, 2**53)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
@@ -39,7 +39,7 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            result = super().invoke(ctx)
+            result = self.run(ctx)
             sys.stdout.flush()
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
@@ -47,12 +47,17 @@ class Command(click.Command):
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
         except UnknownSession as error:
-            raise Failure(f"{error} {_SEE_LIST}") from error
+            given = (ctx.params.get(each.name or "") for each in self.params if each.type is SESSION)
+            names = [name for each in given for name in ([each] if isinstance(each, str) else each or ())]
+            raise Failure(f"{error} {_advice(next((name for name in names if not is_stored(name)), ''))}") from error
         except (SidecarError, Refusal) as error:
             raise Failure(str(error)) from error
         except OSError as error:
             raise Failure(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
         return result
+
+    def run(self, ctx: click.Context) -> Any:
+        return super().invoke(ctx)
 
 
 class _SessionName(click.types.StringParamType):
@@ -65,10 +70,7 @@ class _SessionName(click.types.StringParamType):
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         """Completes names from the folder, so that a Tab never starts a daemon."""
-        from sidecar.storage.folder import stored_folders
-
-        names = (folder.session_id for folder in stored_folders(home()))
-        return [CompletionItem(name) for name in names if name.startswith(incomplete)]
+        return [CompletionItem(name) for name in _stored_names() if name.startswith(incomplete)]
 
 
 SESSION = _SessionName()
@@ -91,11 +93,29 @@ def session_named(session_id: str) -> Iterator[Session]:
 
 
 def require_stored(session_id: str) -> None:
-    """Fails unless the session exists. It starts no daemon and does not open the session, which may be damaged."""
+    if not is_stored(session_id):
+        raise Failure(f"There is no session {session_id!r}. {_advice(session_id)}")
+
+
+def is_stored(session_id: str) -> bool:
+    """It starts no daemon and does not open the session, which may be damaged."""
     from sidecar.storage.folder import SessionFolder
 
-    if not SessionFolder(home(), session_id).exists():
-        raise Failure(f"There is no session {session_id!r}. {_SEE_LIST}")
+    return SessionFolder(home(), session_id).exists()
+
+
+def _stored_names() -> list[str]:
+    from sidecar.storage.folder import stored_folders
+
+    return [folder.session_id for folder in stored_folders(home())]
+
+
+def _advice(unknown: str) -> str:
+    """Suggests the one name that holds the unknown one, or else the most like it."""
+    names = {name.casefold(): name for name in _stored_names()}
+    holding = [name for name in names if unknown and unknown.casefold() in name]
+    near = holding if len(holding) == 1 else get_close_matches(unknown.casefold(), names, n=1)
+    return f"Did you mean {names[near[0]]!r}?" if near else "`sidecar list` shows those that are stored."
 
 
 def safe(text: str) -> str:

@@ -5,7 +5,7 @@ from queue import SimpleQueue
 
 import click
 
-from sidecar.cli import layout, phrases, terminal
+from sidecar.cli import layout, phrases, terminal, viewing
 from sidecar_client import ConnectionLost
 from sidecar_protocol import NOTIFICATIONS, ChangedNotice, Compaction, UsageNotice
 
@@ -13,8 +13,8 @@ _Notice = UsageNotice | Compaction | ChangedNotice
 _METHODS = {notice: method for method, notice in NOTIFICATIONS.items()}
 
 
-@click.command(cls=terminal.Command, epilog=terminal.examples("sidecar watch api", "sidecar watch api --json | jq ."))
-@terminal.session_argument
+@click.command(cls=viewing.Command, epilog=terminal.examples("sidecar watch api", "sidecar watch api --json | jq ."))
+@viewing.session_argument
 @terminal.json_option
 def watch(session_id: str, as_json: bool) -> None:
     """Print a line for each change to a session, until Ctrl-C or its deletion.

@@ -1,5 +1,7 @@
 """`compact`, `pin`, `unpin`, `rewind`, `fork`, `redact` and `delete`."""
 
+import shlex
+
 import pytest
 
 from tests.support.host import SUMMARY, Chat, Summarizer, files_holding, text_of
@@ -86,3 +88,14 @@ def test_delete_asks_first(shell):
     assert f"Deleted {first.id}." in shell.in_terminal("delete", first.id, prompt="[y/N]", answer="y")
     assert shell.json("delete", "--yes", second.id) == {"deleted": [second.id]}
     assert not shell.daemon.folder(first).exists() and not shell.daemon.folder(second).exists()
+
+
+def test_a_pin_that_going_back_loses_is_named_with_the_way_to_keep_it(shell):
+    chat = shell.daemon.chat()
+    chat.work()
+    chat.say("Next.")
+    chat.call("session/pin", text="-Don't push.")
+    assert "-Don" in shell.run("fork", chat.id, "--to-turn", 2).stderr
+    advice = shell.run("rewind", chat.id, "--to-turn", 2).stderr.partition("To keep it: sidecar ")[2]
+    shell.run(*shlex.split(advice))
+    assert [pin["text"] for pin in chat.status()["pins"]] == ["-Don't push."]

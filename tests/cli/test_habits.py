@@ -97,6 +97,7 @@ def test_stored_text_stays_text(shell, subtests):
         ["search", "Needle", name],
         ["segments", name, 1],
         ["explain", name, 3],
+        ["forgot", name],
         ["config", name],
     ):
         with subtests.test(line[0]):

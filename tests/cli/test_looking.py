@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.cli.shell import compacted
-from tests.support.host import TASK, Chat, Summarizer, model_of
+from tests.support.host import TASK, Chat, Summarizer, model_of, prose
 from tests.support.wire import TIMEOUT, Wire
 
 
@@ -38,6 +38,53 @@ def test_status_says_what_fills_the_window(shell):
     assert rows["summaries"][0] == str(status["byKind"]["summary"])
     assert rows["read_file"][0] == str(status["byTool"]["read_file"])
     assert rows["text"][1] == "Never push to main."
+
+
+def test_status_names_the_largest_files_and_commands(shell):
+    chat = shell.daemon.chat()
+    calls = [("read_file", {"path": "small.py"}), ("read_file", {"path": "big.py"}), ("bash", {"command": "make"})]
+    for number, (tool, arguments) in enumerate(calls, 1):
+        reply = chat.build.reply(calls=[(f"c{number}", tool, arguments)])
+        chat.append(*reply, chat.build.result(f"c{number}", prose(300 * number)))
+    *_, files, commands, items = (each.splitlines()[1:] for each in shell.out("status", chat.id).split("\n\n"))
+    assert [row.split("\t")[::3] for row in files] == [["big.py", "5 and 1 more"], ["small.py", "3 and 1 more"]]
+    assert commands[0].startswith("make\t") and items[0].split("\t")[::3] == ["bash make", "7"]
+
+
+def test_forgot_lists_what_left_and_what_stayed(shell):
+    chat = shell.daemon.chat()
+    assert "has not been compacted" in shell.out("forgot", chat.id)
+    compacted(chat)
+    found = shell.json("forgot", chat.id)
+    assert found == chat.call("compaction/handover")
+    headline, *tables = shell.out("forgot", chat.id, 1).split("\n\n")
+    assert headline.startswith("Compaction 1 of 1") and headline.endswith("summarized without a model.")
+    assert f"KEPT WORD FOR WORD\n1\tinstruction\t{TASK}" in tables[-1] and "\tfile\t" in tables[0]
+    assert "compactions 1 to 1" in shell.failure("forgot", chat.id, 2)
+
+
+def test_a_command_that_only_shows_takes_this_folders_latest_session(own_shell, tmp_path, monkeypatch):
+    (below := tmp_path / "project" / "src").mkdir(parents=True)
+    monkeypatch.chdir(below)
+    assert "This folder has no session" in own_shell.failure("status")
+    wire = own_shell.daemon.window()
+    for name, folder in [("old", below.parent), ("new", below.parent), ("wide", tmp_path), ("7", tmp_path / "other")]:
+        create(wire, name, workspace=str(folder))
+        Chat(wire, name).say(f"This is {name}.")
+    create(wire, "child", workspace=str(below.parent), parentId="new")
+    assert own_shell.json("status")["sessionId"] == "new"
+    shown = own_shell.run("show", "1-")
+    assert "This is new." in shown.stdout and "Latest session here: new" in shown.stderr
+    assert "This is new." in own_shell.out("explain", 1) and "This is 7." in own_shell.out("show", 7)
+    assert "no session '8'" in own_shell.failure("explain", 8, 1)
+    own_shell.run("compact", status=2)
+
+
+@pytest.mark.parametrize("typed", ["chekout-bug", "Checkout-Bug", "checkout"])
+def test_a_mistyped_name_suggests_the_near_one(shell, typed):
+    create(shell.daemon.window(), "checkout-bug")
+    for command in ("status", "delete"):
+        assert shell.failure(command, typed).endswith("Did you mean 'checkout-bug'?\n")
 
 
 @pytest.mark.parametrize("dialect", ["openai-chat", "anthropic", "openai-responses"])

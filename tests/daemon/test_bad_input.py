@@ -17,6 +17,7 @@ REQUIRED = {
     "session/unpin": {"text": "x"},
     "session/drop": {"itemIds": [1]},
     "session/redact": {"text": "x"},
+    "session/rename": {"title": "x"},
     "session/rewind": {"toTurn": 1},
     "context/report": {"usage": {"prompt_tokens": 5}},
     "transcript/search": {"query": "x"},
@@ -93,7 +94,7 @@ def test_a_refused_call_changes_nothing(daemon, subtests):
 
 def test_every_method_refuses_a_session_that_is_unknown_or_badly_named(daemon, subtests):
     wire = daemon.window()
-    for method in REQUESTS.keys() - {"session/list"}:
+    for method in REQUESTS.keys() - {"session/list", "session/watchList"}:
         with subtests.test(method):
             refused("unknownSession", Chat(wire, "nobody").call, method, **REQUIRED.get(method, {}))
             for name in ("", "../outside", "a" * 129, 7):

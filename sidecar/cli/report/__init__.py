@@ -5,16 +5,16 @@ from pathlib import Path
 
 import click
 
-from sidecar.cli import terminal
+from sidecar.cli import terminal, viewing
 from sidecar.cli.comparison import Comparison
 from sidecar.storage.files import FILE_MODE
 from sidecar_client import Client
 
 
 @click.command(
-    cls=terminal.Command, epilog=terminal.examples("sidecar report api", "sidecar report api -o /tmp/context.html")
+    cls=viewing.Command, epilog=terminal.examples("sidecar report api", "sidecar report api -o /tmp/context.html")
 )
-@terminal.session_argument
+@viewing.session_argument
 @click.option(
     "-o",
     "--output",
