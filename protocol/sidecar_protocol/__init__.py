@@ -90,6 +90,7 @@ from sidecar_protocol.sessions import (
     TurnParams,
     Unreadable,
 )
+from sidecar_protocol.spending import CostParams, CostResult, Spend
 
 __all__ = [
     "CODES",
@@ -113,6 +114,8 @@ __all__ = [
     "CompactionStatus",
     "CompleteParams",
     "CompleteResult",
+    "CostParams",
+    "CostResult",
     "DialectName",
     "DropParams",
     "Empty",
@@ -178,6 +181,7 @@ __all__ = [
     "SessionRow",
     "Share",
     "Signature",
+    "Spend",
     "StatusResult",
     "SummarizerName",
     "Summary",

@@ -115,7 +115,8 @@ class CompleteParams(Wire, frozen=True):
 
 
 class CompleteResult(Wire, frozen=True):
-    """`other` covers tool calls, refusals and filters."""
+    """`other` covers tool calls, refusals and filters. `usage` is the provider's own object."""
 
     text: str
     stop_reason: Literal["stop", "length", "other"]
+    usage: dict[str, Any] | None = None

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sidecar_protocol import context, inspection, overview, reading, sessions
+from sidecar_protocol import context, inspection, overview, reading, sessions, spending
 from sidecar_protocol.common import Empty, RevisionResult, SessionParams, Wire
 from sidecar_protocol.compactions import Compaction
 from sidecar_protocol.notifications import ChangedNotice, ListedNotice, UsageNotice
@@ -44,6 +44,7 @@ REQUESTS: dict[str, Signature] = {
     "context/overview": Signature(SessionParams, overview.OverviewResult),
     "compaction/list": Signature(SessionParams, overview.CompactionListResult),
     "compaction/handover": Signature(overview.HandoverParams, overview.HandoverResult),
+    "session/cost": Signature(spending.CostParams, spending.CostResult),
     "transcript/read": Signature(reading.ReadParams, reading.ReadResult),
     "transcript/search": Signature(reading.SearchParams, reading.SearchResult),
     "segment/list": Signature(SessionParams, reading.SegmentListResult),

@@ -8,6 +8,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "list": ("listing:list_sessions", "List the stored sessions, newest first."),
         "status": ("status:status", "Show what fills a session's window."),
         "forgot": ("forgot:forgot", "List what a compaction kept, and what left."),
+        "cost": ("spending:cost", "Show what sessions cost, and what the sidecar saved."),
         "show": ("show:show", "Print the request as it stands, or a range of items."),
         "search": ("search:search", "Search one session, or all."),
         "segments": ("segments:segments", "List what each compaction set aside, or print it."),

@@ -39,6 +39,11 @@ def latest() -> str:
     return row.session_id
 
 
+def in_workspace(rows: Iterable[SessionRow], workspace: Path | None) -> list[SessionRow]:
+    names = workspace and {str(workspace), str(workspace.absolute()), str(workspace.resolve())}
+    return [row for row in rows if not names or row.workspace in names]
+
+
 def _latest_in(folder: Path, newest_first: Iterable[SessionRow]) -> SessionRow | None:
     """Prefers the nearest workspace around the folder, and then an agent to its sub-agents."""
 

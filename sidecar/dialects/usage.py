@@ -1,4 +1,4 @@
-"""Reads the size of the prompt from any provider's usage object.
+"""Reads the size of the prompt, and what was billed, from any provider's usage object.
 
 It goes by the fields and not by the dialect, since a gateway passes on the usage of the provider behind it.
 """
@@ -6,6 +6,7 @@ It goes by the fields and not by the dialect, since a gateway passes on the usag
 from typing import Any
 
 from sidecar.dialects.interface import Json
+from sidecar_protocol.common import Reported
 
 # Each row is the field that marks a format, and then the cached tokens that this field leaves out.
 _FORMATS = (
@@ -18,6 +19,18 @@ _FORMATS = (
     ("prompt_eval_count",),  # Ollama
     ("prompt_n", "cache_n"),  # llama.cpp's timings
 )
+# The first of each that is there counts. They are also looked for among the details of the input.
+_CACHED = (
+    *("cache_read_input_tokens", "cacheReadInputTokens", "cacheReadInputTokenCount", "cached_tokens", "cache_n"),
+    *("cachedContentTokenCount", "cached_content_token_count", "total_cached_tokens", "prompt_cache_hit_tokens"),
+)
+_WRITTEN = ("cache_creation_input_tokens", "cacheWriteInputTokens", "cacheWriteInputTokenCount", "cache_write_tokens")
+_OUTPUT = (
+    *("output_tokens", "completion_tokens", "outputTokens", "outputTokenCount", "eval_count", "predicted_n"),
+    *("candidatesTokenCount", "candidates_token_count", "total_output_tokens"),
+)
+_THOUGHTS = ("thoughtsTokenCount", "thoughts_token_count", "total_thought_tokens")  # Gemini's output leaves them out.
+_DETAILS = ("prompt_tokens_details", "input_tokens_details")
 _WRAPPERS = ("usage", "usageMetadata", "usage_metadata")
 _SAMPLINGS = ("message", "fallback_message")
 """Anthropic's iterations that read the conversation. An advisor's or a compaction's have a prompt of their own."""
@@ -25,7 +38,7 @@ _SAMPLINGS = ("message", "fallback_message")
 
 def input_tokens(usage: Json) -> int | None:
     """Returns the size of the prompt, cached tokens included, or None."""
-    usage = next((inner for key in _WRAPPERS if isinstance(inner := usage.get(key), dict)), usage)
+    usage = _inner(usage, _WRAPPERS) or usage
     if chat_total := _count(usage.get("prompt_tokens")):
         return chat_total
     if isinstance(iterations := usage.get("iterations"), list):
@@ -37,6 +50,23 @@ def input_tokens(usage: Json) -> int | None:
     counts = ([_count(usage.get(key)) for key in keys] for keys in _FORMATS)
     totals = (sum(filter(None, each)) for each in counts if each[0] is not None)
     return next(filter(None, totals), None)
+
+
+def reported_in(usage: Json) -> Reported | None:
+    """Returns a call's figures, or None if the size of its prompt is not among them."""
+    if not (size := input_tokens(usage)):
+        return None
+    usage = _inner(usage, _WRAPPERS) or usage
+    fields = _inner(usage, _DETAILS) | usage
+    cached, written, output, thoughts = (
+        next(filter(None, (_count(fields.get(key)) for key in keys)), 0)
+        for keys in (_CACHED, _WRITTEN, _OUTPUT, _THOUGHTS)
+    )
+    return Reported(size, min(cached, size), min(written, size), output + thoughts)
+
+
+def _inner(usage: Json, keys: tuple[str, ...]) -> Json:
+    return next((inner for key in keys if isinstance(inner := usage.get(key), dict)), {})
 
 
 def _count(value: Any) -> int | None:

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from sidecar.dialects.usage import reported_in
 from sidecar.draft import Draft
 from sidecar.engine import learned, refusals, trials
 from sidecar.engine.request_stats import RecentRequests, RequestStats
-from sidecar.history.events import Calibrated
+from sidecar.history.events import Billed, Calibrated
 from sidecar.tokens.calibration import calibrated, looks_cut
 from sidecar_protocol.context import ProviderError, ReportParams, ReportResult
 
@@ -29,6 +30,8 @@ def report_usage(draft: Draft, usage: dict[str, Any], stats: RequestStats | None
     attempt = draft.session.attempt
     notice = trials.succeed(draft) if attempt and (attempt.gave_up or attempt.number == stats.attempt) else None
     doubt = _calibrate(draft, draft.dialect.input_tokens(usage), stats)
+    if not doubt and (counted := reported_in(usage)):
+        draft.emit(Billed(counted))
     learned.note_accepted(draft, stats)
     if not stats.attempt:
         learned.forget(draft, [learned.ACCIDENT])

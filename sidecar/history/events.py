@@ -4,7 +4,7 @@ from msgspec import Raw, Struct, field
 
 from sidecar.history.items import Form
 from sidecar.history.state import Attempt, Calibration, Frame, Ledger, Limits, PendingSummary, Profile, Secret
-from sidecar_protocol.common import DialectName, IdRanges, MessageInfo, Natural
+from sidecar_protocol.common import DialectName, IdRanges, MessageInfo, Natural, Reported
 from sidecar_protocol.compactions import Compaction, Summary
 from sidecar_protocol.options import CompactionDetail
 from sidecar_protocol.sessions import Pin
@@ -208,6 +208,13 @@ class Calibrated(_Event, frozen=True, tag="calibrated"):
     calibration: Calibration
 
 
+class Billed(_Event, frozen=True, tag="billed"):
+    """What the provider counted for one call of the conversation, or for one that wrote a `summary`."""
+
+    usage: Reported
+    summary: bool = False
+
+
 class Limited(_Event, frozen=True, tag="limited"):
     limits: Limits
 
@@ -288,6 +295,7 @@ Event = (
     | Rewritten
     | Sent
     | Calibrated
+    | Billed
     | Limited
     | Baselined
     | Tried

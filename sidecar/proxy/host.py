@@ -237,7 +237,7 @@ class Host:
             raise SummaryCallFailed("HTTP 404: this conversation no longer passes through the proxy")
         reply = await ask_for_summary(self._http, conversation, params)
         self._totals.tokens_saved -= dialect_named(params.dialect).input_tokens(reply.usage) or 0
-        return wire.CompleteResult(reply.text, reply.stop_reason)
+        return wire.CompleteResult(reply.text, reply.stop_reason, reply.usage or None)
 
     def _listen(self, client: AsyncClient) -> None:
         client.on("warning", self._config.warn)

@@ -38,6 +38,7 @@ METHODS: dict[str, Callable[[SessionService, Client, Any], Awaitable[Wire]]] = {
     "context/overview": SessionService.overview,
     "compaction/list": SessionService.list_compactions,
     "compaction/handover": SessionService.handover,
+    "session/cost": SessionService.cost,
     "transcript/read": SessionService.read_transcript,
     "transcript/search": SessionService.search,
     "segment/list": SessionService.list_segments,

@@ -142,8 +142,8 @@ class LiveSession:
     async def without_secrets(self, params: Params) -> Params:
         return await self.runtime.in_thread(self.loaded.without_secrets, params) if self.session.secrets else params
 
-    async def log(self, event: ev.Event) -> None:
-        await self.commit(Draft.emit, event)
+    async def log(self, *events: ev.Event) -> None:
+        await self.commit(Draft.emit, *events)
 
     def settings(self, profile: Profile | None = None) -> Settings:
         """Resolves the profile, the clients' environment and the configuration. Refuses a bad variable or option."""

@@ -26,7 +26,7 @@ from sidecar.history.events import Rewound
 from sidecar.history.state import Session
 from sidecar.recall.archive import Archive
 from sidecar.recall.documents import parse_uri, request_document
-from sidecar.recall.inspection import handover, shares, timeline, whereabouts
+from sidecar.recall.inspection import handover, shares, spending, timeline, whereabouts
 from sidecar.sessions import validation
 from sidecar.sessions.clients import Client
 from sidecar.sessions.live import LiveSession
@@ -320,6 +320,11 @@ class SessionService:
         async with self._turn(client, params) as live:
             reading = live.loaded.start_read(handover.explain, live.loaded.store, live.draft(), params.number)
         return await reading
+
+    async def cost(self, _: Client, params: wire.CostParams) -> wire.CostResult:
+        async with self._live(params).actor:  # After earlier calls, but with no need to load the session.
+            pass
+        return await self._runtime.in_thread(spending.cost, self._runtime.home, params)
 
     async def read_transcript(self, client: Client, params: wire.ReadParams) -> wire.ReadResult:
         return await self._read(client, params, Archive.read, params)

@@ -26,6 +26,7 @@ from sidecar.summarizers.health import Health
 from sidecar.summarizers.interface import Summarizer, SummaryFailed, SummaryTimedOut
 from sidecar.summarizers.writer import write_summary
 from sidecar.tokens.calibration import predicted
+from sidecar_protocol.common import Reported
 from sidecar_protocol.compactions import Compaction, CompactionStatus
 from sidecar_protocol.options import Options
 
@@ -55,6 +56,7 @@ class Job:
         self.pending: PendingSummary | None = None
         self.outcome: Compaction | None = None
         self.waiters: list[Report] = []
+        self.bills: list[ev.Billed] = []
         self.is_overdue = False
         self.expected_size = 0  # Of the session, with the tokens that the host has announced.
 
@@ -76,6 +78,9 @@ class Job:
         cut = through(draft, next(filter(is_lasting, reversed(covered))).id)
         planned = fingerprint(self.plan.draft.history, covered)
         return cut is not None and fingerprint(draft.history, cut.covered) == planned
+
+    def bill(self, usage: Reported) -> None:
+        self.bills.append(ev.Billed(usage, summary=True))
 
     async def wait(self, report: Report, deadline: float) -> None:
         report(self.cause.reason)
@@ -121,7 +126,7 @@ class Owner(Protocol):
     @property
     def options(self) -> Options: ...
 
-    async def log(self, event: ev.Event) -> None: ...
+    async def log(self, *events: ev.Event) -> None: ...
 
     def summarizer(self) -> Summarizer: ...
 
@@ -273,7 +278,9 @@ class Scheduler:
 
         async def write(summary_input: SummaryInput) -> SummaryResult:
             count, summarizer = job.plan.draft.rules.count, job.summarizer
-            return await write_summary(summary_input, summarizer, count, on_step, slots, retries=not job.is_prefire)
+            return await write_summary(
+                summary_input, summarizer, count, on_step, slots, retries=not job.is_prefire, on_usage=job.bill
+            )
 
         with job.scope:
             result: PendingSummary | SummaryFailed
@@ -309,7 +316,7 @@ class Scheduler:
             await self._fail(job, str(result))
             return
         try:
-            await self._owner.log(ev.SummaryStored(result))
+            await self._owner.log(*job.bills, ev.SummaryStored(result))
         except Refusal as refusal:
             await self._fail(job, str(refusal))
         else:
@@ -336,7 +343,7 @@ class Scheduler:
         self._pauses_until = time.monotonic() + life.pause_after(max(self._health.failures, 1))
         job.outcome = job.record(self._owner.session, "failed", reason)
         try:
-            await self._owner.log(ev.Attempted(job.outcome))
+            await self._owner.log(*job.bills, ev.Attempted(job.outcome))
         except Refusal:
             self._owner.clients.notify("session/compaction", job.outcome)
             self._owner.announce_usage()

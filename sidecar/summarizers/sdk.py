@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import anyio
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from sidecar.compaction.summary import SummaryInput
 from sidecar.config import extras
@@ -54,7 +55,8 @@ class SdkSummarizer(ABC):
         body = msgspec.json.encode(settings | {"model": call.model} | tools | self.fields(call))
         reply = await self._post(body, headers_of(call.settings))
         try:
-            return self.read(reply)
+            usage = msgspec.json.decode(reply, type=_Metered).usage
+            return replace(self.read(reply), usage=usage if isinstance(usage, dict) else None)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             # Gateways put errors in a 200 too.
             raise self.failure(None, reply.decode(errors="replace"), {}) from None
@@ -114,6 +116,10 @@ class SdkSummarizer(ABC):
             problem = "does not hold a valid key" if key else "is not set"
             raise SummaryFailed(f"the variable that api_key_env names in [summarizers.{self.name}] {problem}")
         return key
+
+
+class _Metered(Struct):
+    usage: Any = None
 
 
 class _Part(Struct):

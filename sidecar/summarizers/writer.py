@@ -11,9 +11,11 @@ from sidecar.compaction.answer import Rejection
 from sidecar.compaction.factcheck import Checked, check_facts
 from sidecar.compaction.prompt import blocks_of
 from sidecar.compaction.summary import SummaryInput, SummaryResult
+from sidecar.dialects.usage import reported_in
 from sidecar.summarizers.calls import Ask, Rendering, Retry, Target, repeat_of_own, target_of
 from sidecar.summarizers.interface import CallFailed, Summarizer, SummaryFailed, SummaryTimedOut
 from sidecar.tokens.counter import Counter
+from sidecar_protocol.common import Reported
 from sidecar_protocol.context import CompleteParams, CompleteResult
 
 Slots = anyio.CapacityLimiter | anyio.Semaphore
@@ -33,11 +35,12 @@ async def write_summary(
     slots: Slots,
     *,
     retries: bool = True,
+    on_usage: Callable[[Reported], None] = lambda _: None,
 ) -> SummaryResult:
     """Fetches a checked summary, or raises `SummaryFailed`. `retries` covers errors; rejections always retry."""
     timeout_s = summarizer.settings.timeout_s
     with anyio.move_on_after(timeout_s):
-        checked = await _Job(summary_input, summarizer, count, on_step, slots, retries).write()
+        checked = await _Job(summary_input, summarizer, count, on_step, slots, retries, on_usage).write()
         return await _in_thread(provenance.with_provenance, checked, summary_input, summarizer.name)
     raise SummaryTimedOut(f"timed out: the {summarizer.name} summarizer gave no summary within {timeout_s:g} s")
 
@@ -56,11 +59,12 @@ class _Job:
         on_step: Callable[[str], None],
         slots: Slots,
         retries: bool,
+        on_usage: Callable[[Reported], None],
     ) -> None:
         self._input = summary_input
         self._summarizer = summarizer
         self._count = count
-        self._on_step = on_step
+        self._on_step, self._on_usage = on_step, on_usage
         self._slots = slots
         self._errors_left = _MOST_ERRORS if retries else 1
         self._wait_s = FIRST_WAIT_S
@@ -105,6 +109,8 @@ class _Job:
         while True:
             call = await _in_thread(ask, retry) if rejections else ask(retry)
             result = await self._answered(call)
+            if usage := reported_in(result.usage or {}):
+                self._on_usage(replace(usage, model=call.model))
             verdict = await _in_thread(self._judge, result)
             if isinstance(verdict, Checked):
                 for _ in verdict.struck:

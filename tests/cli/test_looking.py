@@ -194,3 +194,17 @@ def test_looking_changes_nothing_and_keeps_no_lock(shell):
     assert shell.log(chat) == before
     with Wire.spawn(shell.home) as private:
         assert chat.seen_from(private).status()["compactions"] == 1
+
+
+def test_cost_shows_a_loss_as_a_loss_and_marks_estimates(own_shell):
+    chats = [own_shell.daemon.chat(model=name) for name in ("gpt-4.1", "test-model")]
+    for chat in chats:
+        chat.call("session/pin", text=prose(1000))
+        chat.prepare()
+        chat.work()
+    text = own_shell.out("cost", chats[0].id)
+    assert "A LOSS of about $0.002" in text and "more input tokens" in text and "Total\t1\t~" in text
+    assert own_shell.json("cost", chats[0].id) == [chats[0].call("session/cost")]
+    across = own_shell.out("cost", "--all")
+    assert f"{chats[1].id}\t1\tunknown" in across and "\t~-$0.002" in across
+    assert "totals are of the 1 session" in across and "No price is known for test-model" in across

@@ -44,6 +44,7 @@ STEPS = [
     ("context/overview", {}),
     ("compaction/list", {}),
     ("compaction/handover", {}),
+    ("session/cost", {"priceAs": "gpt-4.1"}),
     ("session/unpin", {"itemId": 1}),
     ("transcript/read", {"limit": 2}),
     ("transcript/search", {"query": "INC-3"}),

@@ -226,6 +226,11 @@ class SessionMethods:
         return await self._call("compaction/handover", wire.HandoverParams(self.id, number), wire.HandoverResult)
 
     @operation
+    async def cost(self, *, price_as: str | None = None) -> wire.CostResult:
+        """What the model calls cost, beside the same calls unmanaged. `price_as` names another model's prices."""
+        return await self._call("session/cost", wire.CostParams(self.id, price_as), wire.CostResult)
+
+    @operation
     async def rename(self, title: str) -> int:
         """Sets the title. Returns the revision."""
         return await self._change("session/rename", wire.RenameParams(self.id, title))

@@ -91,10 +91,26 @@
 ---@field tools? any
 ---@field settings? any
 
---- `other` covers tool calls, refusals and filters.
+--- `other` covers tool calls, refusals and filters. `usage` is the provider's own object.
 ---@class sidecar.CompleteResult
 ---@field text string
 ---@field stopReason "length"|"other"|"stop"
+---@field usage? table<string, any>
+
+--- `priceAs` names the model whose prices to use, in place of those of the models that were called.
+---@class sidecar.CostParams
+---@field sessionId? string
+---@field priceAs? string
+
+--- `unmanaged` is always an estimate. What was saved is `unmanaged`, less `conversation` and `summaries`.
+---@class sidecar.CostResult
+---@field sessionId string
+---@field conversation sidecar.Spend
+---@field summaries sidecar.Spend
+---@field unmanaged sidecar.Spend
+---@field tooLarge integer
+---@field isManaged boolean
+---@field unpriced? string[]
 
 --- Items that the model must no longer see.
 ---@class sidecar.DropParams
@@ -499,6 +515,15 @@
 ---@field tokens integer
 ---@field itemIds integer[]
 ---@field pinned? boolean
+
+--- The sum over some calls. `input` includes `cached`. `estimated` counts the calls with no figures reported.
+---@class sidecar.Spend
+---@field calls integer
+---@field input integer
+---@field cached integer
+---@field output integer
+---@field estimated integer
+---@field dollars? number
 
 --- `byKind` and `byTool` say what fills the window, in tokens. `compacting` is the work under way.
 ---@class sidecar.StatusResult
