@@ -63,6 +63,7 @@ def test_a_handover_says_what_was_kept_and_what_left(daemon):
     memories = chat.call("compaction/handover")["memories"]
     fates = {each["text"]: each["fate"] for each in memories if each["kind"] != "file"}
     assert fates == {
+        "Now write the documentation.": "kept",
         TASK: "kept",
         "Polling, because the socket library leaks handles.": "mentioned",
         "Tabs instead of spaces, like every Makefile.": "left",

@@ -111,7 +111,7 @@ def _agents_row(number: int, change: Change, event: Reduced) -> CompactionRow:
 
 @refusing("explain the compaction")
 def explain(store: Store, draft: Draft, number: int | None) -> HandoverResult:
-    """Compares the items that a compaction covered, and all the user's words kept until then, with the request after."""
+    """Compares the items that a compaction covered, and the user's words in the request before, with that after."""
     session = draft.session
     found = _find(store, session)
     if not found or (number or 1) > len(found):
@@ -127,7 +127,7 @@ def explain(store: Store, draft: Draft, number: int | None) -> HandoverResult:
         if _flat(each.text) in head and ranges.holds(visible, each.item_id)
     )
     told = (each for entry in before.messages if entry.kind == "user" for each in entry.sources or [entry.id])
-    ids, summaries = ranges.union(row.source_ids, ranges.of(each for each in told if each > 0)), after.head
+    ids, summaries = ranges.union(row.source_ids, ranges.of(told)), after.head
     if row.by_agent:  # Its summary is an ordinary message, and what it kept is worth listing too.
         ids = ranges.union(ids, ranges.of(entry.id for entry in before.messages))
         summaries = [entry for entry in after.messages if not ranges.holds(before.branch, entry.id)]
