@@ -36,13 +36,17 @@ def render(parts: Parts, facts: ModelFacts) -> Request:
     entries = [*(entry for entry in parts.preamble if not _moves_to_system(entry)), *parts.head, *parts.entries]
     if parts.closing:
         entries.append(_user_text(parts.closing))
-    if entries and entries[0].is_reply and not parts.were_neighbours(None, entries[0]):
+    if entries and entries[0].is_reply and not _stay_apart(None, entries[0], parts, facts):
         entries.insert(0, _BRIDGE)
-    turns = _turns(entries, parts)
-    messages = [
-        _reply(turn, facts.needs_thought_signatures, parts) if turn[0].is_reply else _user_turn(turn, before, parts)
-        for before, turn in zip([[], *turns], turns, strict=False)
-    ]
+    messages: list[Raw] = []
+    reply: _Turn = []  # All of it, also where it goes out as several messages.
+    for turn in _turns(entries, parts, facts):
+        if turn[0].is_reply:
+            messages.append(_reply(turn, facts.needs_thought_signatures, parts))
+            reply += turn
+        else:
+            messages.append(_user_turn(turn, reply))
+            reply = []
     if not moved:
         return Request(messages, system_of(parts.frame))
     system = [*system_parts(decode(parts.frame.system)), *(part for e in moved for part in parts_of(e.decoded()))]
@@ -54,12 +58,16 @@ def _moves_to_system(entry: Entry) -> bool:
     return entry.kind == "system" and not any(item.verbatim or item.media for item in entry.items)
 
 
-def _turns(entries: Sequence[Entry], parts: Parts) -> list[_Turn]:
+def _stay_apart(before: Entry | None, entry: Entry, parts: Parts, facts: ModelFacts) -> bool:
+    return not facts.strict_roles and parts.were_neighbours(before, entry)
+
+
+def _turns(entries: Sequence[Entry], parts: Parts, facts: ModelFacts) -> list[_Turn]:
     turns: list[_Turn] = []
     before = None
     for entry in entries:
         has_same_role = before is not None and before.is_reply == entry.is_reply
-        if has_same_role and (entry.kind == "tool_result" or not parts.were_neighbours(before, entry)):
+        if has_same_role and (entry.kind == "tool_result" or not _stay_apart(before, entry, parts, facts)):
             turns[-1].append(entry)
         else:
             turns.append([entry])
@@ -67,12 +75,9 @@ def _turns(entries: Sequence[Entry], parts: Parts) -> list[_Turn]:
     return turns
 
 
-def _is_as_given(turn: _Turn, parts: Parts) -> bool:
-    return parts.as_given is not None and len(turn) == 1 and turn[0].form in ("original", "revised")
-
-
 def _reply(turn: _Turn, needs_signature: bool, parts: Parts) -> Raw:
-    signs = needs_signature and not _is_as_given(turn, parts) and any(entry.calls for entry in turn)
+    is_as_given = parts.as_given is not None and len(turn) == 1 and turn[0].form in ("original", "revised")
+    signs = needs_signature and not is_as_given and any(entry.calls for entry in turn)
     if len(turn) == 1 and not signs:
         return turn[0].raw
     message = _joined(turn, "model")
@@ -80,9 +85,9 @@ def _reply(turn: _Turn, needs_signature: bool, parts: Parts) -> Raw:
     return turn[0].raw if len(turn) == 1 and signed is message["parts"] else Raw(encode(message | {"parts": signed}))
 
 
-def _user_turn(turn: _Turn, before: _Turn, parts: Parts) -> Raw:
-    places = _places(turn, before)
-    if len(turn) == 1 and turn[0].kind != "system" and (places == sorted(places) or _is_as_given(turn, parts)):
+def _user_turn(turn: _Turn, reply: _Turn) -> Raw:
+    places = _places(turn, reply)
+    if len(turn) == 1 and turn[0].kind != "system" and places == sorted(places):
         return turn[0].raw
     message = _joined(turn, "user")
     results = sorted(zip(places, filter(is_result, message["parts"]), strict=True), key=lambda pair: pair[0])

@@ -70,6 +70,13 @@ def test_the_chunks_of_a_stream_become_one_turn(host):
     assert accepted(host)[1] == model(*parts)
 
 
+def test_chunks_that_stay_apart_keep_their_results_in_order():
+    host = Host("gemini", model="gemini-2.5-pro", passthrough=True)
+    chunks = [model(call("read")), model(call("read"), call("read"))]
+    host.append(SAY.user("Go."), *chunks, *(SAY.user([result("read", text)]) for text in "abc"))
+    assert accepted(host)[1:] == [*chunks, SAY.user([result("read", text) for text in "abc"])]
+
+
 @pytest.mark.parametrize(("name", "signature"), [("gemini-2.5-flash", None), ("gemini-3-pro-preview", PLACEHOLDER)])
 def test_an_unsigned_call_gets_the_placeholder_where_the_model_needs_one(name, signature):
     host = Host("gemini", model=name)

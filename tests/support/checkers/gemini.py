@@ -20,12 +20,23 @@ def camel(value):
     }
 
 
+def _joined(messages):
+    """Neighbouring model messages are one turn. The SDKs' chats keep each chunk of a stream as a message."""
+    turns = []
+    for message in camel(messages):
+        if turns and turns[-1].get("role") == message.get("role") == "model" and message.get("parts"):
+            turns[-1] = turns[-1] | {"parts": [*turns[-1].get("parts", ()), *message["parts"]]}
+        else:
+            turns.append(message)
+    return turns
+
+
 def check(messages, system, tools, strict_roles):
     assert messages, "no messages: contents is not specified"
     parts = system["parts"] if isinstance(system, dict) else []
     assert all(part.get("text") for part in parts), "systemInstruction holds more than text"
     waiting, previous = [], None
-    for index, message in enumerate(camel(messages)):
+    for index, message in enumerate(camel(messages) if strict_roles else _joined(messages)):
         at, role = f"contents[{index}]", message.get("role", "user")
         assert role in ("user", "model"), f"{at}: unknown role. Please use a valid role: user, model."
         assert message.get("parts"), f"{at}.parts: content is missing. contents.parts must not be empty."
@@ -65,7 +76,7 @@ def check_parts(at, role, parts):
 
 def check_signatures(messages):
     """From Gemini 3 on, the first call of each step since the user last spoke is signed."""
-    for index, message in reversed(list(enumerate(camel(messages)))):
+    for index, message in reversed(list(enumerate(_joined(messages)))):
         if message.get("role") != "model" and not bodies(message, "functionResponse"):
             return
         first = next((part for part in message["parts"] if "functionCall" in part), None)
