@@ -44,7 +44,7 @@ def proxy(port: int | None, upstream: str | None, window: int | None) -> None:
     """Manage the context of any agent that takes a base URL.
 
     Prints the base URL, and serves until it is stopped. A request to that URL plus a path goes to the upstream plus
-    the same path. Without --upstream, that is Anthropic's or OpenAI's own API, by the request's format.
+    the same path. Without --upstream, that is Anthropic's, Google's or OpenAI's own API, by the request's format.
 
     The conversation's own model writes the summaries, and those calls are billed. SIDECAR_SUMMARIZER=extractive turns
     them off.
@@ -60,7 +60,7 @@ def proxy(port: int | None, upstream: str | None, window: int | None) -> None:
         with suppress(KeyboardInterrupt), running(config) as started:
             say(started.url())
             if upstream is None:
-                note("Requests go to api.anthropic.com or api.openai.com. For any other provider, pass --upstream.")
+                note("Requests go to Anthropic, Google or OpenAI, by format. For another provider, pass --upstream.")
             started.thread.join()
             raise Failure("The proxy has stopped by itself.")
     except OSError as error:

@@ -19,12 +19,14 @@ from sidecar.proxy.errors import ProxyError
 from sidecar.proxy.host import Host
 from sidecar.proxy.relay import relay_managed, relay_unchanged
 from sidecar.proxy.requests import UNREADABLE, ModelRequest
-from sidecar.proxy.upstream import Address, own_api
+from sidecar.proxy.upstream import Address
+from sidecar.proxy.vendors import OWN_APIS, vendor_of
 
 RECALL_PATH = "/.sidecar/recall"
 MOST_BODY_BYTES = 100_000_000
 """As sent and once decompressed. It leaves room in one of the daemon's frames."""
 _MOST_SPELLINGS = 10_000
+_HISTORY_ELSEWHERE = ("previous_response_id", "conversation", "cachedContent")
 
 
 class _RecallCall(msgspec.Struct):
@@ -52,7 +54,7 @@ class App:
             else:
                 await _until_hang_up(self._relay(request, self._address(request, path), body, send), receive)
         except ProxyError as error:
-            await error.response(is_anthropic=_is_anthropic(request))(scope, receive, send)
+            await error.response(vendor_of(request))(scope, receive, send)
         except ClientDisconnect:
             pass
 
@@ -62,7 +64,7 @@ class App:
         if route and (upstream := upstreams.get(route)):
             path = slash + rest
         elif "" in upstreams:
-            upstream = upstreams[""] or own_api(is_anthropic=_is_anthropic(request))
+            upstream = upstreams[""] or OWN_APIS[vendor_of(request)]
         else:
             raise ProxyError(404, "This path leads to no upstream.")
         headers = without_secret(self._secret, request.scope["headers"])
@@ -88,11 +90,11 @@ class App:
             return None
         if len(self._fingerprinter) > _MOST_SPELLINGS:
             self._fingerprinter.next_call()
-        fields = requests.fields_of(body)
-        if any(fields.get(name, NULL) != NULL for name in ("previous_response_id", "conversation")):
+        endpoint, fields = requests.opened(endpoint, body)
+        if name := next((name for name in _HISTORY_ELSEWHERE if fields.get(name, NULL) != NULL), None):
             self._config.warn(
-                "Requests with previous_response_id or conversation pass through unmanaged, since the provider holds "
-                "their history. Have the agent send its whole input."
+                f"Requests with {name} pass through unmanaged, since the provider holds their history. "
+                "Have the agent send its whole input."
             )
             return None
         address = address.with_headers(accept_encoding=encodings.readable(request.headers.get("accept-encoding", "")))
@@ -105,15 +107,6 @@ class App:
             raise ProxyError(400, f"The body is not a recall call: {error}.") from None
         result = await self._host.recall(call.name, call.arguments, (call.meta or {}).get("threadId"))
         return JSONResponse({"text": result.text, "isError": result.is_error})
-
-
-def _is_anthropic(request: Request) -> bool:
-    endpoint = requests.endpoint_of(request.scope["path"])
-    return (
-        endpoint.dialect == "anthropic"
-        if endpoint
-        else not {"anthropic-version", "x-api-key"}.isdisjoint(request.headers)
-    )
 
 
 async def _body_of(request: Request) -> bytes:

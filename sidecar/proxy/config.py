@@ -8,7 +8,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class ProxyConfig:
     upstreams: Mapping[str, str | None]
-    """By route. The route `""` takes all other paths, and the upstream `None` is Anthropic's or OpenAI's own API."""
+    """By route. The route `""` takes all other paths, and the upstream `None` is the vendor's own API."""
     window: int | None = None
     agent_window: int | None = None
     """The window that the agent believes in. A larger one would let its own compaction start first."""

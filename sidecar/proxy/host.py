@@ -17,6 +17,7 @@ from msgspec.structs import replace
 import sidecar_protocol as wire
 from sidecar.config.configuration import Configuration
 from sidecar.config.places import home
+from sidecar.dialects.content import as_text
 from sidecar.dialects.provider_errors import may_be_mended
 from sidecar.dialects.registry import dialect_named
 from sidecar.history.state import NULL
@@ -43,7 +44,9 @@ _SETTINGS = (
     "cache_control",
     "prompt_cache_options",
     "prompt_cache_retention",
+    "generationConfig",
 )
+_MOST_RESUMABLE = 8
 _LONGEST_STORING_S = 2  # Past this it is waiting for a summary, which must hold up no other request.
 
 
@@ -120,7 +123,8 @@ class Host:
         """Of a reply that the agent has. An error in the middle of it is mended for the agent's own retry."""
         self._totals.tokens_saved += outgoing.tokens_saved
         if (reply.usage or reply.error) and outgoing.conversation and outgoing.revision is not None:
-            usage, error = (None, wire.ProviderError(reply.error)) if reply.error else (reply.usage, None)
+            error = _reportable(outgoing.conversation, wire.ProviderError(reply.error)) if reply.error else None
+            usage = None if error else reply.usage
             params = wire.ReportParams(outgoing.conversation.session_id, usage, error, outgoing.revision)
             self.daemon.start(lambda client: client.request("context/report", params))
 
@@ -129,6 +133,7 @@ class Host:
         if not outgoing.conversation or outgoing.revision is None:
             return outgoing.may_be_step and may_be_mended(error.status, error.body)
         session_id, revision = outgoing.conversation.session_id, outgoing.revision
+        error = _reportable(outgoing.conversation, error)
         try:
             result = await self.daemon.call(
                 lambda client: client.session(session_id).report(error=error, revision=revision)
@@ -181,13 +186,24 @@ class Host:
 
     async def _only_scrubbed(self, request: ModelRequest, client: AsyncClient) -> bytes | None:
         """The body of an unmanaged request, if it holds text that was redacted from its sender's session."""
-        withheld, sender = Withheld(), request.name or self._conversations.latest_of(request.client)
-        if sender:
+        withheld = Withheld()
+        given = array = _array_of(request, withheld)
+        for session_id in await self._possible_senders(request, client):
             with suppress(UnknownSession):
-                array = replace(_array_of(request, withheld), session_id=sender.session_id)
-                scrubbed = msgspec.json.decode(await client.request_raw("context/scrub", array), type=_Scrubbed)
-                return withheld.restore(request.body(scrubbed.messages, scrubbed.system)) if scrubbed.messages else None
-        return None
+                answer = await client.request_raw("context/scrub", replace(array, session_id=session_id))
+                if (scrubbed := msgspec.json.decode(answer, type=_Scrubbed)).messages:
+                    array = replace(array, messages=scrubbed.messages, system=scrubbed.system)
+        return None if array is given else withheld.restore(request.body(array.messages, array.system or NULL))
+
+    async def _possible_senders(self, request: ModelRequest, client: AsyncClient) -> list[str]:
+        """An agent that resumes may quote its past before any request has told which session that is."""
+        if sender := request.name or self._conversations.latest_of(request.client):
+            return [sender.session_id]
+        if not (self._config.agent and request.has_reply):
+            return []
+        rows = [row async for row in client.sessions(workspace=self._config.workspace)]
+        own = (row for row in rows if (row.agent, row.dialect) == (self._config.agent, request.dialect))
+        return [row.session_id for row in own if not row.parent_id][:_MOST_RESUMABLE]
 
     async def _store(
         self,
@@ -263,6 +279,11 @@ async def _refresh(conversation: Conversation, client: AsyncClient) -> None:
     fresh = await _prepared("context/preview", wire.SessionParams(conversation.session_id), client)
     if conversation.prepared is stale:
         conversation.prepared = fresh
+
+
+def _reportable(conversation: Conversation, error: wire.ProviderError) -> wire.ProviderError:
+    assert conversation.last
+    return replace(error, body=conversation.last.address.without_keys(as_text(error.body)))
 
 
 def _array_of(request: ModelRequest, withheld: Withheld) -> wire.ArrayParams:

@@ -18,8 +18,16 @@ from sidecar_client._models import UNKNOWN_WINDOW, listed_window, model_of
 from sidecar_protocol import Model
 
 _LIST_TIMEOUT_S = 3
-# As llama.cpp, vLLM, OpenRouter, Anthropic, Groq and Mistral name it in their lists of models.
-_FIELDS = ("n_ctx", "max_model_len", "context_length", "max_input_tokens", "context_window", "max_context_length")
+# As llama.cpp, vLLM, OpenRouter, Anthropic, Groq, Mistral and Gemini name it in their lists of models.
+_FIELDS = (
+    "n_ctx",
+    "max_model_len",
+    "context_length",
+    "max_input_tokens",
+    "context_window",
+    "max_context_length",
+    "inputTokenLimit",
+)
 _MOST_REMEMBERED = 256
 
 
@@ -55,11 +63,17 @@ class ModelWindows:
         return UNKNOWN_WINDOW
 
     async def _ask_provider(self, request: ModelRequest) -> int | None:
-        path = request.address.path.rstrip("/").removesuffix(request.endpoint.suffix) + "/models"
-        address = replace(request.address, path=path).with_headers(content_type=None, content_encoding=None)
+        address, is_gemini = request.address, request.dialect == "gemini"
+        path = address.path.rstrip("/").removesuffix(request.endpoint.suffix)  # For Gemini, that is the model's own.
+        query = "&".join(each for each in address.query.split("&") if each != "alt=sse")
+        address = replace(address, path=path if is_gemini else f"{path}/models", query=query)
+        address = address.with_headers(content_type=None, content_encoding=None)
         with anyio.move_on_after(_LIST_TIMEOUT_S), suppress(ProxyError, httpx2.HTTPError, *UNREADABLE):
             async with aclosing(await upstream.send(self._http, "GET", address, b"")) as response:
-                return _in_list(msgspec.json.decode(await response.aread(), type=_Listing).data, request.model)
+                body = await response.aread()
+                if is_gemini:
+                    return _in_list([msgspec.json.decode(body, type=dict)], request.model)
+                return _in_list(msgspec.json.decode(body, type=_Listing).data, request.model)
         return None
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import msgspec
 from msgspec import Raw
@@ -15,6 +16,7 @@ from sidecar.dialects.fingerprints import Fingerprint, Fingerprinter, leading_of
 from sidecar.dialects.interface import BadMessage
 from sidecar.dialects.registry import dialect_named
 from sidecar.dialects.settings import OUTPUT_CAPS
+from sidecar.dialects.spelling import field, key_in
 from sidecar.history import injected
 from sidecar.history.items import Item
 from sidecar.history.state import NULL
@@ -30,11 +32,15 @@ _ASKING_BYTES = 600  # A request for a title says so at once.
 
 
 class Endpoint(NamedTuple):
-    """A path that takes a conversation. One that `only_quotes` counts or compacts it, and is no step of it."""
+    """A path that takes a conversation. One that `only_quotes` counts or compacts it, and is no step of it.
+
+    `envelope` is the field that holds the request, if the body is not the request itself.
+    """
 
     suffix: str
     dialect: DialectName
     only_quotes: bool = False
+    envelope: str | None = None
 
     @property
     def array_field(self) -> str:
@@ -52,7 +58,12 @@ _ENDPOINTS = (
     Endpoint("/responses", "openai-responses"),
     Endpoint("/responses/input_tokens", "openai-responses", only_quotes=True),
     Endpoint("/responses/compact", "openai-responses", only_quotes=True),
+    Endpoint(":generateContent", "gemini"),
+    Endpoint(":streamGenerateContent", "gemini"),
+    Endpoint(":countTokens", "gemini", only_quotes=True),
 )
+_COUNTED_REQUEST = "generateContentRequest"
+_GEMINI_FIELDS = ("systemInstruction", "generationConfig", "toolConfig", "cachedContent", _COUNTED_REQUEST)
 # A prefix for session ids, then the headers that name a conversation and its parent. The first row that fits counts.
 _ID_HEADERS = (
     ("claude", "x-claude-code-agent-id", "x-claude-code-session-id"),
@@ -68,10 +79,14 @@ _SIDE_REQUEST = re.compile(
     rb'"type":\s*"compaction_trigger"|"(?:<system-reminder>(?:\\n)?This is a side question|\[SUGGESTION MODE'
     rb"|CRITICAL: Respond with TEXT ONLY|You are performing a CONTEXT CHECKPOINT COMPACTION)"
 )
+_LONE_PROMPTS = {"input": b'"', "contents": b"{"}
+"""How an array's field begins if it holds a single prompt instead."""
 _ASKS_FOR_TITLE = re.compile(
     r"\b(?:write|generate|create|suggest|give)s?\b[^.\n]{0,60}\btitles?\b|\btitle (?:for|this)\b", re.IGNORECASE
 )
-_READS_AS_SUMMARY = re.compile(r"\bsummary\b|\bso far\b|previous conversation|\bcompacted\b", re.IGNORECASE)
+_READS_AS_SUMMARY = re.compile(
+    r"\bsummary\b|<state_snapshot>|\bso far\b|previous conversation|\bcompacted\b", re.IGNORECASE
+)
 
 
 class Name(NamedTuple):
@@ -104,6 +119,8 @@ class ModelRequest:
 
     @property
     def model(self) -> str:
+        if self.dialect == "gemini":
+            return unquote(self.address.path).rstrip("/").rpartition(":")[0].rpartition("/")[2][:300] or "unknown"
         return str(self.value("model") or "unknown")[:300]
 
     @property
@@ -116,7 +133,8 @@ class ModelRequest:
 
     @property
     def output_cap(self) -> int | None:
-        return next((cap for name in OUTPUT_CAPS if type(cap := self.value(name)) is int and cap > 0), None)
+        caps = (*map(self.value, OUTPUT_CAPS), field(self.value("generationConfig"), "maxOutputTokens"))
+        return next((cap for cap in caps if type(cap) is int and cap > 0), None)
 
     @property
     def has_reply(self) -> bool:
@@ -132,6 +150,8 @@ class ModelRequest:
         """Whether it says so itself. The daemon tells others by how they stand to the session."""
         if self.endpoint.only_quotes or self.output_cap == 1 or _SIDE_REQUEST.search(self.messages[-1]):
             return True
+        if "geminicli" in self.client.lower():  # It chooses a model, looks for loops and searches the web so.
+            return b"functionDeclarations" not in bytes(self.fields.get("tools", NULL))
         if self.has_tools:
             return False
         ends = (self.messages[-1], *(() if self.has_reply else (self.system, *self.leading, *self.messages[-2:-1])))
@@ -170,7 +190,8 @@ class ModelRequest:
         changed: dict[str, Any] = {self.endpoint.array_field: messages}
         if self.endpoint.system_field and system != NULL:
             changed[self.endpoint.system_field] = system
-        return msgspec.json.encode(self.fields | changed)
+        envelope = self.endpoint.envelope
+        return msgspec.json.encode({envelope: self.fields | changed} if envelope else self.fields | changed)
 
     def _items(self, *, is_reply: bool) -> Iterator[tuple[Item, ...]]:
         """The parts of the first run of replies, or of the messages before it."""
@@ -191,10 +212,22 @@ class ModelRequest:
 
 
 def endpoint_of(path: str) -> Endpoint | None:
-    return next((each for each in _ENDPOINTS if path.rstrip("/").endswith(each.suffix)), None)
+    return next((each for each in _ENDPOINTS if unquote(path).rstrip("/").endswith(each.suffix)), None)
 
 
-def fields_of(body: bytes) -> dict[str, Raw]:
+def opened(endpoint: Endpoint, body: bytes) -> tuple[Endpoint, dict[str, Raw]]:
+    """The request's fields. Gemini's get their usual spelling, and leave the envelope that `countTokens` allows."""
+    fields = _fields_of(body)
+    if endpoint.dialect != "gemini":
+        return endpoint, fields
+    usual = {key_in(fields, name): name for name in _GEMINI_FIELDS}
+    fields = {usual.get(name, name): value for name, value in fields.items()}
+    if endpoint.only_quotes and not endpoint.envelope and fields.get(_COUNTED_REQUEST, NULL) != NULL:
+        return opened(endpoint._replace(envelope=_COUNTED_REQUEST), bytes(fields[_COUNTED_REQUEST]))
+    return endpoint, fields
+
+
+def _fields_of(body: bytes) -> dict[str, Raw]:
     try:
         return msgspec.json.decode(well_formed(body), type=dict[str, Raw])
     except UNREADABLE as error:
@@ -210,7 +243,7 @@ def parse(
 ) -> ModelRequest | None:
     """None if the fields hold no conversation."""
     array = fields.get(endpoint.array_field, NULL)
-    if array == NULL or (endpoint.array_field == "input" and bytes(array).startswith(b'"')):
+    if array == NULL or bytes(array)[:1] == _LONE_PROMPTS.get(endpoint.array_field):
         return None
     try:
         messages = msgspec.json.decode(array, type=list[Raw])

@@ -7,7 +7,8 @@ import httpx2
 import msgspec
 
 from sidecar.dialects.content import as_text
-from sidecar.dialects.settings import OUTPUT_CAPS, fit_settings
+from sidecar.dialects.settings import OUTPUT_CAPS, fit_settings, thinking_budget
+from sidecar.dialects.spelling import key_in
 from sidecar.proxy import upstream
 from sidecar.proxy.conversations import Conversation
 from sidecar.proxy.encodings import EncodedReply
@@ -25,6 +26,7 @@ _ONLY_WITH_PREFIX = (
     "mcp_servers",
     "thinking",
     "context_management",
+    "toolConfig",
 )
 _ERROR_CHARS = 4000
 
@@ -41,13 +43,15 @@ async def ask_for_summary(http: httpx2.AsyncClient, conversation: Conversation, 
     async with aclosing(await upstream.send(http, "POST", address, body)) as response:
         if not response.is_success:
             await response.aread()
-            raise SummaryCallFailed(f"HTTP {response.status_code}: {response.text[:_ERROR_CHARS]}")
+            raise SummaryCallFailed(
+                f"HTTP {response.status_code}: {address.without_keys(response.text)[:_ERROR_CHARS]}"
+            )
         reply = EncodedReply(response.headers)
         async for data in response.aiter_raw():
             reply.feed(data)
     reply.end()
     if reply.error:
-        raise SummaryCallFailed(as_text(reply.error)[:_ERROR_CHARS])
+        raise SummaryCallFailed(address.without_keys(as_text(reply.error))[:_ERROR_CHARS])
     return reply
 
 
@@ -64,4 +68,9 @@ def _fields(last: ModelRequest, params: CompleteParams) -> dict[str, Any]:
         fields[last.endpoint.system_field] = params.system
     # Servers differ in the name of the cap, and ChatGPT's refuses any.
     caps = {name: params.max_output_tokens for name in OUTPUT_CAPS if given.get(name)}
+    if isinstance(config := fields.get("generationConfig"), dict):
+        if params.settings is None and thinking_budget(fields):
+            config.pop(key_in(config, "thinkingConfig"))
+        if last.output_cap:
+            config["maxOutputTokens"] = params.max_output_tokens
     return fields | caps | {last.endpoint.array_field: params.messages}

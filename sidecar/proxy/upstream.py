@@ -1,8 +1,10 @@
 """Sends requests to a provider."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
+from urllib.parse import unquote
 
 import httpx2
 
@@ -10,6 +12,9 @@ from sidecar.proxy.errors import ProxyError
 
 Headers = list[tuple[bytes, bytes]]
 
+_KEY_HEADERS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
+_KEY_IN_QUERY = re.compile(r"[?&](?:key|api[-_]key|access_token)=([^&]+)")
+_SHORTEST_KEY = 8  # A shorter one is a dummy, and may be a word of the text.
 _HOP_BY_HOP = frozenset(
     {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"proxy-authenticate"}
     | {b"te", b"trailer", b"transfer-encoding", b"upgrade", b"http2-settings"}
@@ -17,10 +22,6 @@ _HOP_BY_HOP = frozenset(
 _NOT_FORWARDED = (b"host", b"content-length", b"expect")
 # Only connecting has a limit: the agent decides how long a reply may take, by hanging up.
 _TIMEOUT = httpx2.Timeout(None, connect=20)
-
-
-def own_api(*, is_anthropic: bool) -> str:
-    return "https://api.anthropic.com" if is_anthropic else "https://api.openai.com"
 
 
 def end_to_end(headers: Iterable[tuple[bytes, bytes]], *also_dropped: bytes) -> Headers:
@@ -42,6 +43,14 @@ class Address:
         base, _, base_query = self.upstream.partition("?")
         query = "&".join(filter(None, [base_query, self.query]))
         return base.rstrip("/") + self.path + (query and f"?{query}")
+
+    def without_keys(self, text: str) -> str:
+        """An error as the daemon may see it. Google's can quote the key, or the URL that holds it."""
+        keys = [value.decode("latin-1").rpartition(" ")[2] for name, value in self.headers if name in _KEY_HEADERS]
+        keys += [spelling for key in _KEY_IN_QUERY.findall(self.url) for spelling in (key, unquote(key))]
+        for key in keys:
+            text = text.replace(key, "[key]") if len(key) >= _SHORTEST_KEY else text
+        return text
 
     def with_headers(self, **changes: str | None) -> Self:
         """An underscore stands for a hyphen, and `None` removes a header."""

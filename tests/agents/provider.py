@@ -1,7 +1,8 @@
-"""A strict provider of all three dialects, which records every request. It imports nothing from `sidecar`."""
+"""A strict provider of all four dialects, which records every request. It imports nothing from `sidecar`."""
 
 import gzip
 import json
+import re
 import sys
 import threading
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import tiktoken
 
 from tests.agents.streams import FORMATS
 from tests.support import checkers
+from tests.support.checkers.gemini import check_signatures
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -20,6 +22,7 @@ else:
     from backports import zstd
 
 _DIALECTS = {"messages": "anthropic", "completions": "openai-chat", "responses": "openai-responses"}
+_DIALECTS |= {"generateContent": "gemini", "streamGenerateContent": "gemini"}
 _DECODERS = {"gzip": gzip.decompress, "zstd": zstd.decompress, None: bytes}
 
 
@@ -33,7 +36,15 @@ class Request:
 
     @property
     def endpoint(self):
-        return self.path.partition("?")[0].rpartition("/")[2]
+        return re.split("[/:]", self.path.partition("?")[0])[-1]
+
+    @property
+    def model(self):
+        return self.body.get("model") or re.split("[/:]", self.path.partition("?")[0])[-2]
+
+    @property
+    def is_streamed(self):
+        return self.body.get("stream") or self.endpoint == "streamGenerateContent"
 
     @property
     def dialect(self):
@@ -42,11 +53,11 @@ class Request:
 
     @property
     def messages(self):
-        return self.body.get("messages") or self.body["input"]
+        return self.body.get("messages") or self.body.get("contents") or self.body["input"]
 
     @property
     def system(self):
-        return self.body.get("system") or self.body.get("instructions")
+        return self.body.get("system") or self.body.get("instructions") or self.body.get("systemInstruction")
 
     @property
     def tools(self):
@@ -113,6 +124,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         if request.endpoint == "count_tokens":
             self._send(200, {"input_tokens": request.tokens})
+        elif request.endpoint == "countTokens":
+            self._send(200, {"totalTokens": count(text_of(body))})
         elif "upgrade" in request.headers:  # Codex retries a websocket for ten seconds after any other answer.
             self._send(426, {})
         elif not request.dialect:
@@ -121,18 +134,23 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(*objection)
         elif error := self._error(request):
             request.refusal = error["message"]
-            self._send(400, {"type": "error", "error": {"type": "invalid_request_error"} | error})
+            if request.dialect == "gemini":
+                self._send(400, {"error": {"code": 400, "status": "INVALID_ARGUMENT"} | error})
+            else:
+                self._send(400, {"type": "error", "error": {"type": "invalid_request_error"} | error})
         else:
             reply, number = self.server.model(request), len(self.server.requests)
             written = count(reply.text + (json.dumps(reply.call.arguments) if reply.call else ""))
-            whole, events = FORMATS[request.dialect](reply, number, body["model"], request.tokens, written)
-            self._send(200, events if body.get("stream") else whole)
+            whole, events = FORMATS[request.dialect](reply, number, request.model, request.tokens, written)
+            self._send(200, events if request.is_streamed else whole)
 
     do_GET = do_HEAD = do_POST = _serve
 
     def _error(self, request):
         try:
             checkers.check_body(request.dialect, request.body, self.server.extra_fields)
+            if request.dialect == "gemini" and request.model.startswith("gemini-3"):
+                check_signatures(request.messages)
         except AssertionError as broken:
             return {"message": str(broken)}
         size, window = request.tokens, self.server.window
@@ -140,6 +158,10 @@ class _Handler(BaseHTTPRequestHandler):
             return None
         if request.dialect == "anthropic":
             return {"message": f"prompt is too long: {size} tokens > {window} maximum"}
+        if request.dialect == "gemini":
+            return {
+                "message": f"The input token count ({size}) exceeds the maximum number of tokens allowed ({window})."
+            }
         message = f"This model's maximum context length is {window} tokens. However, you requested {size} tokens."
         return {"message": message, "code": "context_length_exceeded"}
 

@@ -1,6 +1,7 @@
 """A reply in each provider's format, whole and as server-sent events."""
 
 import json
+from base64 import b64encode
 from dataclasses import dataclass
 
 
@@ -21,7 +22,7 @@ class Reply:
 
 
 def anthropic(reply, number, model, tokens_in, tokens_out):
-    """Returns the whole reply and its events, as do the two functions below."""
+    """Returns the whole reply and its events, as do the functions below."""
     blocks = [{"type": "text", "text": reply.text}]
     if call := reply.call:
         blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
@@ -90,8 +91,26 @@ def openai_responses(reply, number, model, tokens_in, tokens_out):
     return whole, _named(event | {"sequence_number": index} for index, event in enumerate(events))
 
 
+def gemini(reply, number, model, tokens_in, tokens_out):
+    parts = [{"text": "**Thinking**\nWhat next?", "thought": True}, {"text": reply.text}]
+    if call := reply.call:
+        parts.append(
+            {"functionCall": {"name": call.name, "args": call.arguments} | ({"id": call.id} if call.id else {})}
+        )
+    parts[-1]["thoughtSignature"] = b64encode(f"sealed-{number}".encode()).decode()
+    usage = {"promptTokenCount": tokens_in, "candidatesTokenCount": tokens_out}
+    usage["totalTokenCount"] = tokens_in + tokens_out
+
+    def chunk(some, **end):
+        candidate = {"content": {"role": "model", "parts": some}, "index": 0} | end
+        return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": model, "responseId": f"r{number}"}
+
+    chunks = [*(chunk([part]) for part in parts[:-1]), chunk(parts[-1:], finishReason="STOP")]
+    return chunk(parts, finishReason="STOP"), [f"data: {json.dumps(each)}\r\n\r\n" for each in chunks]
+
+
 def _named(events):
     return [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
 
 
-FORMATS = {"anthropic": anthropic, "openai-chat": openai_chat, "openai-responses": openai_responses}
+FORMATS = {"anthropic": anthropic, "openai-chat": openai_chat, "openai-responses": openai_responses, "gemini": gemini}

@@ -22,7 +22,7 @@ KILL = 9  # On Windows, `os.kill` ends a process with any number.
 WINDOW = 12_000
 KEY = "sk-test-0123456789abcdef"
 PATHS = {"openai-chat": "/v1/chat/completions", "anthropic": "/v1/messages", "openai-responses": "/v1/responses"}
-DIALECTS = tuple(PATHS)
+PATHS["gemini"] = "/v1beta/models/test-model:generateContent"
 SYSTEM = "You are a careful coding agent."
 SUMMARY = "The agent has been reading the logs, and has found nothing of note so far. It should go on reading them."
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
@@ -30,6 +30,7 @@ TOOLS = {
     "openai-chat": [{"type": "function", "function": {"name": "read", "parameters": SCHEMA}}],
     "anthropic": [{"name": "read", "input_schema": SCHEMA}],
     "openai-responses": [{"type": "function", "name": "read", "parameters": SCHEMA}],
+    "gemini": [{"functionDeclarations": [{"name": "read", "parametersJsonSchema": SCHEMA}]}],
 }
 
 
@@ -137,6 +138,9 @@ class Agent:
             self.fields |= {"max_tokens": 1000}
         elif dialect == "anthropic":
             self.fields |= {"system": SYSTEM, "max_tokens": 1000}
+        elif dialect == "gemini":
+            self.fields |= {"systemInstruction": {"parts": [{"text": SYSTEM}]}}
+            self.fields |= {"generationConfig": {"maxOutputTokens": 1000}}
         else:
             self.fields |= {"instructions": SYSTEM, "max_output_tokens": 1000}
         self.fields |= fields
@@ -148,11 +152,20 @@ class Agent:
         return other
 
     def body(self, messages=None, **fields):
-        array = {"input" if self.dialect == "openai-responses" else "messages": messages or self.messages}
-        return {name: value for name, value in (self.fields | array | fields).items() if value is not None}
+        array = {"openai-responses": "input", "gemini": "contents"}.get(self.dialect, "messages")
+        body = self.fields | {array: messages or self.messages} | fields
+        in_path = ("model", "stream") if self.dialect == "gemini" else ()
+        return {name: value for name, value in body.items() if value is not None and name not in in_path}
+
+    @property
+    def path(self):
+        if self.dialect != "gemini":
+            return PATHS[self.dialect]
+        method = "streamGenerateContent?alt=sse" if self.fields.get("stream") else "generateContent"
+        return f"/v1beta/models/{self.fields['model']}:{method}"
 
     def post(self, messages=None, suffix="", **fields):
-        url = self.proxy.url + PATHS[self.dialect] + suffix
+        url = self.proxy.url + self.path + suffix
         return self.proxy.http.post(url, json=self.body(messages, **fields), headers=self.headers)
 
     def send(self, messages=None, suffix="", **fields):

@@ -14,11 +14,12 @@ from types import SimpleNamespace
 
 import httpx2
 import pytest
+from starlette.requests import Request
 
 from sidecar.proxy.app import MOST_BODY_BYTES
-from sidecar.proxy.upstream import own_api
+from sidecar.proxy.vendors import OWN_APIS, vendor_of
 from tests.proxy import rig
-from tests.proxy.rig import DIALECTS
+from tests.support.checkers import DIALECTS
 from tests.support.host import until
 from tests.support.places import ON_WINDOWS, SIDECAR
 from tests.support.wire import TIMEOUT
@@ -96,7 +97,7 @@ def agent_of(proxy, dialect="openai-chat", **fields):
 
 
 def streaming(agent):
-    return agent.proxy.http.stream("POST", agent.proxy.url + rig.PATHS[agent.dialect], json=agent.body(stream=True))
+    return agent.proxy.http.stream("POST", agent.proxy.url + agent.path, json=agent.body(stream=True))
 
 
 def test_a_stream_passes_byte_for_byte_as_it_arrives(proxy):
@@ -164,6 +165,7 @@ def test_when_the_provider_breaks_off_so_does_the_proxy(proxy):
             {"type": "response.created", "response": {"error": None}},
             {"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}},
         ),
+        ("gemini", {"error": {"code": 400, "message": "The input token count exceeds the maximum."}}, {}),
         ("anthropic", {"type": "ping"}, {"type": "error", "error": {"message": "prompt is too long"}}),
         (
             "openai-chat",
@@ -215,6 +217,8 @@ def test_a_compressed_request_is_managed(proxy, encoding, compress):
         ("POST", "/v1/embeddings", b"\x00 not json"),
         ("POST", "/v1/threads/t/messages", b'{"role": "user", "content": "x"}'),
         ("POST", "/v1/responses", b'{"model": "m",  "input": "One line."}'),
+        ("POST", "/v1beta/models/m:generateContent", b'{"contents": {"parts": {"text": "One line."}}}'),
+        ("POST", "/v1beta/models/m:embedContent", b'{"content": {"parts": [{"text": "One line."}]}}'),
     ],
 )
 def test_what_holds_no_conversation_passes_through(proxy, method, path, body):
@@ -229,12 +233,15 @@ def test_what_holds_no_conversation_passes_through(proxy, method, path, body):
     assert proxy.sessions().keys() == before
 
 
-def test_previous_response_id_passes_through_with_one_warning(proxy):
-    agent = agent_of(proxy, "openai-responses", previous_response_id="resp_1")
+@pytest.mark.parametrize(
+    ("dialect", "field"), [("openai-responses", "previous_response_id"), ("gemini", "cachedContent")]
+)
+def test_history_that_the_provider_holds_passes_through_with_one_warning(proxy, dialect, field):
+    agent = agent_of(proxy, dialect, **{field: "held_1"})
     for _ in range(2):
         agent.post()
         assert json.loads(proxy.upstream.requests[-1].body) == agent.body()
-    assert proxy.stderr.count("previous_response_id") == 1
+    assert proxy.stderr.count(field) == 1
     assert agent.prompt not in [row.title for row in proxy.sessions().values()]
 
 
@@ -247,11 +254,14 @@ def assert_error(response, dialect, status, words):
     body = response.json()
     assert (response.status_code, body.get("type")) == (status, "error" if dialect == "anthropic" else None)
     assert words in body["error"]["message"]
-    assert body["error"]["type"]
+    assert body["error"]["status" if dialect == "gemini" else "type"]
+    assert body["error"].get("code") == (status if dialect == "gemini" else None)
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
-@pytest.mark.parametrize("body", [b"", b"{", b"[]", b'{"messages": 5, "input": 5}', b'{"input":' + b"[" * 100_000])
+@pytest.mark.parametrize(
+    "body", [b"", b"{", b"[]", b'{"messages": 5, "input": 5, "contents": 5}', b'{"input":' + b"[" * 100_000]
+)
 def test_a_bad_body_gets_an_error_in_the_providers_shape(proxy, dialect, body):
     assert_error(proxy.http.post(proxy.url + rig.PATHS[dialect], content=body), dialect, 400, "is not a")
     assert proxy.upstream.requests == []
@@ -318,6 +328,36 @@ def test_the_window_comes_from_the_configuration_a_table_or_the_provider(proxy, 
     assert [each.path for each in proxy.upstream.requests[:-1]] == ["/base/v1/models"] * bool(listing)
 
 
+def test_geminis_window_is_asked_for_with_the_same_key(proxy):
+    agent = agent_of(proxy, "gemini", model="served-c", stream=True)
+    proxy.upstream.scripts = [answer(b'{"name": "models/served-c", "inputTokenLimit": 45678}')]
+    agent.post(suffix="&key=k")
+    model = proxy.session_of(agent).model
+    assert (model.name, model.context_window, model.max_output_tokens) == ("served-c", 45678, 1000)
+    assert proxy.upstream.requests[0].path == "/base/v1beta/models/served-c?key=k"
+
+
+def test_geminis_stream_as_one_array_passes_as_it_arrives_and_its_usage_is_read(proxy):
+    agent, seen = agent_of(proxy, "gemini"), threading.Event()
+    first, rest = b'[{"candidates": []}', b',\r\n{"candidates": [], "usageMetadata": {"promptTokenCount": 321}}]'
+
+    def script(handler):
+        handler.begin()
+        handler.chunk(first)
+        assert seen.wait(TIMEOUT)
+        handler.chunk(rest)
+        handler.chunk(b"")
+
+    proxy.upstream.scripts = [script]
+    url = f"{proxy.url}/v1beta/models/mine:streamGenerateContent"
+    with proxy.http.stream("POST", url, json=agent.body()) as response:
+        chunks = response.iter_raw()
+        assert next(chunks) == first
+        seen.set()
+        assert b"".join(chunks) == rest
+    until(lambda: proxy.session_of(agent).usage.used == 321)
+
+
 def test_an_unknown_model_is_served_with_one_message_that_says_what_to_set(proxy):
     agent = agent_of(proxy, model="unheard-of")
     assert [agent.post().status_code for _ in range(2)] == [200, 200]
@@ -326,11 +366,23 @@ def test_an_unknown_model_is_served_with_one_message_that_says_what_to_set(proxy
     assert '[models."unheard-of".facts]' in line
 
 
-def test_without_an_upstream_each_format_goes_to_its_own_api():
-    assert [own_api(is_anthropic=each) for each in (True, False)] == [
-        "https://api.anthropic.com",
-        "https://api.openai.com",
-    ]
+@pytest.mark.parametrize(
+    ("target", "header", "host"),
+    [
+        ("/v1/messages", "authorization", "api.anthropic.com"),
+        ("/v1/models", "x-api-key", "api.anthropic.com"),
+        ("/v1/chat/completions", "x-api-key", "api.openai.com"),
+        ("/v1/models", "authorization", "api.openai.com"),
+        ("/v1/models/m:countTokens", "authorization", "generativelanguage.googleapis.com"),
+        ("/v1beta/openai/chat/completions", "authorization", "generativelanguage.googleapis.com"),
+        ("/v1/models", "x-goog-api-key", "generativelanguage.googleapis.com"),
+        ("/v1/models?key=k", "accept", "generativelanguage.googleapis.com"),
+    ],
+)
+def test_without_an_upstream_each_format_goes_to_its_own_api(target, header, host):
+    path, _, query = target.partition("?")
+    scope = {"type": "http", "path": path, "query_string": query.encode(), "headers": [(header.encode(), b"k")]}
+    assert OWN_APIS[vendor_of(Request(scope))] == f"https://{host}"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 from sidecar_client import Model
 from tests.proxy import rig
-from tests.proxy.rig import DIALECTS
+from tests.support.checkers import DIALECTS
 from tests.support.checkers.builders import png
 from tests.support.host import until
 from tests.support.places import SIDECAR
@@ -54,17 +54,17 @@ class ThroughSend:
         return 200
 
 
-@pytest.fixture(params=DIALECTS)
-def dialect(request):
-    return request.param
+WAYS = [(way, dialect) for way in (ThroughProxy, ThroughSend) for dialect in DIALECTS]
+WAYS.remove((ThroughSend, "gemini"))
 
 
-@pytest.fixture(params=[ThroughProxy, ThroughSend])
-def host(request, refusing, dialect):
+@pytest.fixture(params=WAYS, ids=lambda each: f"{each[0].__name__}-{each[1]}")
+def host(request, refusing):
     """A conversation of some 8,000 tokens, which the provider has accepted."""
     refusing.upstream.objection = lambda _: None
     with refusing.editor() as client:
-        host = request.param(refusing, dialect, client)
+        way, dialect = request.param
+        host = way(refusing, dialect, client)
         for number in range(10):
             host.agent.add_round(800, f"Round {number}.")
         assert host.call() == 200

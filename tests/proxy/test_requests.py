@@ -6,8 +6,8 @@ from itertools import pairwise
 import pytest
 
 from tests.proxy import rig
-from tests.proxy.rig import DIALECTS, KEY, SUMMARY, WINDOW
-from tests.support.checkers import extends
+from tests.proxy.rig import KEY, SUMMARY, WINDOW
+from tests.support.checkers import DIALECTS, extends
 from tests.support.host import files_holding, prose, until
 
 each_dialect = pytest.mark.parametrize("dialect", DIALECTS)
@@ -16,7 +16,8 @@ MARKER = {"cache_control": {"type": "ephemeral"}}
 
 @each_dialect
 def test_until_room_is_needed_the_request_is_the_agents_own(proxy, dialect):
-    agent = proxy.agent(dialect, metadata={"user_id": "u"}, vendor_field=[1.5, None, 2**70])
+    labels = {"labels" if dialect == "gemini" else "metadata": {"user_id": "u"}}
+    agent = proxy.agent(dialect, **labels, vendor_field=[1.5, None, 2**70])
     assert agent.send().body == agent.body()
     for tokens in (100, 6000, 100):
         agent.add_round(tokens)
@@ -52,8 +53,8 @@ def test_the_conversations_own_model_writes_the_summary_from_the_cached_prefix(p
         "build",
         f"Bearer {KEY}",
     )
-    for name in ("model", "tools", "system", "instructions", "stream"):
-        assert first.body.get(name) == agent.fields.get(name)
+    for name in ("model", "tools", "system", "instructions", "systemInstruction", "stream"):
+        assert first.body.get(name) == agent.body().get(name)
     assert first.messages[:-2] == agent.messages[: len(first.messages) - 2]
     requests = [each.messages for each in agent.received()]
     rewrites = sum(not extends(dialect, *pair) for pair in pairwise(requests))
@@ -107,6 +108,8 @@ def test_redacted_text_stays_out_although_the_agent_keeps_sending_it(own_proxy, 
     secret, agent = "hunter2-Xq7pL2vT9z", own_proxy.agent(dialect)
     if dialect == "openai-chat":
         agent.messages[0]["content"] += f" The password is {secret}"
+    elif dialect == "gemini":
+        agent.fields["systemInstruction"]["parts"][0]["text"] += f" The password is {secret}"
     else:
         agent.fields["system" if dialect == "anthropic" else "instructions"] += f" The password is {secret}"
     agent.work(text=secret, rounds=2)

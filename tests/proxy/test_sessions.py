@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.agents.streams import Call, Reply
-from tests.proxy.rig import DIALECTS, KILL, WINDOW
+from tests.proxy.rig import KILL, WINDOW
+from tests.support.checkers import DIALECTS
 
 each_dialect = pytest.mark.parametrize("dialect", DIALECTS)
 with_and_without_id = pytest.mark.parametrize("has_id", [True, False], ids=["id", "no id"])

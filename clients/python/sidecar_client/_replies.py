@@ -11,8 +11,9 @@ _MOST_PENDING_BYTES = 32_000_000
 _MOST_KEPT_CHARS = 1_000_000
 _BEFORE_CONTENT = ("ping", "keepalive", "message_start", "response.created", "response.queued", "response.in_progress")
 _ENDINGS: dict[str, Literal["stop", "length"]] = {
-    **dict.fromkeys(("stop", "end_turn", "completed"), "stop"),
+    **dict.fromkeys(("stop", "end_turn", "completed", "STOP"), "stop"),
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"), "length"),
+    "MAX_TOKENS": "length",
 }
 
 
@@ -37,7 +38,9 @@ class Reply:
         """Never raises: a reply that cannot be read still belongs to the agent."""
         self._pending += data
         if self._is_stream is None and (start := data.lstrip()):
-            self._is_stream = not start.startswith(b"{")
+            self._is_stream = not start.startswith((b"{", b"["))
+        if self._pending.startswith(b"["):  # Without `alt=sse`, Gemini streams one JSON array.
+            self.has_content = self.has_content or b'"candidates"' in self._pending
         if self._is_stream and _LINE_END.search(data):
             *lines, self._pending[:] = _LINE_END.split(self._pending)
             for line in lines:
@@ -57,19 +60,35 @@ class Reply:
     def _read(self, data: bytes | bytearray) -> None:
         """A reply in a shape that we do not know teaches nothing."""
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError, AttributeError, TypeError):
-            event = msgspec.json.decode(data, type=dict)
-            kind = event.get("type")
-            whole = event.get("message" if kind == "message_start" else "response") or event
-            if kind == "error" or whole.get("error"):
-                self.error = event if kind == "error" else {"error": whole["error"]}
-                return
-            self.usage |= {name: value for name, value in (whole.get("usage") or {}).items() if value}
-            if "choices" in event:
-                self._read_chat(event["choices"])
-            else:
-                self.has_content |= kind not in _BEFORE_CONTENT
-                self._read_anthropic(event)
-                self._read_responses(event, whole)
+            value = msgspec.json.decode(data)
+            for event in value if isinstance(value, list) else [value]:
+                self._read_event(event)
+
+    def _read_event(self, event: dict[str, Any]) -> None:
+        kind = event.get("type")
+        whole = event.get("message" if kind == "message_start" else "response") or event
+        if kind == "error" or whole.get("error"):
+            self.error = event if kind == "error" else {"error": whole["error"]}
+            return
+        usage = whole.get("usage") or whole.get("usageMetadata") or {}
+        self.usage |= {name: value for name, value in usage.items() if value}
+        if "choices" in event:
+            self._read_chat(event["choices"])
+        elif "candidates" in event:
+            self._read_gemini(event["candidates"])
+        else:
+            self.has_content |= kind not in _BEFORE_CONTENT
+            self._read_anthropic(event)
+            self._read_responses(event, whole)
+
+    def _read_gemini(self, candidates: list[Any]) -> None:
+        self.has_content = True
+        for candidate in candidates[:1]:
+            for part in (candidate.get("content") or {}).get("parts") or ():
+                call = part.get("functionCall") or {}
+                text = None if part.get("thought") else part.get("text")
+                self._add(text=text, call=[call.get("name"), call.get("args")])
+            self._add(ending=candidate.get("finishReason"))
 
     def _read_chat(self, choices: list[Any]) -> None:
         for choice in choices[:1]:

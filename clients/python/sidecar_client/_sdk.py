@@ -55,6 +55,12 @@ def request_arguments(dialect: DialectName, messages: list[Any], system: Any) ->
     return {names.messages: [{"role": "system", "content": system}, *messages]}
 
 
+def tool_name(definition: Mapping[str, Any]) -> str:
+    """Of one function's definition, in any dialect."""
+    (function,) = definition.get("functionDeclarations") or [definition.get("function", definition)]
+    return str(function["name"])
+
+
 def provider_error(error: BaseException) -> ProviderError:
     """Reads the errors of both SDKs, and of httpx."""
     response = getattr(error, "response", None)

@@ -296,7 +296,7 @@ class SessionMethods:
     async def recall(self, name: str, arguments: object = None) -> str | None:
         """The tool's result for the model, or None if `name` is not a recall tool."""
         if self._recall_names is None:
-            self._recall_names = frozenset(tool.get("function", tool)["name"] for tool in await self._recall_tools())
+            self._recall_names = frozenset(map(_sdk.tool_name, await self._recall_tools()))
         return (await self._recall_call(name, arguments)).text if name in self._recall_names else None
 
     async def _send(
@@ -306,6 +306,8 @@ class SessionMethods:
         arguments: dict[str, Any],
     ) -> Result:
         dialect, model = await self._dialect_and_model()
+        if dialect not in _sdk.NAMES:
+            raise ValueError(f"`send` takes no {dialect} SDK. Call `prepare` and `report`, or use `sidecar proxy`.")
         names, arguments = _sdk.NAMES[dialect], {"model": model.name} | _sdk.given(arguments)
         if dialect == "anthropic":
             arguments.setdefault("max_tokens", model.max_output_tokens)

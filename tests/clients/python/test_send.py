@@ -36,6 +36,14 @@ def test_the_hosts_model_writes_the_summary_from_the_same_request(dialect):
     assert request["tools"] == summary["tools"] == tools and summary["metadata"] == {"user_id": "u"}
 
 
+def test_a_gemini_session_recalls_and_says_how_to_send(client):
+    session = client.open(dialect="gemini", model=NEW["model"])
+    session.append([{"role": "user", "parts": [{"text": "The key is under the stair."}]}])
+    assert "under the stair" in session.recall("recall_search", {"query": "stair"}) and session.recall("ls") is None
+    with pytest.raises(ValueError, match="Call `prepare` and `report`"):
+        session.send(print)
+
+
 @pytest.mark.anyio
 @pytest.mark.parametrize("dialect", DIALECTS)
 async def test_the_same_with_the_async_sdks(dialect):
