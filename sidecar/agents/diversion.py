@@ -8,7 +8,16 @@ import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from sidecar.agents.launch import MCP_ARGUMENTS, MCP_NAME, MCP_PROGRAM, Invocation, Proxy, anthropic_base, openai_base
+from sidecar.agents.launch import (
+    MCP_ARGUMENTS,
+    MCP_NAME,
+    MCP_PROGRAM,
+    Invocation,
+    Proxy,
+    anthropic_base,
+    google_base,
+    openai_base,
+)
 
 SCRIPTS = Path(__file__).with_name("js")
 
@@ -37,7 +46,7 @@ def variables(invocation: Invocation, proxy: Proxy, package: str | None = None) 
     upstream = invocation.upstream
     settings = {
         "proxy": proxy.url("route").removesuffix("route"),
-        "upstream": upstream and {"anthropic": f"{anthropic_base(upstream)}/v1", "openai": openai_base(upstream)},
+        "upstream": upstream and _bases(upstream),
         "mcp": {"name": MCP_NAME, "command": MCP_PROGRAM, "args": MCP_ARGUMENTS},
         "package": package,
     }
@@ -46,3 +55,11 @@ def variables(invocation: Invocation, proxy: Proxy, package: str | None = None) 
         preload = json.dumps(str(SCRIPTS / "preload.cjs"), ensure_ascii=False)
         result["NODE_OPTIONS"] = f"{invocation.environment.get('NODE_OPTIONS', '')} --require {preload}".strip()
     return result
+
+
+def _bases(upstream: str) -> dict[str, str]:
+    return {
+        "anthropic": f"{anthropic_base(upstream)}/v1",
+        "openai": openai_base(upstream),
+        "google": google_base(upstream),
+    }

@@ -9,12 +9,14 @@ from urllib.parse import urlsplit
 
 from sidecar.agents.launch import (
     ANTHROPIC_URL,
+    GOOGLE_URL,
     OPENAI_URL,
     Invocation,
     Launch,
     Plan,
     Proxy,
     anthropic_base,
+    google_base,
     openai_base,
 )
 
@@ -28,6 +30,7 @@ class _Provider(NamedTuple):
 _PROVIDERS = (
     _Provider(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"), ANTHROPIC_URL, anthropic_base),
     _Provider(("OPENAI_BASE_URL", "OPENAI_API_BASE"), OPENAI_URL, openai_base),
+    _Provider(("GOOGLE_GEMINI_BASE_URL",), GOOGLE_URL, google_base),
 )
 
 

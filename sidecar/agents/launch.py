@@ -14,6 +14,7 @@ CANNOT_EXECUTE = 126  # The status of a shell.
 MCP_NAME = "sidecar"
 MCP_PROGRAM, MCP_ARGUMENTS = sys.executable, ("-P", "-m", "sidecar", "mcp")
 ANTHROPIC_URL, OPENAI_URL = "https://api.anthropic.com", "https://api.openai.com/v1"
+GOOGLE_URL = "https://generativelanguage.googleapis.com"
 
 _STRING = r'("(?:[^"\\]|\\.)*")'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -74,6 +75,11 @@ class CannotProxy(Exception):
 def anthropic_base(url: str) -> str:
     """Returns the URL as Anthropic's SDKs want it, without `/v1`."""
     return url.rstrip("/").removesuffix("/v1")
+
+
+def google_base(url: str) -> str:
+    """Returns the URL as Google's SDKs want it, without a version."""
+    return re.sub(r"/v1(?:alpha|beta)?1?$", "", url.rstrip("/"))
 
 
 def openai_base(url: str) -> str:

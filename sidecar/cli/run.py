@@ -33,8 +33,8 @@ _NOT_FOUND = 127  # As a shell reports it.
 def run(upstream: str | None, window: int | None, command: tuple[str, ...]) -> None:
     """Run an agent through a proxy that keeps its conversation within the window.
 
-    claude, codex, opencode, pi and qwen keep their provider and login, and get the recall tools. Any other command
-    gets ANTHROPIC_BASE_URL and OPENAI_BASE_URL. No configuration file is changed.
+    claude, codex, gemini, opencode, pi and qwen keep their provider and login, and get the recall tools. Any other
+    command gets ANTHROPIC_BASE_URL, GOOGLE_GEMINI_BASE_URL and OPENAI_BASE_URL. No configuration file is changed.
     """
     if not process.find(command[0]):
         terminal.warn(f"Cannot run {command[0]!r}: there is no such program, or it is not executable.")

@@ -33,8 +33,9 @@ _TAGS = {
         "ide_selection",
         "ide_diagnostics",
         "user-prompt-submit-hook",
+        "hook_context",
     ),
-    INSTRUCTIONS: ("user_instructions", RULE_FILE),
+    INSTRUCTIONS: ("user_instructions", "session_context", "loaded_context", RULE_FILE),
     INTERRUPTION: ("turn_aborted",),
     TASK_NOTICE: ("task-notification", "subagent_notification", LATE_RESULT_TAG),
     COMMAND: (

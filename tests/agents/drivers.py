@@ -9,6 +9,9 @@ KEY = "dummy-key"
 
 
 class Driver:
+    subagents_ending = ()
+    """The calls with which a subagent must end."""
+
     def read(self, path):
         return self.shell(f"cat {path}")
 
@@ -56,6 +59,36 @@ class Codex(Driver):
 
     def recall(self, query):
         return Tool("exec", f"text(await tools.mcp__sidecar__recall_search({json.dumps({'query': query})}))")
+
+
+class Gemini(Driver):
+    name, rule_file = "gemini", "GEMINI.md"
+    subagents_ending = (Tool("complete_task", {"result": {"response": "Counted."}}),)
+
+    def configure(self, sandbox, url, window):
+        """As by default, a small model chooses the model. The script's long remarks would pass for a loop."""
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "privacy": {"usageStatisticsEnabled": False},
+            "model": {"disableLoopDetection": True},
+        }
+        allowed = '[[rule]]\ntoolName = ["run_shell_command", "invoke_agent"]\ndecision = "allow"\npriority = 1\n'
+        sandbox.write(".gemini/policies/allowed.toml", allowed)
+        sandbox.write(".gemini/settings.json", json.dumps(settings))
+        sandbox.write(".gemini/trustedFolders.json", json.dumps({str(sandbox.project): "TRUST_FOLDER"}))
+        sandbox.write(".gemini/.env", f"GEMINI_API_KEY={KEY}\nGOOGLE_GEMINI_BASE_URL={url}\n")
+
+    def command(self, prompt, resume=False):
+        return ["gemini", *["--resume", "latest"] * resume, "-p", prompt]
+
+    def shell(self, command):
+        return Tool("run_shell_command", {"command": command})
+
+    def subagent(self, prompt):
+        return [Tool("invoke_agent", {"agent_name": "generalist", "prompt": prompt})]
+
+    def recall(self, query):
+        return Tool("mcp_sidecar_recall_search", {"query": query})
 
 
 class Opencode(Driver):
@@ -142,4 +175,4 @@ class Qwen(Driver):
         return Tool("mcp__sidecar__recall_search", {"query": query})
 
 
-DRIVERS = {driver.name: driver for driver in (Claude(), Codex(), Opencode(), Pi(), Qwen())}
+DRIVERS = {driver.name: driver for driver in (Claude(), Codex(), Gemini(), Opencode(), Pi(), Qwen())}

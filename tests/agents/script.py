@@ -46,6 +46,8 @@ def scripted(**tasks):
     """Each task is a list of Tools. After the last, the model says that the task is finished."""
 
     def model(request):
+        if "complexity_score" in text_of(request.body.get("generationConfig")):  # Gemini CLI chooses a model.
+            return Reply('{"complexity_reasoning": "Many steps.", "complexity_score": 90}')
         if not (found := place(request)):
             return Reply(SUMMARY if is_summary_call(request) else "Log review")
         task, step = found

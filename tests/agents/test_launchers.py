@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from sidecar.agents import claude, codex, generic
+from sidecar.agents import claude, codex, gemini, generic
 from sidecar.agents.diversion import EncodedRoutes
 from sidecar.agents.launch import CannotProxy, Invocation, parse_settings
 from sidecar.agents.registry import LAUNCHERS
 
 A, B, C = "http://a.invalid", "http://b.invalid", "http://c.invalid"
+GOOGLE = "https://generativelanguage.googleapis.com"
 OPENAI, CHATGPT = "https://api.openai.com/v1", "https://chatgpt.com/backend-api/codex"
 
 
@@ -29,6 +30,7 @@ def plan_for(tmp_path, monkeypatch):
     """Plans a command line. `files` are under the home, with the project in `project/` and the system in `etc/`."""
     monkeypatch.setattr(claude, "_MANAGED", tmp_path / "etc")
     monkeypatch.setattr(codex, "_SYSTEM_CONFIG", tmp_path / "etc/config.toml")
+    monkeypatch.setattr(gemini, "_SYSTEM", tmp_path / "etc")
 
     def planned(line, files=None, upstream=None, login="Not logged in", **environment):
         name, *arguments = line.split()
@@ -49,7 +51,7 @@ def env(url):
 
 USER, PROJECT = ".claude/settings.json", "project/.claude/settings.json"
 CUSTOM = f'model_provider = "x"\n[model_providers.x]\nbase_url = "{A}"\n[model_providers.y]\nbase_url = "{B}"\n'
-CONFIG = ".codex/config.toml"
+CONFIG, GEMINI = ".codex/config.toml", ".gemini/settings.json"
 
 
 @pytest.mark.parametrize(
@@ -92,6 +94,11 @@ def test_the_upstream_is_the_agents_own(plan_for, line, setup, expected):
         ("codex --oss", {}, "--local-provider"),
         ("codex -c model_provider=amazon-bedrock", {}, "cannot be overridden"),
         ("codex", {"files": {CONFIG: "="}}, "not valid TOML"),
+        ("gemini", {"files": {GEMINI: {"security": {"auth": {"selectedType": "oauth-personal"}}}}}, "Google login"),
+        ("gemini", {"GOOGLE_GENAI_USE_GCA": "true"}, "Google login"),
+        ("gemini -s", {}, "sandbox"),
+        ("gemini", {"GEMINI_SANDBOX": "docker"}, "sandbox"),
+        ("gemini", {"files": {"etc/settings.json": {"tools": {"sandbox": {"enabled": True}}}}}, "sandbox"),
     ],
 )
 def test_an_upstream_is_never_guessed(plan_for, line, setup, reason):
@@ -120,6 +127,8 @@ def test_the_window_that_the_agent_believes_in_is_read(plan_for):
     assert plan_for("codex -c model_context_window=50000", upstream=A).agent_window == 50_000
     models = "claude-opus-4-6", "claude-opus-4-6[1m]", "opus"
     assert [plan_for(f"claude --model {model}").agent_window for model in models] == [200_000, None, None]
+    assert plan_for("gemini").agent_window == 524_288
+    assert plan_for("gemini", {GEMINI: {"model": {"compressionThreshold": 0.25}}}).agent_window == 262_144
     settings = {"modelProviders": {"openai": [{"id": "m", "generationConfig": {"contextWindowSize": 64_000}}]}}
     plan = plan_for("qwen -m m", {".qwen/settings.json": settings})
     assert plan.agent_window == 64_000 and "--window 64000" in plan.notes[0]
@@ -139,6 +148,15 @@ def test_no_variable_of_another_command_leads_to_a_foreign_provider(plan_for, se
     plan = plan_for("other", **setup)
     assert (plan.upstreams["anthropic-base-url"], plan.upstreams.get("openai-base-url")) == (anthropic, openai)
     assert bool(plan.notes) == (openai is None)
+
+
+@pytest.mark.parametrize(
+    ("upstream", "google", "openai"),
+    [(f"{A}/v1beta", A, f"{A}/v1beta"), (f"{GOOGLE}/v1beta", GOOGLE, OPENAI), (OPENAI, GOOGLE, OPENAI)],
+)
+def test_googles_variable_has_no_version_and_leads_to_no_foreign_provider(plan_for, upstream, google, openai):
+    upstreams = plan_for("other", upstream=upstream).upstreams
+    assert (upstreams["google-gemini-base-url"], upstreams["openai-base-url"]) == (google, openai)
 
 
 def test_only_a_web_address_is_an_encoded_route():

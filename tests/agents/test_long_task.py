@@ -24,7 +24,7 @@ BAN = "Never touch the vendor folder."
 FACT_QUERY, FACT = "lighthouse keeper", "the lighthouse keeper hid the spare key under the ninth stair"
 _WORDS = "queue worker started stopped cache flushed request served index rebuilt disk checked lease renewed"
 # What marks each agent's own request for a summary.
-_OWN_COMPACTION = re.compile("<analysis>|CHECKPOINT COMPACTION|<conversation>")
+_OWN_COMPACTION = re.compile("<analysis>|CHECKPOINT COMPACTION|<conversation>|<state_snapshot>")
 
 
 @dataclass
@@ -58,7 +58,7 @@ def script_for(driver, project):
     reads = [driver.read(project / f"logs/{number}.log")._replace(remark=remark) for number in range(STEPS + 2)]
     return scripted(
         first=[*reads[:12], *driver.subagent(f"{cue('look')} Count the logs."), *reads[12:STEPS]],
-        look=[driver.shell("ls logs | wc -l")],
+        look=[driver.shell("ls logs | wc -l"), *driver.subagents_ending],
         second=[*reads[STEPS:], driver.recall(FACT_QUERY)],
     )
 
@@ -150,8 +150,8 @@ def test_the_resumed_prompt_continues_the_session(outcome):
 
 def test_the_key_reaches_the_provider_and_nothing_of_ours_does(outcome):
     for request in (each for each in outcome.requests if each.dialect):
-        assert KEY in request.headers.get("x-api-key", request.headers.get("authorization"))
-        assert request.path.startswith("/v1/") and not any("sidecar" in name for name in request.headers)
+        assert KEY in next(filter(None, map(request.headers.get, ("x-api-key", "x-goog-api-key", "authorization"))))
+        assert request.path.startswith(("/v1/", "/v1beta/")) and not any("sidecar" in name for name in request.headers)
 
 
 def test_no_file_of_the_user_changes(outcome):

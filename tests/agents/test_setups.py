@@ -10,10 +10,12 @@ from tests.agents.drivers import DRIVERS, KEY
 from tests.agents.provider import text_of
 from tests.agents.rig import provider_in, sandbox_for, sidecar_run, totals
 from tests.agents.script import cue, place, scripted
+from tests.support.places import SIDECAR
 
 pytestmark = [pytest.mark.agent, pytest.mark.timeout(900)]
 
 PROMPT = f"{cue('short')} Say hello."
+GEMINI = "/v1beta/models/gemini-2.5-pro:streamGenerateContent"
 OPENCODE_OFFLINE = {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
 
 
@@ -38,11 +40,19 @@ def turns(provider):
     [
         ("claude -p", {"ANTHROPIC_API_KEY": KEY}, "/v1/messages?beta=true"),
         ("codex exec", {"CODEX_API_KEY": KEY}, "/v1/responses"),
+        (
+            "gemini --skip-trust -p",
+            {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_API_KEY": KEY},
+            "/v1beta1/publishers/",
+        ),
         ("opencode run -m openai/gpt-5", {"OPENAI_API_KEY": KEY} | OPENCODE_OFFLINE, "/v1/responses"),
         ("pi --model anthropic/haiku -p", {"ANTHROPIC_API_KEY": KEY, "PI_OFFLINE": "1"}, "/v1/messages"),
         ("qwen --auth-type anthropic -m claude-sonnet-4-5 -p", {"ANTHROPIC_API_KEY": KEY}, "/v1/messages"),
+        ("opencode run -m google/gemini-2.5-pro", {"GOOGLE_GENERATIVE_AI_API_KEY": KEY} | OPENCODE_OFFLINE, GEMINI),
+        ("pi --model google/gemini-2.5-pro -p", {"GEMINI_API_KEY": KEY, "PI_OFFLINE": "1"}, GEMINI),
+        ("qwen --auth-type gemini -m gemini-2.5-pro -p", {"GEMINI_API_KEY": KEY}, GEMINI),
     ],
-    ids=DRIVERS,
+    ids=[*DRIVERS, "opencode-gemini", "pi-gemini", "qwen-gemini"],
 )
 def test_an_upstream_replaces_a_built_in_provider(tmp_path, line, environment, path):
     driver = DRIVERS[line.split()[0]]
@@ -109,6 +119,25 @@ def test_pi_falls_back_from_the_websocket_of_a_chatgpt_login(tmp_path):
         done = sidecar_run(sandbox, ["pi", "--model", "chatgpt/gpt-5", "-p", PROMPT])
     assert [(request.method, request.path) for request in provider.requests] == [("POST", "/backend/codex/responses")]
     assert totals(done)[0] == 1
+
+
+def test_gemini_keeps_its_session_and_loses_a_redacted_text_across_a_resume(tmp_path):
+    """Its first message lists the folder, which has changed, and its first request asks which model to use."""
+    driver, secret = DRIVERS["gemini"], "hunter2-Xq7pL2vT9z"
+    model = scripted(short=[driver.shell("cat password; touch new")], again=[])
+    with sandbox_for("gemini", tmp_path) as sandbox, provider_in(sandbox, model) as provider:
+        driver.configure(sandbox, provider.url, None)
+        sandbox.write("project/password", secret)
+        sidecar_run(sandbox, driver.command(PROMPT))
+        (session,) = json.loads(sandbox.run(SIDECAR, "list", "--json").stdout)
+        assert secret in turns(provider)[-1].text
+        sandbox.run("sh", "-c", f"{SIDECAR} redact {session['sessionId']} < password").check_returncode()
+        provider.requests.clear()
+        sidecar_run(sandbox, driver.command(cue("again"), resume=True))
+        assert len(json.loads(sandbox.run(SIDECAR, "list", "--json").stdout)) == 1
+    choosing, resumed = (request for request in provider.requests if request.dialect)
+    assert not choosing.tools and "Finished short." in choosing.text and "Finished short." in resumed.text
+    assert secret not in choosing.text + resumed.text
 
 
 def test_an_upstream_gets_no_key_of_a_second_provider(tmp_path):

@@ -2,32 +2,42 @@
 "use strict";
 
 const settings = JSON.parse(process.env.SIDECAR_DIVERSION);
-const ENDPOINT = /\/(messages|chat\/completions|responses)$/;
+// By vendor, the part of a path that follows the base URL.
+const ENDPOINTS = {
+  anthropic: /\/messages$/,
+  openai: /\/(chat\/completions|responses)$/,
+  google: /\/v1(alpha|beta)?1?\/(\w+\/[^/]+\/)*\w+\/[^/]+:(generateContent|streamGenerateContent|countTokens)$/,
+};
 const OWN_UPSTREAM = "x-sidecar-own-upstream";
 const INSTALLED = Symbol.for("sidecar.diverted");
 
 // Returns the proxy's URL for a request. --upstream replaces one provider only, the first that the agent uses, so that
 // no other provider's key goes there. The choice is kept in the environment for subagents' processes.
 function proxied(url, mayReplace) {
-  const found = ENDPOINT.exec(url.pathname);
+  const vendor = vendorOf(url);
+  const found = ENDPOINTS[vendor].exec(url.pathname);
   let base = url.origin + url.pathname.slice(0, found.index);
   if (settings.upstream && mayReplace) {
     settings.replaced ??= url.origin;
     process.env.SIDECAR_DIVERSION = JSON.stringify(settings);
-    if (settings.replaced === url.origin) base = settings.upstream[found[1] === "messages" ? "anthropic" : "openai"];
+    if (settings.replaced === url.origin) base = settings.upstream[vendor];
   }
   return settings.proxy + Buffer.from(base).toString("hex") + found[0] + url.search;
 }
 
+function vendorOf(url) {
+  return Object.keys(ENDPOINTS).find((vendor) => ENDPOINTS[vendor].test(url.pathname));
+}
+
 function isEndpoint(url) {
-  return ENDPOINT.test(url.pathname) && !url.href.startsWith(settings.proxy);
+  return vendorOf(url) !== undefined && !url.href.startsWith(settings.proxy);
 }
 
 // Other services have such paths too, such as MCP servers.
 function isModelRequest(url, headers, body) {
   if (!isEndpoint(url)) return false;
-  if (url.pathname.endsWith("/messages")) return headers.has("anthropic-version");
-  return typeof body !== "string" || body.includes('"model"');
+  if (vendorOf(url) === "anthropic") return headers.has("anthropic-version");
+  return vendorOf(url) === "google" || typeof body !== "string" || body.includes('"model"');
 }
 
 // With Anthropic's threads the server keeps the history. This answer makes the agent send all of it instead.

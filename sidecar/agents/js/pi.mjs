@@ -8,7 +8,7 @@ export default function (pi) {
   const hasMcp = !["--no-mcp", "--no-extensions", "-ne"].some((flag) => process.argv.includes(flag));
   if (hasMcp) pi.registerMcpServer?.(name, { command, args, env, exposure: "direct" });
 
-  const isProxied = (model) => /^(anthropic-messages|openai-completions|.*-responses)$/.test(model?.api);
+  const isProxied = (model) => /^(anthropic-messages|openai-completions|google-generative-ai|google-vertex|.*-responses)$/.test(model?.api);
   pi.on("before_provider_headers", (event, { model }) => {
     if (isProxied(model) && model.contextWindow) event.headers["x-sidecar-agent-window"] = String(model.contextWindow);
   });

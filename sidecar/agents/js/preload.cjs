@@ -12,8 +12,9 @@ function agentScript() {
 
 const script = agentScript();
 if (script) {
-  const { diverted, install } = require("./divert.cjs");
+  const { diverted, install, settings } = require("./divert.cjs");
   install();
+  if (settings.package === "gemini-cli") require("./gemini.cjs")(script);
   // Qwen Code calls the fetch of an undici that it bundles.
   const chunks = path.join(path.dirname(script), "chunks");
   for (const name of fs.existsSync(chunks) ? fs.readdirSync(chunks) : []) {
