@@ -12,7 +12,7 @@ export type Result<M extends Method> = Requests[M]["result"];
 export interface SidecarApi {
   /** A connection of your own, with its own sessions and turn leases. It is made when first used. */
   connect(options?: ClientOptions): Client;
-  /** Shows a session in this window's status bar, and makes it the one that the commands act on. */
+  /** Shows a session in this window's status bar, and makes it the one that commands act on outside other sessions' documents. */
   follow(sessionId: string): Promise<void>;
   /** The session that this window follows. */
   readonly followed: string | undefined;
@@ -39,6 +39,7 @@ export interface Client {
   dispose(): void;
 }
 
+/** `idle` before the first request, and after `sidecar stop`. */
 export type ClientState = "idle" | "connecting" | "connected" | "unavailable";
 
 export interface SidecarError extends Error {

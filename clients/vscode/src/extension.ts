@@ -6,14 +6,18 @@ import { Failure } from "./client/errors";
 import { settings, workspacePath } from "./settings";
 import { registerTools } from "./tools";
 import { registerCommands } from "./ui/commands";
+import { ContextView } from "./ui/contextView";
 import { provideDocuments } from "./ui/documents";
 import { Following } from "./ui/following";
 import { provideLanguage } from "./ui/language";
+import { registerLaunchers } from "./ui/launchers";
 import { reportingErrors } from "./ui/messages";
+import { Sessions } from "./ui/sessions";
 import { showStatusBar } from "./ui/statusBar";
+import { Subject } from "./ui/subject";
 import { showTree } from "./ui/tree";
 
-export function activate({ subscriptions, workspaceState }: vscode.ExtensionContext): SidecarApi {
+export function activate({ subscriptions, workspaceState, extensionUri }: vscode.ExtensionContext): SidecarApi {
   const log = vscode.window.createOutputChannel("Sidecar", { log: true });
   const connect = (options?: ClientOptions) => {
     const client = new ReconnectingClient(log, options);
@@ -22,7 +26,10 @@ export function activate({ subscriptions, workspaceState }: vscode.ExtensionCont
   };
   // The views have a connection that offers no model, so that looking at a session never changes who summarizes it.
   const viewer = connect();
-  const following = new Following(viewer, workspaceState);
+  const sessions = new Sessions(viewer);
+  const following = new Following(viewer, sessions, workspaceState);
+  const subject = new Subject(following);
+  const contextView = new ContextView(viewer, sessions, subject, extensionUri);
   const api: SidecarApi = {
     connect,
     follow: (sessionId) => following.follow(sessionId),
@@ -35,12 +42,16 @@ export function activate({ subscriptions, workspaceState }: vscode.ExtensionCont
     isError: (error) => error instanceof Failure,
   };
   subscriptions.push(
+    sessions,
     following,
+    subject,
+    contextView,
     showStatusBar(viewer, following),
-    showTree(viewer, following),
-    provideDocuments(viewer, following),
-    provideLanguage(),
-    registerCommands(viewer, following),
+    showTree(viewer, sessions, following),
+    provideDocuments(viewer, sessions),
+    provideLanguage(sessions),
+    registerCommands({ client: viewer, sessions, following, contextView }, subject),
+    registerLaunchers(following),
     registerTools(viewer, following),
     registerParticipant(api),
     log,

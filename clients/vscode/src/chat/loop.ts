@@ -59,9 +59,17 @@ async function runTool({ client, sessionId, request, stream, token }: Turn, call
   }
   const options = { input: inputOf(call), toolInvocationToken: request.toolInvocationToken };
   const { content } = await vscode.lm.invokeTool(name, options, token);
-  return content
-    .map((part) => (part instanceof vscode.LanguageModelTextPart ? part.value : JSON.stringify(part)))
-    .join("\n");
+  return content.map(textOfPart).join("\n");
+}
+
+/** A tool's result is text in this dialect, so an image or other binary data is only named. */
+function textOfPart(part: unknown): string {
+  if (part instanceof vscode.LanguageModelTextPart) return part.value;
+  // `LanguageModelDataPart`, which the oldest VS Code that we support does not export.
+  const { data, mimeType } = part as { data?: unknown; mimeType?: string };
+  if (!ArrayBuffer.isView(data)) return JSON.stringify(part);
+  if (/^text\/|[/+](json|xml)\b/.test(mimeType ?? "")) return new TextDecoder().decode(data as Uint8Array);
+  return `(${mimeType ?? "data"} of ${data.byteLength.toLocaleString("en")} bytes, not shown)`;
 }
 
 /** The tools that the user named with `#`. */

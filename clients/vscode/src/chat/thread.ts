@@ -3,6 +3,7 @@
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import type { Client } from "../api";
+import { offerLostPins } from "../ui/pins";
 
 /** Kept as the `metadata` of each reply. */
 export interface Thread {
@@ -37,7 +38,11 @@ export async function appendPrompt(client: Client, thread: Thread, context: vsco
     const other = meta as Partial<Place> | undefined;
     return other?.chatId === chatId && Number(other.position) >= place.position;
   });
-  if (undone >= 0) await client.request("session/rewind", { sessionId, beforeItem: later.itemIds[undone] });
+  if (undone >= 0) {
+    const { pins } = await client.request("session/status", { sessionId });
+    await client.request("session/rewind", { sessionId, beforeItem: later.itemIds[undone] });
+    await offerLostPins(client, sessionId, pins);
+  }
   const messages = [{ role: "user", content }];
   const { itemIds } = await client.request("session/append", { sessionId, messages, info: [{ meta: place }] });
   return { ...thread, lastItem: itemIds[0] ?? lastItem };

@@ -5,13 +5,14 @@ import type { Client, ClientOptions, ClientState, Method, Notifications, Params,
 import { askHowToGoOn, showWarning } from "../ui/messages";
 import { Failure, hasReason, messageOf } from "./errors";
 import { Link } from "./link";
-import { startForwarder } from "./program";
+import { awaitDaemon, startProgram } from "./program";
 import { identified, isRepeatable } from "./repeating";
 import { Standing } from "./standing";
 
 // A request that kills the daemon every time must not do so for ever.
 const MOST_ATTEMPTS = 3;
 const RECONNECT_DELAY_MS = { first: 250, longest: 30_000 };
+const NOTIFICATIONS = ["session/usage", "session/compaction", "session/changed", "session/listed"] as const;
 
 /** Outlives the daemon: on each new link it opens its sessions and takes its turn leases again. */
 export class ReconnectingClient implements Client {
@@ -26,6 +27,7 @@ export class ReconnectingClient implements Client {
   });
   private link: Promise<Link> | undefined;
   private retry: NodeJS.Timeout | undefined;
+  private waiting: AbortController | undefined;
   private retryDelay = RECONNECT_DELAY_MS.first;
   private disposed = false;
 
@@ -59,6 +61,7 @@ export class ReconnectingClient implements Client {
   dispose(): void {
     this.disposed = true;
     clearTimeout(this.retry);
+    this.waiting?.abort();
     this.watchingPath.dispose();
     this.stateChanges.dispose();
     void this.hangUp();
@@ -84,16 +87,17 @@ export class ReconnectingClient implements Client {
 
   private async connect(): Promise<Link> {
     clearTimeout(this.retry);
+    this.waiting?.abort();
     this.setState("connecting");
     try {
-      const link = new Link(await startForwarder(), this.log, this.options.complete);
+      const link = new Link(await startProgram("connect"), this.log, this.options.complete);
       link.onNotification(ShowMessageNotification.type, ({ message }) => showWarning(message));
-      for (const method of ["session/usage", "session/compaction", "session/changed"] as const) {
+      for (const method of NOTIFICATIONS) {
         link.onNotification(method, (params: unknown) => void this.notifications.emit(method, params));
       }
       await link.open();
       await this.resume(link);
-      void link.ended.then(() => this.lost("connecting"));
+      void link.ended.then(() => (link.wasStopped ? this.rest() : this.lost("connecting")));
       this.retryDelay = RECONNECT_DELAY_MS.first;
       this.setState("connected");
       return link;
@@ -111,7 +115,7 @@ export class ReconnectingClient implements Client {
         await link.call(method, params);
       } catch (error) {
         if (hasReason(error, "connectionLost")) throw error;
-        this.log.warn(`Could not repeat ${method} for ${params.sessionId}: ${messageOf(error)}`);
+        this.log.warn(`Could not repeat ${method} for ${JSON.stringify(params)}: ${messageOf(error)}`);
         this.standing.release(method === "turn/begin" ? "turn/end" : "session/close", params);
       }
     }
@@ -123,6 +127,17 @@ export class ReconnectingClient implements Client {
     this.setState(state);
     this.retry = setTimeout(() => void this.connected().catch(() => undefined), this.retryDelay);
     this.retryDelay = Math.min(this.retryDelay * 2, RECONNECT_DELAY_MS.longest);
+  }
+
+  /** After `sidecar stop`, only a request starts the daemon again. If something else does, this client joins it. */
+  private rest(): void {
+    this.link = undefined;
+    if (this.disposed) return;
+    this.waiting = new AbortController();
+    awaitDaemon(this.waiting.signal)
+      .then(() => this.connected())
+      .catch(() => undefined);
+    this.setState("idle");
   }
 
   private async restart(): Promise<void> {

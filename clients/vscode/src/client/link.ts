@@ -33,6 +33,11 @@ export class Link extends lsp.LanguageClient {
     if (complete) this.onRequest("model/complete", complete);
   }
 
+  /** Whether the daemon left on purpose. The exit status is the same as when it dies. */
+  get wasStopped(): boolean {
+    return /daemon (was|has) stopped/.test(this.lastWords);
+  }
+
   /** The daemon serves no language, so none of the library's editor features apply. */
   override registerFeature(): void {}
 

@@ -1,7 +1,7 @@
 import type { Method, SessionParams } from "../api";
 
 const HOLDING = ["session/open", "session/watch", "turn/begin"] as const;
-type Holding = (typeof HOLDING)[number];
+type Holding = (typeof HOLDING)[number] | "session/watchList";
 
 const RELEASES: Partial<Record<Method, readonly Holding[]>> = {
   "turn/end": ["turn/begin"],
@@ -12,9 +12,11 @@ const RELEASES: Partial<Record<Method, readonly Holding[]>> = {
 /** What the daemon holds for a connection and forgets with it: subscriptions and turn leases. */
 export class Standing {
   private readonly held = new Map<Method, Set<string>>(HOLDING.map((method) => [method, new Set()]));
+  private watchesList = false;
 
   /** Call after a request succeeded. */
   hold(method: Method, params: object): void {
+    this.watchesList ||= method === "session/watchList";
     this.held.get(method)?.add((params as SessionParams).sessionId);
   }
 
@@ -24,9 +26,10 @@ export class Standing {
   }
 
   /** The requests that bring a new connection to the same standing. */
-  requests(): [Holding, SessionParams][] {
-    return HOLDING.flatMap((method) =>
+  requests(): [Holding, Partial<SessionParams>][] {
+    const ofSessions = HOLDING.flatMap((method) =>
       [...(this.held.get(method) ?? [])].map((sessionId): [Holding, SessionParams] => [method, { sessionId }]),
     );
+    return this.watchesList ? [["session/watchList", {}], ...ofSessions] : ofSessions;
   }
 }

@@ -1,18 +1,17 @@
-/** Read-only `sidecar://` documents: the daemon's own, and two that are put together here. */
+/** Read-only `sidecar://` documents: the daemon's own, and the request as JSON. */
 
 import * as vscode from "vscode";
-import type { ChangedNotice, Client } from "../api";
-import { hasReason } from "../client/errors";
+import type { Client } from "../api";
+import { hasReason, Outdated } from "../client/errors";
 import { Coalescer } from "./coalesce";
-import type { Following } from "./following";
-import { itemHeadings, LANGUAGE } from "./language";
+import { itemSections } from "./outline";
+import type { Sessions } from "./sessions";
 
+export const LANGUAGE = "sidecar";
 const SCHEME = "sidecar";
 const TRANSCRIPT = "transcript.md";
-const REQUEST = "request.json";
-// The daemon cuts a range at 512 KB, from the end, and the newest messages must not be the ones to go.
-const LATEST = { messages: 200, bytes: 400_000 };
-const CHANGES_TO_SEGMENTS: readonly ChangedNotice["kind"][] = ["edit", "rewind", "drop", "redact", "delete"];
+const REQUEST_JSON = "request.json";
+const LEAVING_SEGMENTS_ALONE = ["append", "pin", "rewrite", "configure"];
 
 function uriOf(sessionId: string, name: string): vscode.Uri {
   return vscode.Uri.from({ scheme: SCHEME, authority: "session", path: `/${sessionId}/${name}` });
@@ -20,8 +19,10 @@ function uriOf(sessionId: string, name: string): vscode.Uri {
 
 export const uris = {
   transcript: (sessionId: string) => uriOf(sessionId, TRANSCRIPT),
-  request: (sessionId: string) => uriOf(sessionId, REQUEST),
+  request: (sessionId: string) => uriOf(sessionId, "request.md"),
+  requestJson: (sessionId: string) => uriOf(sessionId, REQUEST_JSON),
   segment: (sessionId: string, number: number) => uriOf(sessionId, `segment/${number}.md`),
+  item: (sessionId: string, itemId: number) => uriOf(sessionId, `item/${itemId}.md`),
   items: (sessionId: string, first: number, last: number) => uriOf(sessionId, `items/${first}-${last}.md`),
 };
 
@@ -33,84 +34,75 @@ export async function showDocument(uri: vscode.Uri): Promise<vscode.TextEditor> 
   return vscode.window.showTextDocument(await withLanguage(await vscode.workspace.openTextDocument(uri)));
 }
 
-/** Puts the cursor on `query` within an item, or else on the item's heading. */
-export function revealItem(editor: vscode.TextEditor, itemId: number, query = ""): void {
+/** Shows a document with the cursor on its last item. */
+export async function showEnd(uri: vscode.Uri): Promise<void> {
+  const editor = await showDocument(uri);
+  revealItem(editor, itemSections(editor.document).at(-1)?.itemId ?? 0);
+}
+
+/** Selects the first of `phrases` that an item holds, or else puts the cursor on its heading. */
+export function revealItem(editor: vscode.TextEditor, itemId: number, phrases: string[] = []): void {
   const { document } = editor;
-  const heading = itemHeadings(document).find((each) => each.itemId === itemId);
-  if (!heading) return;
-  const body = new vscode.Range(heading.range.start.translate(1), heading.range.end);
-  const words = query.match(/\S+/g)?.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")) ?? [];
+  const section = itemSections(document).find((each) => each.itemId === itemId);
+  if (!section) return;
+  const body = new vscode.Range(section.range.start.translate(1), section.range.end);
   const text = document.getText(body);
-  const found = words.length ? [words.join("\\s+"), ...words].map((each) => new RegExp(each, "i").exec(text)) : [];
-  const match = found.find(Boolean);
-  const start = match ? document.offsetAt(body.start) + match.index : document.offsetAt(heading.range.start);
+  const match = phrases.map((phrase) => patternOf(phrase).exec(text)).find((each) => each?.[0]);
+  const start = match ? document.offsetAt(body.start) + match.index : document.offsetAt(section.range.start);
   const end = start + (match?.[0].length ?? 0);
   editor.selection = new vscode.Selection(document.positionAt(start), document.positionAt(end));
   editor.revealRange(editor.selection, vscode.TextEditorRevealType.InCenter);
 }
 
+function patternOf(phrase: string): RegExp {
+  const literal = phrase.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  return new RegExp(literal.replace(/\s+/g, "\\s+"), "i");
+}
+
 /** Not Markdown or JSON, whose extensions would look for links, commands among them, in what was stored. */
 async function withLanguage(document: vscode.TextDocument): Promise<vscode.TextDocument> {
-  const language = document.uri.path.endsWith(REQUEST) ? "sidecar-json" : LANGUAGE;
+  const language = document.uri.path.endsWith(REQUEST_JSON) ? "sidecar-json" : LANGUAGE;
   if (document.uri.scheme !== SCHEME || document.languageId === language) return document;
   return vscode.languages.setTextDocumentLanguage(document, language);
 }
 
-export function provideDocuments(client: Client, following: Following): vscode.Disposable {
+/** Keeps every open document current, whether or not its session is followed. */
+export function provideDocuments(client: Client, sessions: Sessions): vscode.Disposable {
   const changes = new vscode.EventEmitter<vscode.Uri>();
-  const stale = new Coalescer<vscode.TextDocument>((document) => changes.fire(document.uri));
-  const refresh = (sessionId: string | undefined, segmentsToo: boolean) => {
-    for (const document of vscode.workspace.textDocuments) {
-      const { uri } = document;
-      const isSegment = uri.path.split("/")[2] === "segment";
-      if (sessionId && sessionOf(uri) === sessionId && (segmentsToo || !isSegment)) stale.add(document);
-    }
-  };
-  let followed = following.sessionId;
+  const stale = new Coalescer<vscode.TextDocument>((document) => {
+    if (client.state === "connected") changes.fire(document.uri);
+  });
   return vscode.Disposable.from(
     changes,
     stale,
     vscode.workspace.registerTextDocumentContentProvider(SCHEME, {
       onDidChange: changes.event,
-      provideTextDocumentContent: (uri, token) => contentOrNotice(client, uri, token),
+      // A failed refresh would leave the old text on show, although it was deleted or rewound.
+      provideTextDocumentContent: (uri, token) =>
+        content(client, uri, token).catch((error: unknown) => {
+          if (hasReason(error, "invalidParams")) return `${(sessions.isOutdated ? new Outdated() : error).message}\n`;
+          if (hasReason(error, "unknownSession")) return `${error.message}\n`;
+          throw error;
+        }),
     }),
     vscode.workspace.onDidOpenTextDocument(withLanguage),
-    client.onNotification("session/changed", ({ sessionId, kind }) => {
-      if (kind !== "turn") refresh(sessionId, CHANGES_TO_SEGMENTS.includes(kind));
-    }),
-    client.onDidChangeState((state) => {
-      if (state === "connected") refresh(followed, true);
-    }),
-    following.onDidChange(() => {
-      if (followed !== following.sessionId) refresh((followed = following.sessionId), true);
+    sessions.onDidChange((change) => {
+      for (const document of vscode.workspace.textDocuments) {
+        const sessionId = sessionOf(document.uri);
+        if (!sessionId || (change && change.sessionId !== sessionId)) continue;
+        const isSegment = document.uri.path.split("/")[2] === "segment";
+        if (!isSegment || !LEAVING_SEGMENTS_ALONE.includes(change?.kind ?? "")) stale.add(document);
+      }
     }),
   );
 }
 
-/** A failed refresh would leave the old text on show, although it was deleted or rewound. */
-async function contentOrNotice(client: Client, uri: vscode.Uri, token: vscode.CancellationToken): Promise<string> {
-  try {
-    return await content(client, uri, token);
-  } catch (error) {
-    if (hasReason(error, "unknownSession") || hasReason(error, "invalidParams")) return `${error.message}\n`;
-    throw error;
-  }
-}
-
 async function content(client: Client, uri: vscode.Uri, token: vscode.CancellationToken): Promise<string> {
   const [, sessionId = "", name] = uri.path.split("/");
-  if (name === REQUEST) {
+  if (name === REQUEST_JSON) {
     const { usage, system, messages } = await client.request("context/preview", { sessionId }, token);
     return JSON.stringify({ usage, system, messages }, null, 2) + "\n";
   }
-  const source = name === TRANSCRIPT ? await latestItems(client, sessionId, token) : uri;
+  const source = name === TRANSCRIPT ? uriOf(sessionId, "latest.md") : uri;
   return (await client.request("workspace/textDocumentContent", { uri: source.toString() }, token)).text;
-}
-
-async function latestItems(client: Client, sessionId: string, token: vscode.CancellationToken): Promise<vscode.Uri> {
-  const page = await client.request("transcript/read", { sessionId, newestFirst: true, limit: LATEST.messages }, token);
-  let room = LATEST.bytes;
-  const fitting = page.itemIds.filter((_, n) => (room -= Buffer.byteLength(JSON.stringify(page.messages[n]))) >= 0);
-  const last = page.itemIds[0] ?? 1;
-  return uris.items(sessionId, fitting.at(-1) ?? last, last);
 }

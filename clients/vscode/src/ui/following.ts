@@ -1,37 +1,48 @@
 import * as vscode from "vscode";
-import type { Client, SessionRow, UsageNotice } from "../api";
+import type { Client, SessionRow, StatusResult, UsageNotice } from "../api";
 import { hasReason } from "../client/errors";
-import { workspacePath } from "../settings";
+import { workspaceTest } from "../settings";
+import { Coalescer } from "./coalesce";
+import { inform } from "./messages";
+import type { Sessions } from "./sessions";
+import { quoted } from "./text";
 
 const REMEMBERED = "followed";
 
 export interface Followed {
-  readonly session: SessionRow;
+  readonly session: StatusResult;
   readonly usage: Omit<UsageNotice, "sessionId" | "revision">;
 }
 
-/** The one session that this window shows and acts on. */
+/** The session that this window shows in its status bar. */
 export class Following implements vscode.Disposable {
   current: Followed | undefined;
   private readonly changes = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changes.event;
   private readonly subscriptions: vscode.Disposable;
   private switching: Promise<unknown> = Promise.resolve();
+  private isAwaited: ((session: SessionRow) => boolean) | undefined;
+  private readonly stale = new Coalescer<undefined>(() => this.reload("figures"));
 
   constructor(
     private readonly client: Client,
+    private readonly sessions: Sessions,
     private readonly memory: vscode.Memento,
   ) {
     this.subscriptions = vscode.Disposable.from(
       this.changes,
+      this.stale,
+      sessions.onDidCreate((session) => this.consider(session)),
       client.onNotification("session/usage", (usage) => {
-        if (this.current?.session.sessionId === usage.sessionId) this.show({ ...this.current, usage });
+        if (this.current?.session.sessionId !== usage.sessionId) return;
+        this.show({ ...this.current, usage });
+        this.stale.add(undefined);
       }),
       client.onNotification("session/changed", ({ sessionId, kind }) => {
-        if (sessionId === this.sessionId && ["configure", "redact", "delete"].includes(kind)) this.reload();
+        if (sessionId === this.sessionId && kind !== "turn") this.stale.add(undefined);
       }),
       client.onDidChangeState((state) => {
-        if (state === "connected") this.reload();
+        if (state === "connected") this.reload("all");
       }),
     );
   }
@@ -44,20 +55,32 @@ export class Following implements vscode.Disposable {
     return this.inOrder(() => this.switchTo(sessionId));
   }
 
+  /** Follows the next new session that passes the test, such as that of an agent which the user has just started. */
+  async followNext(isAwaited: (session: SessionRow) => boolean): Promise<void> {
+    await this.sessions.all(); // Connects, if the window has not yet.
+    this.isAwaited = isAwaited;
+  }
+
   /** Goes back to the session that this workspace last followed or, failing that, to its newest. */
   resume(): Promise<void> {
     return this.inOrder(async () => {
       const remembered = this.memory.get<string>(REMEMBERED);
-      const workspace = workspacePath();
       if (remembered && !this.current) await this.switchTo(remembered).catch(ignoreDeleted);
-      if (this.current || !workspace) return;
-      const [newest] = (await this.client.request("session/list", { workspace })).sessions;
-      if (newest) await this.switchTo(newest.sessionId);
+      const newest = (await this.sessions.all()).find(startedHere());
+      if (newest && !this.current) await this.switchTo(newest.sessionId);
     });
   }
 
   dispose(): void {
     this.subscriptions.dispose();
+  }
+
+  private consider(session: SessionRow): void {
+    const isAwaited = this.isAwaited?.(session);
+    if (isAwaited) this.isAwaited = undefined;
+    this.inOrder(async () => {
+      if (isAwaited || (!this.current && startedHere()(session))) await this.switchTo(session.sessionId);
+    }).catch(() => undefined);
   }
 
   private async switchTo(sessionId: string): Promise<void> {
@@ -75,11 +98,20 @@ export class Following implements vscode.Disposable {
     this.show({ session, usage: { ...session.usage, compacting: work } });
   }
 
-  private reload(): void {
-    this.inOrder(async () => {
-      if (this.sessionId) await this.load(this.sessionId);
-    }).catch((error: unknown) => {
-      if (hasReason(error, "unknownSession")) this.show(undefined);
+  /** While the connection lasts, the usage comes from notifications, which also carry warnings. */
+  private reload(what: "all" | "figures"): void {
+    void this.inOrder(async () => {
+      const before = this.current?.session;
+      if (!before || this.client.state !== "connected") return;
+      try {
+        if (what === "all") return await this.load(before.sessionId);
+        const session = await this.client.request("session/status", { sessionId: before.sessionId });
+        if (this.current) this.show({ ...this.current, session });
+      } catch (error) {
+        if (!hasReason(error, "unknownSession")) return;
+        this.show(undefined);
+        inform(`${quoted(before)} was deleted.`);
+      }
     });
   }
 
@@ -94,6 +126,12 @@ export class Following implements vscode.Disposable {
     this.current = followed;
     this.changes.fire();
   }
+}
+
+/** Returns a test for whether a session is a main agent's, in this workspace. */
+export function startedHere(): (session: SessionRow) => boolean {
+  const isHere = workspaceTest();
+  return ({ workspace, parentId }) => !parentId && isHere(workspace);
 }
 
 function ignoreDeleted(error: unknown): void {

@@ -1,47 +1,65 @@
-/** The outline and the links of a transcript document. */
+/** What the editor offers in a session's document: the outline, folding, links, and actions above each item. */
 
 import * as vscode from "vscode";
+import { LANGUAGE, sessionOf } from "./documents";
+import { itemSections, links, sections } from "./outline";
+import type { Sessions } from "./sessions";
+import { nameOf } from "./text";
 
-export const LANGUAGE = "sidecar";
+const ITEM_ACTIONS = { explain: "Where is it now?", pinItem: "Pin", drop: "Drop" };
 
-export interface ItemHeading {
-  itemId: number;
-  title: string;
-  /** From the heading up to the next one. */
-  range: vscode.Range;
-}
-
-/** The daemon indents any stored line that looks like a heading, so this needs no parser. */
-export function itemHeadings(document: vscode.TextDocument): ItemHeading[] {
-  const text = document.getText();
-  const matches = [...text.matchAll(/(?<![^\n])## (Item (\d+) · .*)/g)];
-  return matches.map((match, n) => ({
-    itemId: Number(match[2]),
-    title: match[1] ?? "",
-    range: new vscode.Range(
-      document.positionAt(match.index),
-      document.positionAt((matches[n + 1]?.index ?? text.length) - 1),
-    ),
-  }));
-}
-
-export function provideLanguage(): vscode.Disposable {
+export function provideLanguage(sessions: Sessions): vscode.Disposable {
+  const renamed = new vscode.EventEmitter<void>();
   return vscode.Disposable.from(
+    renamed,
+    sessions.onDidChange((change) => {
+      if (change?.kind !== "append") renamed.fire();
+    }),
     vscode.languages.registerDocumentSymbolProvider(LANGUAGE, {
       provideDocumentSymbols: (document) =>
-        itemHeadings(document).map(
-          ({ title, range }) => new vscode.DocumentSymbol(title, "", vscode.SymbolKind.String, range, range),
-        ),
+        sections(document)
+          .filter(({ level, title }) => level === 2 && title.trim())
+          .map(({ title, range }) => new vscode.DocumentSymbol(title, "", vscode.SymbolKind.String, range, range)),
     }),
-    vscode.languages.registerDocumentLinkProvider(LANGUAGE, { provideDocumentLinks: linkToNextPart }),
+    vscode.languages.registerFoldingRangeProvider(LANGUAGE, {
+      provideFoldingRanges: (document) =>
+        sections(document)
+          .filter(({ range }) => range.start.line > 0)
+          .map(({ range }) => new vscode.FoldingRange(range.start.line, range.end.line)),
+    }),
+    vscode.languages.registerDocumentLinkProvider(LANGUAGE, {
+      provideDocumentLinks: (document) =>
+        links(document).map(({ range, target }) => new vscode.DocumentLink(range, target)),
+    }),
+    vscode.languages.registerCodeLensProvider(LANGUAGE, {
+      onDidChangeCodeLenses: renamed.event,
+      provideCodeLenses: (document) => lensesOf(document, sessions),
+    }),
   );
 }
 
-/** Only in the last line, which is the daemon's own. */
-function linkToNextPart(document: vscode.TextDocument): vscode.DocumentLink[] {
-  const { text, lineNumber } = document.lineAt(Math.max(document.lineCount - 2, 0));
-  return [...text.matchAll(/sidecar:\/\/session\/[\w./-]+\.md/g)].map(({ 0: target, index }) => {
-    const range = new vscode.Range(lineNumber, index, lineNumber, index + target.length);
-    return new vscode.DocumentLink(range, vscode.Uri.parse(target));
-  });
+function lensesOf(document: vscode.TextDocument, sessions: Sessions): vscode.CodeLens[] {
+  const session = sessions.get(sessionOf(document.uri));
+  if (!session) return [];
+  const { sessionId } = session;
+  const lens = (range: vscode.Range, title: string, name: string, more = {}) =>
+    new vscode.CodeLens(range.with({ end: range.start }), {
+      title,
+      command: `sidecar.${name}`,
+      arguments: [{ sessionId, ...more }],
+    });
+  const top = new vscode.Range(0, 0, 0, 0);
+  return [
+    lens(top, `$(layers) ${nameOf(session)}`, "showContext"),
+    lens(top, "Search", "search"),
+    ...links(document).flatMap(({ page, range }) => {
+      if (!page) return [];
+      return page === "Earlier"
+        ? lens(range, "$(arrow-up) Earlier items", "earlier")
+        : lens(range, "$(arrow-down) Later items", "later");
+    }),
+    ...itemSections(document).flatMap(({ range, itemId }) =>
+      Object.entries(ITEM_ACTIONS).map(([name, title]) => lens(range, title, name, { itemId })),
+    ),
+  ];
 }

@@ -1,8 +1,7 @@
 /** Sessions, segments and pins, as both the tree and the pickers show them. */
 
-import type { Client, ListResult, Pin, SegmentRow, SessionRow } from "../api";
-import { settings, workspacePath } from "../settings";
-import { counted, dateOf, inert, nameOf, percent, span } from "./text";
+import type { Pin, SegmentRow, SessionRow } from "../api";
+import { counted, dateOf, inert, joined, nameOf, percent, span } from "./text";
 
 export interface Caption {
   label: string;
@@ -10,30 +9,23 @@ export interface Caption {
   detail: string;
 }
 
-export async function listSessions(client: Client): Promise<Required<Pick<ListResult, "sessions" | "unreadable">>> {
-  const workspace = settings.showsAllSessions() ? undefined : workspacePath();
-  let page = await client.request("session/list", { workspace });
-  const { sessions, unreadable = [] } = page;
-  while (page.nextCursor) {
-    page = await client.request("session/list", { workspace, cursor: page.nextCursor });
-    sessions.push(...page.sessions);
-  }
-  return { sessions, unreadable };
-}
-
 export function sessionCaption(session: SessionRow): Caption {
   return {
     label: nameOf(session),
-    description: joined(percent(session.usage), counted(session.turns, "turn"), session.forkedFrom && "fork"),
-    detail: joined(session.sessionId, session.model.name, dateOf(session.updatedAt), session.workspace),
+    description: joined(
+      session.parentId ? "subagent" : session.agent,
+      percent(session.usage),
+      counted(session.turns, "turn"),
+    ),
+    detail: joined(dateOf(session.updatedAt), session.model.name, session.workspace, session.sessionId),
   };
 }
 
 export function segmentCaption(segment: SegmentRow): Caption {
   return {
     label: `Segment ${segment.number}`,
-    description: joined(span("turn", segment.firstTurn, segment.lastTurn), `${Math.ceil(segment.bytes / 1000)} KB`),
-    detail: joined(dateOf(segment.time), segment.keywords.join(", ")),
+    description: joined(segment.topic, span("turn", segment.firstTurn, segment.lastTurn)),
+    detail: joined(dateOf(segment.time), `${Math.ceil(segment.bytes / 1000)} KB`, segment.keywords.join(", ")),
   };
 }
 
@@ -44,8 +36,4 @@ export function pinCaption(pin: Pin): Caption {
     description: pin.itemId ? joined(`item ${pin.itemId}`, size) : size,
     detail: inert(pin.text, 500),
   };
-}
-
-function joined(...parts: (string | null | undefined)[]): string {
-  return inert(parts.filter(Boolean).join(" · "), 400);
 }

@@ -7,15 +7,26 @@ import { inert } from "./text";
 
 const WIDTH = 1000;
 
-/** Does not wait for an answer, which may never come. `actions` maps a button's label to what it does. */
-export function inform(message: string, actions: Record<string, () => Thenable<unknown>> = {}): void {
-  void vscode.window.showInformationMessage(inert(message, WIDTH), ...Object.keys(actions)).then(async (label) => {
-    if (label) await reportingErrors(async () => actions[label]?.());
-  });
+/** Maps a button's label to what it does. */
+export type Actions = Record<string, () => Thenable<unknown>>;
+
+/** Does not wait for an answer, which may never come. */
+function notifier(show: (message: string, ...buttons: string[]) => Thenable<string | undefined>) {
+  return (message: string, actions: Actions = {}): void => {
+    void show(inert(message, WIDTH), ...Object.keys(actions)).then(async (label) => {
+      if (label) await reportingErrors(async () => actions[label]?.());
+    });
+  };
 }
 
-export function showWarning(message: string): void {
-  void vscode.window.showWarningMessage(inert(message, WIDTH));
+export const inform = notifier(vscode.window.showInformationMessage);
+export const showWarning = notifier(vscode.window.showWarningMessage);
+const showError = notifier(vscode.window.showErrorMessage);
+
+/** A remote window keeps `sidecar.path` among the remote's settings, and hides it from the user's own. */
+export function openPathSetting(): Thenable<unknown> {
+  const command = vscode.env.remoteName ? "openRemoteSettings" : "openSettings";
+  return vscode.commands.executeCommand(`workbench.action.${command}`, { query: "sidecar.path" });
 }
 
 export async function reportingErrors(work: () => Promise<unknown>): Promise<void> {
@@ -24,10 +35,7 @@ export async function reportingErrors(work: () => Promise<unknown>): Promise<voi
   } catch (error) {
     // The second means that the user has seen the prompt, and declined.
     if (hasReason(error, "cancelled") || hasReason(error, "needsUserDecision")) return;
-    const buttons = hasReason(error, "notInstalled") ? ["Open Settings"] : [];
-    void vscode.window.showErrorMessage(inert(messageOf(error), WIDTH), ...buttons).then((pressed) => {
-      if (pressed) void vscode.commands.executeCommand("workbench.action.openSettings", "sidecar.path");
-    });
+    showError(messageOf(error), hasReason(error, "notInstalled") ? { "Open Settings": openPathSetting } : {});
   }
 }
 

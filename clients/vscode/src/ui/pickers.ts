@@ -5,19 +5,21 @@ import { textOf } from "../content";
 import { Coalescer } from "./coalesce";
 import type { Caption } from "./listing";
 import { inform } from "./messages";
-import { dateOf, inert } from "./text";
+import { counted, dateOf, inert, joined } from "./text";
 
-const MOST_HITS = 100;
+const HITS = { atFirst: 100, most: 1000 };
+// A row has room for about 90 characters.
+const BEFORE_A_MATCH = 30;
 // Turns are found by reading the transcript, so a long one is offered a part at a time.
 const TURNS_AT_ONCE = 30;
 
 export async function pick<T>(
   values: readonly T[],
   caption: (value: T) => Caption,
-  words: { title: string; none: string },
+  words: { title: string; none?: string },
 ): Promise<T | undefined> {
   if (!values.length) {
-    inform(words.none);
+    inform(words.none ?? "There is nothing to choose from.");
     return undefined;
   }
   const items = values.map((value) => ({ ...caption(value), value }));
@@ -56,29 +58,38 @@ export async function pickTurn(
   }
 }
 
-/** Searches as the user types. */
-export function pickHit(client: Client, sessionId: string): Promise<{ hit: Hit; query: string } | undefined> {
-  const box = vscode.window.createQuickPick<vscode.QuickPickItem & { found?: { hit: Hit; query: string } }>();
-  box.title = "Search the transcript";
-  box.placeholder = "Plain words, an identifier or a path. Compacted messages are searched too.";
+export interface Found {
+  hit: Hit;
+  query: string;
+}
 
-  const search = async (query: string) => {
-    const { hits } = await client.request("transcript/search", { sessionId, query, limit: MOST_HITS, ranked: true });
-    // The query is kept out of the labels, which VS Code would reorder by how well they match it.
-    const items = hits.map((hit) => ({
-      label: `Item ${hit.itemId}`,
-      description: `${hit.kind.replaceAll("_", " ")} · turn ${hit.turn}`,
-      detail: inert(hit.excerpt, 300),
-      found: { hit, query },
-    }));
-    return items.length ? items : [{ label: "No matches" }];
+type HitItem = vscode.QuickPickItem & { found?: Found };
+
+/** Searches as the user types. */
+export function pickHit(client: Client, sessionId: string, title: string): Promise<Found | undefined> {
+  const box = vscode.window.createQuickPick<HitItem>();
+  box.title = title;
+  box.placeholder = "Plain words, an identifier or a path. Compacted messages are searched too.";
+  box.matchOnDetail = true; // For the highlights. Every row is shown.
+  const more: HitItem = { label: "Show more…", description: `These are the best ${HITS.atFirst}`, alwaysShow: true };
+
+  const search = async (query: string, limit: number): Promise<{ items: HitItem[]; count?: string }> => {
+    if (!query.trim()) return { items: [] };
+    const { hits } = await client.request("transcript/search", { sessionId, query, limit, ranked: true });
+    const items = hits.map((hit) => hitItem({ hit, query }));
+    if (!items.length) return { items: [{ label: "No matches", alwaysShow: true }] };
+    if (items.length < limit) return { items, count: counted(items.length, "hit") };
+    return { items: limit < HITS.most ? [...items, more] : items, count: `the best ${counted(limit, "hit")}` };
   };
-  const show = async (query: string) => {
-    const items = query.trim()
-      ? await search(query).catch((error: unknown) => [{ label: inert(messageOf(error)) }])
-      : [];
+  const show = async (query: string, limit = HITS.atFirst) => {
+    const { items, count } = await search(query, limit).catch((error: unknown) => ({
+      items: [{ label: inert(messageOf(error)), alwaysShow: true }],
+      count: undefined,
+    }));
     if (query !== box.value) return;
-    box.items = items.map((item) => ({ ...item, alwaysShow: true }));
+    box.keepScrollPosition = limit > HITS.atFirst;
+    box.items = items;
+    box.title = joined(title, count);
     box.busy = false;
   };
   const typing = new Coalescer<undefined>(() => void show(box.value));
@@ -89,6 +100,7 @@ export function pickHit(client: Client, sessionId: string): Promise<{ hit: Hit; 
       typing.add(undefined);
     });
     box.onDidAccept(() => {
+      if (box.selectedItems[0] === more) void show(box.value, HITS.most);
       const found = box.selectedItems[0]?.found;
       if (!found) return;
       resolve(found);
@@ -101,4 +113,17 @@ export function pickHit(client: Client, sessionId: string): Promise<{ hit: Hit; 
     });
     box.show();
   });
+}
+
+/** The query is kept out of the label, since VS Code would reorder the rows by how well that matches. */
+function hitItem(found: Found): HitItem {
+  const { itemId, kind, turn, excerpt, match } = found.hit;
+  const start = Math.max(excerpt.indexOf(match ?? found.query) - BEFORE_A_MATCH, 0);
+  return {
+    label: `Item ${itemId}`,
+    description: `${kind.replaceAll("_", " ")} · turn ${turn}`,
+    detail: inert(start ? "…" + excerpt.slice(start).replace(/^[\udc00-\udfff]/, "") : excerpt, 300),
+    alwaysShow: true,
+    found,
+  };
 }

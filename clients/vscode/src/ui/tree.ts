@@ -1,10 +1,11 @@
 import * as vscode from "vscode";
-import type { Client, Pin, SessionRow, Unreadable } from "../api";
+import type { Client, Pin, SessionRow } from "../api";
 import { messageOf } from "../client/errors";
 import { Coalescer } from "./coalesce";
 import { uris } from "./documents";
 import type { Following } from "./following";
-import { type Caption, listSessions, pinCaption, segmentCaption, sessionCaption } from "./listing";
+import { type Caption, pinCaption, segmentCaption, sessionCaption } from "./listing";
+import type { Sessions } from "./sessions";
 import { inert } from "./text";
 
 /** A row of the tree. The commands in its menu get it as their argument. */
@@ -21,57 +22,88 @@ export class Row extends vscode.TreeItem {
   }
 }
 
-export function showTree(client: Client, following: Following): vscode.Disposable {
+export function showTree(client: Client, sessions: Sessions, following: Following): vscode.Disposable {
   const changes = new vscode.EventEmitter<undefined>();
-  const stale = new Coalescer<undefined>(() => changes.fire(undefined));
+  // Drawing the tree asks the daemon, and must not start one that was stopped.
+  const stale = new Coalescer<undefined>(() => {
+    if (client.state !== "idle") changes.fire(undefined);
+  });
   const refresh = () => stale.add(undefined);
+  const children = async (parent?: string): Promise<Row[]> => {
+    const family = new Family(await sessions.shown());
+    const unfolded = family.lineOf(following.sessionId);
+    const rows = family
+      .childrenOf(parent)
+      .map((each) => sessionRow(each, each.sessionId === following.sessionId, unfolded.has(each.sessionId)));
+    if (parent) return [...(await contents(client, parent)), ...rows];
+    return [...rows, ...sessions.unreadable.map(({ sessionId, problem }) => problemRow(sessionId, problem))];
+  };
   const view = vscode.window.createTreeView<Row>("sidecar.sessions", {
     treeDataProvider: {
       onDidChangeTreeData: changes.event,
       getTreeItem: (row) => row,
-      getChildren: (parent) =>
-        (parent?.sessionId ? contents(client, parent.sessionId) : sessions(client, following)).catch(
-          (error: unknown) => [problemRow("Cannot be read", messageOf(error))],
-        ),
+      getChildren: async (parent) => {
+        // With no rows, the view shows its advice.
+        if (client.state === "unavailable") return [];
+        return children(parent?.sessionId).catch((error: unknown) => [problemRow("Cannot be read", messageOf(error))]);
+      },
     },
   });
-  // The daemon tells a window only of the session that it follows, so the others are read when the user looks.
+  let followed = following.sessionId;
   return vscode.Disposable.from(
     changes,
     stale,
     view,
-    view.onDidChangeVisibility(refresh),
-    vscode.window.onDidChangeWindowState(({ focused }) => {
-      if (focused) refresh();
-    }),
     vscode.workspace.onDidChangeConfiguration((change) => {
       if (change.affectsConfiguration("sidecar.sessionsShown")) refresh();
     }),
-    vscode.commands.registerCommand("sidecar.refresh", refresh),
-    following.onDidChange(refresh),
-    client.onNotification("session/changed", refresh),
+    sessions.onDidChange(refresh),
+    following.onDidChange(() => {
+      if (followed !== following.sessionId) refresh();
+      followed = following.sessionId;
+    }),
     client.onDidChangeState((state) => {
-      if (state === "connected") refresh();
+      if (state !== "connected" && state !== "unavailable") return;
+      void vscode.commands.executeCommand("setContext", "sidecar.unavailable", state === "unavailable");
+      refresh();
     }),
   );
 }
 
-async function sessions(client: Client, following: Following): Promise<Row[]> {
-  const { sessions, unreadable } = await listSessions(client);
-  return [
-    ...sessions.map((session) => sessionRow(session, session.sessionId === following.sessionId)),
-    ...unreadable.map(({ sessionId, problem }: Unreadable) => problemRow(sessionId, problem)),
-  ];
+/** Puts forks and subagents under the session that they came from. */
+class Family {
+  private readonly parents = new Map<string, string>();
+
+  constructor(private readonly sessions: SessionRow[]) {
+    const listed = new Set(sessions.map(({ sessionId }) => sessionId));
+    for (const { sessionId, forkedFrom, parentId } of sessions) {
+      const parent = forkedFrom ?? parentId;
+      // A host may name any parent, also one that closes a circle.
+      if (parent && listed.has(parent) && !this.lineOf(parent).has(sessionId)) this.parents.set(sessionId, parent);
+    }
+  }
+
+  childrenOf(parent: string | undefined): SessionRow[] {
+    return this.sessions.filter(({ sessionId }) => this.parents.get(sessionId) === parent);
+  }
+
+  /** A session and its ancestors. */
+  lineOf(sessionId: string | undefined): Set<string> {
+    const line = new Set<string>();
+    for (let each = sessionId; each; each = this.parents.get(each)) line.add(each);
+    return line;
+  }
 }
 
-function sessionRow(session: SessionRow, isFollowed: boolean): Row {
+function sessionRow(session: SessionRow, isFollowed: boolean, isUnfolded: boolean): Row {
   const { Expanded, Collapsed } = vscode.TreeItemCollapsibleState;
-  return new Row(isFollowed ? "eye" : "comment-discussion", sessionCaption(session), {
+  const icon = session.forkedFrom ? "git-branch" : session.parentId ? "hubot" : "comment-discussion";
+  return new Row(isFollowed ? "eye" : icon, sessionCaption(session), {
     // VS Code keeps a known id's state, so the row needs another id to unfold when it comes to be followed.
-    id: `${session.sessionId}/${String(isFollowed)}`,
+    id: `${session.sessionId}/${String(isUnfolded)}`,
     sessionId: session.sessionId,
     contextValue: "sidecar.session",
-    collapsibleState: isFollowed ? Expanded : Collapsed,
+    collapsibleState: isUnfolded ? Expanded : Collapsed,
   });
 }
 
@@ -81,8 +113,12 @@ async function contents(client: Client, sessionId: string): Promise<Row[]> {
     client.request("segment/list", { sessionId }),
   ]);
   return [
-    new Row("list-flat", { label: "Transcript" }, opening(uris.transcript(sessionId))),
-    new Row("json", { label: "What the model sees" }, opening(uris.request(sessionId))),
+    new Row(
+      "list-flat",
+      { label: "Transcript" },
+      opening(uris.transcript(sessionId), "sidecar.openTranscript", { sessionId }),
+    ),
+    new Row("output", { label: "What the model sees" }, opening(uris.request(sessionId))),
     ...pins.map((pin) => pinRow(sessionId, pin)),
     ...segments.map((segment) => new Row("archive", segmentCaption(segment), opening(vscode.Uri.parse(segment.uri)))),
   ];
@@ -94,8 +130,8 @@ function pinRow(sessionId: string, pin: Pin): Row {
   return new Row("pinned", pinCaption(pin), { id, sessionId, pin, contextValue: "sidecar.pin" });
 }
 
-function opening(uri: vscode.Uri): Partial<Row> {
-  return { id: uri.toString(), command: { title: "Open", command: "vscode.open", arguments: [uri] } };
+function opening(uri: vscode.Uri, command = "vscode.open", argument: unknown = uri): Partial<Row> {
+  return { id: uri.toString(), command: { title: "Open", command, arguments: [argument] } };
 }
 
 function problemRow(label: string, problem: string): Row {

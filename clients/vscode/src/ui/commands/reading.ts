@@ -1,0 +1,100 @@
+/** The commands that show a session. Each export is the command `sidecar.<its name>`. */
+
+import * as vscode from "vscode";
+import { revealItem, sessionOf, showDocument, showEnd, uris } from "../documents";
+import { segmentCaption } from "../listing";
+import { inform } from "../messages";
+import { itemSections, links } from "../outline";
+import { pick, pickHit } from "../pickers";
+import { editorOf, itemOf, type Target } from "./target";
+
+const ITEMS_AROUND = 10;
+const RANGE = /^\s*(\d{1,15})\s*(?:[-–]\s*(\d{1,15})\s*)?$/;
+
+/** Another session's document would still take the commands, so this one's transcript comes in front of it. */
+export async function follow({ following, sessionId }: Pick<Target, "following" | "sessionId">): Promise<void> {
+  await following.follow(sessionId);
+  const onShow = sessionOf(vscode.window.activeTextEditor?.document.uri);
+  if (onShow && onShow !== sessionId) await showEnd(uris.transcript(sessionId));
+}
+
+export async function showContext(target: Target): Promise<void> {
+  await target.contextView.reveal(target.sessionId);
+}
+
+export async function explain(target: Target): Promise<void> {
+  await target.contextView.reveal(target.sessionId, itemOf(target));
+}
+
+export async function openTranscript({ sessionId }: Target): Promise<void> {
+  await showEnd(uris.transcript(sessionId));
+}
+
+export async function earlier(target: Target): Promise<void> {
+  const uri = neighbour(target, "Earlier");
+  if (uri) await showEnd(uri);
+}
+
+export async function later(target: Target): Promise<void> {
+  const uri = neighbour(target, "Later");
+  if (uri) await showDocument(uri);
+}
+
+export async function openRange({ sessionId, name }: Target): Promise<void> {
+  const answer = await vscode.window.showInputBox({
+    title: `Open a range of items of ${name}`,
+    placeHolder: "12-40",
+    validateInput: (text) => (RANGE.test(text) ? undefined : "Give an item's number, or two with a dash between."),
+  });
+  const match = RANGE.exec(answer ?? "");
+  if (!match) return;
+  const ends = [Number(match[1]), Number(match[2] ?? match[1])];
+  await showDocument(uris.items(sessionId, Math.min(...ends), Math.max(...ends)));
+}
+
+export async function openItem(target: Target): Promise<void> {
+  await showItem(target.sessionId, itemOf(target));
+}
+
+export async function openSegment({ client, sessionId, name, segment }: Target): Promise<void> {
+  const choose = async () => {
+    const { segments } = await client.request("segment/list", { sessionId });
+    const words = { title: `Open a segment of ${name}`, none: `${name} has no segments yet.` };
+    return (await pick(segments.toReversed(), segmentCaption, words))?.number;
+  };
+  const number = segment ?? (await choose());
+  if (number) await showDocument(uris.segment(sessionId, number));
+}
+
+export async function preview({ sessionId }: Target): Promise<void> {
+  await showDocument(uris.request(sessionId));
+}
+
+export async function previewJson({ sessionId }: Target): Promise<void> {
+  await showDocument(uris.requestJson(sessionId));
+}
+
+export async function search({ client, sessionId, name }: Target): Promise<void> {
+  const found = await pickHit(client, sessionId, `Search ${name}`);
+  if (!found) return;
+  const { hit, query } = found;
+  await showItem(sessionId, hit.itemId, [query, hit.match ?? "", ...query.split(/\s+/)]);
+}
+
+/** Shows an item among its neighbours or, if that page cannot hold all of it, alone. */
+async function showItem(sessionId: string, itemId: number, phrases?: string[]): Promise<void> {
+  const alone = uris.item(sessionId, itemId);
+  const around = uris.items(sessionId, Math.max(itemId - ITEMS_AROUND, 1), itemId + ITEMS_AROUND);
+  const page = await vscode.workspace.openTextDocument(around);
+  const isWhole =
+    itemSections(page).some((each) => each.itemId === itemId) &&
+    !links(page).some(({ target }) => target.path === alone.path);
+  revealItem(await showDocument(isWhole ? around : alone), itemId, phrases);
+}
+
+function neighbour(target: Target, side: "Earlier" | "Later"): vscode.Uri | undefined {
+  const document = editorOf(target)?.document;
+  const link = document && links(document).find(({ page }) => page === side);
+  if (!link) inform(`This page of ${target.name} has no ${side.toLowerCase()} one.`);
+  return link?.target;
+}
