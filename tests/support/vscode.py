@@ -22,7 +22,7 @@ from tests.support.places import ROOT, SIDECAR, isolated_environment
 
 EXTENSION = ROOT / "clients/vscode"
 PROBE = ROOT / "tests/editors/vscode/probe"
-PATIENCE_S = 120
+PATIENCE_S = int(os.environ.get("SIDECAR_TEST_PATIENCE_S", "120"))
 # Whichever test comes first pays for installing, building and starting everything.
 EDITOR_TEST = [pytest.mark.editor, pytest.mark.timeout(1200)]
 TIDYING = (
@@ -36,6 +36,7 @@ SETTINGS = {
     "extensions.autoCheckUpdates": False,
     "git.enabled": False,
     "remote.autoForwardPorts": False,
+    "terminal.integrated.gpuAcceleration": "off",
     "telemetry.telemetryLevel": "off",
     "window.commandCenter": False,
     "window.title": "${rootName}",
@@ -54,6 +55,18 @@ def eventually(probe, accept=bool):
         assert time.monotonic() < deadline, f"Timed out. The last answer was {answer!r:.2000}"
         time.sleep(0.1)
     return answer
+
+
+def press(within, label):
+    within.get_by_role("button", name=label).first.click()
+
+
+def script(path, line):
+    """Writes a shell script, to stand where `sidecar` does."""
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{line}\n")
+    path.chmod(0o755)
+    return str(path)
 
 
 def npm(*arguments):
@@ -81,6 +94,7 @@ def running_vscode(home=None):
         environment = isolated_environment(
             home,
             EXTENSIONS_GALLERY="{}",
+            HOME=str(root),  # So that nothing finds the user's own program or agents' logs.
             PATH=f"{Path(SIDECAR).parent}:{os.environ['PATH']}",
             TMPDIR=str(root),
             VSCODE_CLI="1",  # Keeps this PATH, which a login shell would replace.
@@ -121,6 +135,8 @@ class Window:
         self.choices = page.locator(".quick-input-widget:visible .quick-input-list .monaco-list-row")
         self.dialog = page.locator(".monaco-dialog-box")
         self.editor = page.locator(".editor-instance .view-lines")
+        self.lenses = page.locator(".codelens-decoration a")
+        self.context = page.frame_locator("iframe.webview").frame_locator("#active-frame").locator("main")
         self._socket.unlink(missing_ok=True)
         page.goto(url)
         self._await_extensions()
@@ -178,7 +194,7 @@ class Window:
 
     def type(self, title, text, *, enter=True):
         """Into the input box or picker that has this title."""
-        expect(self.page.locator(".quick-input-widget:visible .quick-input-title")).to_contain_text(title)
+        expect(self.prompt()).to_contain_text(title)
         field = self.page.locator(".quick-input-box input")
         field.fill(text)
         if enter:
@@ -189,6 +205,10 @@ class Window:
 
     def row(self, text):
         return self.tree.filter(has_text=text).first
+
+    def prompt(self):
+        """The title of the input box or picker."""
+        return self.page.locator(".quick-input-widget:visible .quick-input-title")
 
     def notifications(self):
         """Opens their list, since a toast would go away before a slow machine has looked at it."""
@@ -204,8 +224,15 @@ class Window:
         """Waits until the active editor holds that text. Returns its `uri`, `language`, `text` and `selected` text."""
         return eventually(self.active_document, lambda found: found and containing in found["text"])
 
+    def open_document(self, session_id, name, containing=""):
+        uri = f"sidecar://session/{session_id}/{name}"
+        self.run("await vscode.commands.executeCommand('vscode.open', vscode.Uri.parse(args.uri))", uri=uri)
+        return eventually(
+            lambda: self.document(containing), lambda found: (found["uri"], found["language"]) == (uri, "sidecar")
+        )
+
     def provided(self, feature, uri, field):
-        """That field of each `Link` or `DocumentSymbol` that the editor has for a document."""
+        """That field of each `Link`, `FoldingRange` or `DocumentSymbol` that the editor has for a document."""
         body = """const uri = vscode.Uri.parse(args.uri);
         const found = await vscode.commands.executeCommand(`vscode.execute${args.feature}Provider`, uri);
         return found.map((each) => String(each[args.field]))"""

@@ -1,6 +1,7 @@
 """An agent in another program, whose sessions the editors look at."""
 
 import itertools
+import json
 import threading
 from contextlib import contextmanager
 
@@ -20,6 +21,14 @@ def turn(number, words=120):
 
 def turns(count, words=120):
     return [message for number in range(1, count + 1) for message in turn(number, words)]
+
+
+def tool_round(number, name, arguments, result):
+    call = {"id": f"call_{number}", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+    return [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": result},
+    ]
 
 
 class Model:
@@ -65,6 +74,9 @@ class Session:
 
     def contents(self):
         return [message["content"] for message in self("transcript/read")["messages"]]
+
+    def pins(self):
+        return [pin.get("itemId") or pin["text"] for pin in self("session/status")["pins"]]
 
     def percent(self):
         usage = self("session/status")["usage"]

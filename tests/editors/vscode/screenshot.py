@@ -1,60 +1,86 @@
-"""`python -m tests.editors.vscode.screenshot` makes docs/images/vscode.png, with a scripted conversation."""
-
-import json
+"""`python -m tests.editors.vscode.screenshot` makes the pictures in docs/images, from a scripted conversation."""
 
 from playwright.sync_api import expect
 
-from tests.editors.vscode.agent import Model, Session, connect, turns
-from tests.editors.vscode.chat import Chat
+from tests.editors.vscode.agent import Model, Session, connect, tool_round, turns
 from tests.support.places import ROOT
-from tests.support.vscode import running_vscode
+from tests.support.vscode import press, running_vscode
 
-TITLE = "Flaky upload test"
 FAILURE = "FAILED tests/test_upload.py::test_retry\nTimeoutError: no answer after 2.5 s\n1 failed, 41 passed"
 SUMMARY = (
     "The user wants test_retry in tests/test_upload.py to stop failing. It fails with a TimeoutError, because "
     "upload/retry.py sleeps on the real clock. The plan is to pass a clock in."
 )
+EDIT = {
+    "path": "upload/retry.py",
+    "old_string": "def retry(attempts):\n    for delay in delays(attempts):\n        time.sleep(delay)",
+    "new_string": "def retry(attempts, clock=time):\n    for delay in delays(attempts):\n        clock.sleep(delay)",
+}
 
 
-def tool_round(number, name, arguments, result):
-    call = {"id": f"call_{number}", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
-    return [
-        {"role": "assistant", "content": None, "tool_calls": [call]},
-        {"role": "tool", "tool_call_id": call["id"], "content": result},
+def read(number, path, lines):
+    return tool_round(number, "read_file", {"path": path}, "retry(send, attempts=5)  # on the real clock\n" * lines)
+
+
+def conversation(wire):
+    Session.create(wire, turns(14, words=600), title="Port the parser", agent="codex")
+    session = Session.create(wire, title="Flaky upload test", sessionId="upload", agent="claude", window=32_000)
+    earlier = [
+        {"role": "user", "content": "test_retry fails now and then. Find out why."},
+        *tool_round(1, "bash", {"command": "pytest tests/test_upload.py"}, FAILURE),
+        *read(2, "upload/retry.py", 900),
+        *read(3, "upload/queue.py", 700),
+        {"role": "assistant", "content": "The cause is that retry() sleeps on the real clock. I will pass a clock in."},
+        {"role": "user", "content": "Go ahead, but never touch migrations/."},
+        *read(4, "upload/client.py", 420),
     ]
+    session("session/append", messages=earlier)
+    session("context/prepare", system="You are a careful coding agent. " * 300, tools=session("recall/tools")["tools"])
+    session("context/compact")
+    later = [
+        *read(5, "tests/test_upload.py", 610),
+        {"role": "user", "content": "Keep the real clock as the default."},
+        *tool_round(6, "edit_file", EDIT, "Edited upload/retry.py"),
+        *tool_round(7, "bash", {"command": "pytest tests/test_upload.py"}, "42 passed in 0.31s"),
+    ]
+    session("session/append", messages=later)
+    Session.create(wire, turns(2), title="Find other sleeps", parentId=session.id)
+    return session
 
 
 def main():
-    with running_vscode() as vscode, connect(vscode.home, Model(SUMMARY)) as wire:
-        Session.create(wire, turns(14, words=600), title="Port the parser")
-        Session.create(wire, turns(3), title="Release notes")
-        work = [
-            {"role": "user", "content": "test_retry fails now and then. Find out why."},
-            *tool_round(1, "bash", {"command": "pytest tests/test_upload.py"}, FAILURE),
-            *tool_round(2, "read_file", {"path": "upload/retry.py"}, "time.sleep(delay)  # the real clock\n" * 90),
-            {"role": "assistant", "content": "It sleeps on the real clock. I will pass a clock in."},
-            {"role": "user", "content": "Go ahead."},
-            *tool_round(3, "read_file", {"path": "upload/client.py"}, "retry(send, attempts=5)\n" * 80),
-        ]
-        session = Session.create(wire, work, title=TITLE, sessionId="upload")
-        session("session/pin", text="Never touch migrations/")
-        session("context/compact")
-        session("session/append", messages=turns(6, words=300))
-        session("context/compact")
-        session("session/append", messages=turns(9, words=600))
-
+    with running_vscode() as vscode:
         window = vscode.open("uploader")
-        window.follow(session.id)
-        chat = Chat.started(window, wire)
-        search = {"id": "call_4", "name": "recall_search", "input": {"query": "TimeoutError"}}
-        answer = "`test_retry` raised `TimeoutError: no answer after 2.5 s` (item 3)."
-        chat.say("/join What was the first error, exactly?", {"call": search}, {"text": answer}, shows="item 3")
+        window.page.set_viewport_size({"width": 1280, "height": 900})
+
+        def shoot(name, theme):
+            update = "await vscode.workspace.getConfiguration('workbench').update('colorTheme', args.name, true)"
+            window.run(update, name=f"{theme} Modern")
+            expect(window.page.locator(".monaco-workbench")).to_contain_class("vs" if theme == "Light" else "vs-dark")
+            window.page.wait_for_timeout(3000)  # Nothing says when the colours are there.
+            window.page.screenshot(path=ROOT / f"docs/images/{name}.png")
+
         window.command("sidecar.sessions.focus")
-        window.row("Segment 1").click()
-        expect(window.editor.locator(".mtkb").first).to_contain_text("Segment")  # Bold once the colours are there.
-        window.page.mouse.move(640, 10)
-        window.page.screenshot(path=ROOT / "docs/images/vscode.png")
+        expect(window.page.get_by_role("button", name="See the Demo")).to_be_visible()
+        shoot("vscode-first-run", "Dark")
+
+        with connect(vscode.home, Model(SUMMARY)) as wire:
+            window.follow(conversation(wire).id)
+        expect(window.context).to_contain_text("Largest files")
+        sash = window.page.locator(".sidebar").bounding_box()
+        window.page.mouse.move(sash["x"] + sash["width"], 400)
+        window.page.mouse.down()
+        window.page.mouse.move(460, 400)
+        window.page.mouse.up()
+        window.command("sidecar.openTranscript")
+        window.status.hover()
+        expect(window.page.locator(".monaco-hover:visible")).to_contain_text("Tool results")
+        shoot("vscode", "Dark")
+
+        window.command("sidecar.preview")
+        press(window.context.locator(".handover"), "upload/retry.py")
+        window.context.get_by_role("button", name="Open segment").scroll_into_view_if_needed()
+        shoot("vscode-light", "Light")
 
 
 if __name__ == "__main__":

@@ -82,11 +82,13 @@ def test_an_attached_file_reaches_the_model(chat):
 def test_retrying_a_request_replaces_its_turn(chat):
     chat.say("Name a colour", {"text": "Teal."})
     chat.say("And another", {"text": "Teal again."})
+    chat.session("session/pin", text="No greens")
     chat.script({"text": "Ochre."})
     chat.answer.hover()
     chat.answer.get_by_role("button", name="Retry").click()
     chat.finished("Ochre.")
     assert chat.session.contents() == ["Name a colour", "Teal.", "And another", "Ochre."]
+    chat.window.notification("lacks 1 pin")
 
 
 def test_stopping_a_reply_ends_the_turn_and_keeps_what_was_shown(chat):
@@ -116,3 +118,9 @@ def test_a_transcript_that_happens_to_be_open_is_not_sent_back(chat, session):
 def test_a_models_command_link_is_not_a_link(chat):
     chat.say("Link", {"text": "[press me](command:workbench.action.files.newUntitledFile)"}, shows="press me")
     assert chat.answer.locator("a[data-href^='command:']").count() == 0
+
+
+def test_an_image_in_a_tools_result_is_named_and_not_spelled_out(chat):
+    call = {"id": "c1", "name": "probe_weather", "input": {"city": "Oslo", "map": True}}
+    _, second = chat.say("Ask #weather now", {"call": call}, {"text": "It rains."})
+    assert texts(second)[-1] == "Rain in Oslo.\n(image/png of 300,000 bytes, not shown)"

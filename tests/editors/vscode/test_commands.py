@@ -8,7 +8,7 @@ from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
 from tests.editors.vscode.agent import SUMMARY, Session, turn, turns
-from tests.support.vscode import EDITOR_TEST, eventually
+from tests.support.vscode import EDITOR_TEST, eventually, press
 
 pytestmark = EDITOR_TEST
 
@@ -16,14 +16,6 @@ pytestmark = EDITOR_TEST
 def compact(window, instructions=""):
     window.command("sidecar.compact", wait=False)
     window.type("Compact", instructions)
-
-
-def press(within, label):
-    within.get_by_role("button", name=label).click()
-
-
-def pins(session):
-    return [pin.get("itemId") or pin["text"] for pin in session("session/status")["pins"]]
 
 
 def test_compact_passes_instructions_and_offers_the_segment(window, session, model):
@@ -64,16 +56,16 @@ def test_a_failed_summary_is_put_to_the_user(window, session, model):
 def test_text_and_items_are_pinned_and_unpinned(window, session):
     window.command("sidecar.pin", wait=False)
     window.type("Pin text", "Never touch migrations/")
-    window.notification("Pinned.")
+    window.notification(f"Pinned in “{session.title}”.")
     window.command("sidecar.openTranscript")
     window.document("Answer 8")
     window.palette("Sidecar: Pin Item at Cursor")
-    window.notification("Pinned item 16.")
-    assert pins(session) == ["Never touch migrations/", 16]
+    window.notification("Pinned item 16 in")
+    assert session.pins() == ["Never touch migrations/", 16]
 
     window.command("sidecar.unpin", wait=False)
     window.choose("item 16")
-    eventually(lambda: pins(session) == ["Never touch migrations/"])
+    eventually(lambda: session.pins() == ["Never touch migrations/"])
     window.command("sidecar.sessions.focus")
     expect(window.row("item 16")).to_be_hidden()
 
@@ -82,7 +74,7 @@ def test_text_and_items_are_pinned_and_unpinned(window, session):
         with suppress(BrowserTimeout):
             window.row("Never touch migrations/").hover(timeout=3000)
             window.row("Never touch migrations/").get_by_role("button", name="Unpin").click(timeout=3000)
-        return pins(session) == []
+        return session.pins() == []
 
     eventually(unpinned)
 
@@ -97,7 +89,7 @@ def test_rewind_goes_back_and_can_be_undone(window, session):
     whole = session.contents()
     window.command("sidecar.rewind", wait=False)
     window.choose("Question 6 on")
-    done = window.notification("Rewound to just before turn 6")
+    done = window.notification(f"Rewound “{session.title}” to just before turn 6")
     assert session.contents() == whole[:10]
     press(done, "Undo")
     eventually(lambda: session.contents() == whole)
@@ -108,7 +100,7 @@ def test_rewind_spares_messages_that_came_while_the_user_chose(window, session):
     expect(window.choices.first).to_contain_text("Turn 8")
     session("session/append", messages=turn(9))
     window.choose("Turn 8")
-    expect(window.notifications().locator(".codicon-error")).to_be_visible()
+    window.notification("it changed while you chose")
     assert len(session.contents()) == 18
 
 
@@ -139,7 +131,7 @@ def test_redact_in_a_document_is_about_that_documents_session(window, session, w
     window.command("sidecar.redact", wait=False)
     window.type("Redact", "Answer 8")
     press(window.dialog, "Redact")
-    window.notification("Redacted 1 occurrence.")
+    window.notification(f"Redacted 1 occurrence in “{session.title}”.")
     assert session.contents()[-1].startswith("[redacted]")
 
 
@@ -158,6 +150,84 @@ def test_redact_asks_first_clears_open_documents_and_names_forks(window, session
         window.type("Redact", secret)
         press(window.dialog, button)
         expect(window.dialog).to_be_hidden()
-    window.notification("Redacted 1 occurrence.")
-    window.notification(fork)
+    window.notification(f"Redacted 1 occurrence in “{session.title}”.")
     assert secret not in window.document("The key is [redacted]")["text"]
+    press(window.notification(fork), "Redact There Too")
+    eventually(lambda: "The key is [redacted]" in Session(session.wire, fork).contents())
+
+
+def test_a_fallback_is_named_with_its_cause(window, session, model):
+    model.text = ""
+    compact(window)
+    cause = session.wire.notification("session/compaction", lambda step: step["status"] == "completed")["fallback"]
+    expect(window.notification("without a model, as a fallback")).to_contain_text(cause[:40])
+
+
+def test_a_pin_of_spaces_is_refused_in_the_prompt(window, session):
+    window.command("sidecar.pin", wait=False)
+    window.type("Pin text", "   ")
+    expect(window.page.locator(".quick-input-message")).to_contain_text("more than spaces")
+    assert session.pins() == []
+
+
+@pytest.mark.parametrize("command", ["rewind", "fork"])
+def test_pins_that_going_back_would_lose_can_be_kept(window, session, command):
+    for pin in ({"text": "Never touch migrations/"}, {"itemId": 1}, {"itemId": 15}):
+        session("session/pin", **pin)
+    window.command(f"sidecar.{command}", wait=False)
+    window.choose("Turn 8")
+    warning = window.notification("lacks 3 pins")
+    result = Session(session.wire, window.run("return sidecar.followed"))
+    assert result.pins() == []
+    press(warning, "Keep Pins")
+    window.notification("Kept 3 pins")
+    assert result.pins() == ["Never touch migrations/", 1, "Question 8 on the retry logic"]
+
+
+def test_a_late_undo_is_refused_in_plain_words(window, session):
+    window.command("sidecar.rewind", wait=False)
+    window.choose("Turn 8")
+    done = window.notification("Rewound")
+    session("session/append", messages=turn(9))
+    press(done, "Undo")
+    expect(window.notification("too late to undo")).not_to_contain_text("revision")
+    assert session.contents()[-2] == "Question 9 on the retry logic"
+
+
+def test_commands_act_on_the_session_being_read_and_leave_the_followed_one(window, session, wire):
+    other = Session.create(wire, turns(2))
+    window.open_document(other.id, "transcript.md")
+    for command in ("search", "compact", "rewind", "pin"):
+        window.command(f"sidecar.{command}", wait=False)
+        expect(window.prompt()).to_contain_text(other.title)
+        window.page.keyboard.press("Escape")
+        expect(window.prompt()).to_be_hidden()
+    window.command("sidecar.rewind", {"sessionId": other.id}, wait=False)
+    expect(window.prompt()).to_contain_text(other.title)
+    window.tidy()
+    assert window.run("return sidecar.followed") == session.id
+    window.command("sidecar.search", wait=False)
+    expect(window.prompt()).to_contain_text(session.title)
+
+
+def test_after_a_fork_from_a_transcript_a_pin_lands_in_the_fork(window, session):
+    window.command("sidecar.openTranscript")
+    window.command("sidecar.fork", wait=False)
+    window.choose("The whole conversation")
+    window.notification("Now following the fork")
+    fork = Session(session.wire, window.run("return sidecar.followed"))
+    window.command("sidecar.pin", wait=False)
+    window.type(f"(fork {fork.id[-4:]})", "Only here")
+    window.notification("Pinned in")
+    assert (session.pins(), fork.pins()) == ([], ["Only here"])
+
+
+def test_a_session_is_renamed_and_deleted(window, session):
+    window.command("sidecar.rename", wait=False)
+    window.type("Rename", "Back-off")
+    expect(window.status).to_contain_text("Back-off")
+    window.command("sidecar.delete", wait=False)
+    expect(window.dialog).to_contain_text("Delete “Back-off”?")
+    press(window.dialog, "Delete")
+    window.notification("“Back-off” was deleted.")
+    assert session.id not in [row["sessionId"] for row in session.wire.call("session/list", {})["sessions"]]

@@ -2,23 +2,20 @@
 
 import json
 import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.editors.faults import losing_a_reply, signal_daemon
 from tests.editors.vscode.agent import Session, connect, turn
-from tests.support.vscode import EDITOR_TEST, eventually
+from tests.support.places import SIDECAR, isolated_environment
+from tests.support.vscode import EDITOR_TEST, eventually, press, script
 from tests.support.wire import Refused
 
 pytestmark = EDITOR_TEST
-
-
-def script(path, line):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{line}\n")
-    path.chmod(0o755)
-    return str(path)
 
 
 def test_the_window_comes_back_and_follows_on_after_the_daemon_is_killed(vscode, window, session):
@@ -92,3 +89,50 @@ def test_a_workspace_cannot_choose_the_program(window):
     finally:
         settings.write_text("{}")
         eventually(lambda: window.run("return vscode.workspace.getConfiguration('sidecar').followOnStartup"))
+
+
+def test_a_program_that_is_not_on_the_path_leads_to_its_setting(window):
+    with window.program("no-such-sidecar"):
+        window.command("sidecar.sessions.focus")
+        expect(window.page.locator(".welcome-view-content:visible")).to_contain_text("could not be started")
+        window.command("sidecar.follow")
+        error = window.notification("it is not on the PATH")
+        expect(error).not_to_contain_text("ENOENT")
+        press(error, "Open Settings")
+        expect(window.page.locator('.settings-editor [data-key="sidecar.path"]')).to_be_visible()
+
+
+def test_an_idle_window_leaves_a_stopped_daemon_alone_and_joins_the_next(vscode, window, session, tmp_path):
+    calls = tmp_path / "calls"
+
+    def stop():
+        calls.write_text("")
+        subprocess.run([SIDECAR, "stop"], env=isolated_environment(vscode.home), check=True, capture_output=True)
+        expect(window.status).to_have_text("Sidecar stopped")
+        eventually(calls.read_text)
+
+    with window.program(script(tmp_path / "noting", f'echo "$@" >> {calls}; exec {SIDECAR} "$@"')):
+        eventually(calls.exists)
+        window.command("sidecar.showContext")
+        window.command("sidecar.openTranscript")
+        expect(window.context).to_contain_text("8 turns")
+        stop()
+        with connect(vscode.home) as wire:
+            assert calls.read_text().startswith("connect --wait\n")
+            Session(wire, session.id)("session/append", messages=turn(9))
+            window.document("Answer 9")
+            expect(window.context).to_contain_text("9 turns")
+        stop()
+        window.command("sidecar.preview")
+        expect(window.status).to_contain_text(session.title)
+
+
+def test_an_older_daemon_is_named_as_the_cause_and_still_lists_sessions(window, session, tmp_path):
+    older = shlex.join([sys.executable, str(Path(__file__).with_name("older_daemon.py")), SIDECAR, "connect"])
+    with window.program(script(tmp_path / "older", f"exec {older}")):
+        window.command("sidecar.showContext")
+        expect(window.context).to_contain_text("too old")
+        session("session/append", messages=turn(9))
+        expect(window.row(session.title)).to_contain_text("9 turns")
+        window.command("sidecar.preview")
+        window.document("too old")

@@ -32,11 +32,18 @@ def lively(window, wire):
 def test_it_is_text_in_the_status_bar_and_the_tree(window, lively):
     assert_is_text(window.status, "$(bug) [x](command:")
     window.status.hover()
-    assert_is_text(window.page.locator(".monaco-hover:visible"))
+    assert_is_text(window.page.locator(".monaco-hover:visible h4"))
     window.command("sidecar.sessions.focus")
     expect(window.tree.filter(has_text="<img")).to_have_count(2)
     for row in window.tree.filter(has_text="<img").all():
         assert_is_text(row)
+
+
+def test_it_is_text_in_the_context_view(window, lively):
+    lively("context/compact")
+    window.command("sidecar.explain", {"itemId": 1})
+    for part in ("h1", ".card pre", "[aria-label=Pins]", ".handover"):
+        assert_is_text(window.context.locator(part).first)
 
 
 @pytest.mark.parametrize("command", ["follow", "unpin", "rewind", "search"])
@@ -55,12 +62,11 @@ def test_text_in_an_error_is_no_link_in_its_notification(window):
 
 def test_it_is_no_link_in_a_document(window, lively):
     lively("context/compact")
-    uri = f"sidecar://session/{lively.id}/segment/1.md"
-    window.run("await vscode.commands.executeCommand('vscode.open', vscode.Uri.parse(args.uri))", uri=uri)
-    eventually(lambda: window.document(ACTIVE)["language"] == "sidecar")
-    assert links_in(window, uri) == []
-    window.command("sidecar.preview")
-    assert links_in(window, window.document('"messages"')["uri"]) == []
+    assert links_in(window, window.open_document(lively.id, "segment/1.md", ACTIVE)["uri"]) == []
+    assert_is_text(window.lenses.first)
+    for command, start in (("preview", "# What the model sees"), ("previewJson", '"messages"')):
+        window.command(f"sidecar.{command}")
+        assert links_in(window, window.document(start)["uri"]) == []
 
 
 def test_a_full_segment_opens_and_the_window_still_answers(window, wire):
@@ -81,5 +87,5 @@ def test_a_full_segment_opens_and_the_window_still_answers(window, wire):
 
     window.command("sidecar.openRange", wait=False)
     window.type("range", "1-63")
-    (next_part,) = links_in(window, window.document("This document stops")["uri"])
+    *_, next_part = links_in(window, window.document("This document stops")["uri"])
     assert next_part.startswith(f"sidecar://session/{session.id}/items/")

@@ -48,7 +48,8 @@ function lensesOf(document: vscode.TextDocument, sessions: Sessions): vscode.Cod
       command: `sidecar.${name}`,
       arguments: [{ sessionId, ...more }],
     });
-  const top = new vscode.Range(0, 0, 0, 0);
+  // Above the first line, a lens would start out of sight.
+  const top = new vscode.Range(2, 0, 2, 0);
   return [
     lens(top, `$(layers) ${nameOf(session)}`, "showContext"),
     lens(top, "Search", "search"),

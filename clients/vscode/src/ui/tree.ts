@@ -118,7 +118,11 @@ async function contents(client: Client, sessionId: string): Promise<Row[]> {
       { label: "Transcript" },
       opening(uris.transcript(sessionId), "sidecar.openTranscript", { sessionId }),
     ),
-    new Row("output", { label: "What the model sees" }, opening(uris.request(sessionId))),
+    new Row(
+      "output",
+      { label: "What the model sees" },
+      opening(uris.request(sessionId), "sidecar.preview", { sessionId }),
+    ),
     ...pins.map((pin) => pinRow(sessionId, pin)),
     ...segments.map((segment) => new Row("archive", segmentCaption(segment), opening(vscode.Uri.parse(segment.uri)))),
   ];

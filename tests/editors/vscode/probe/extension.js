@@ -86,6 +86,14 @@ exports.activate = () => {
     invoke: ({ input }) =>
       new vscode.LanguageModelToolResult([
         new vscode.LanguageModelTextPart(`Rain in ${input.city}.`),
+        ...(input.map
+          ? [
+              new vscode.LanguageModelDataPart(
+                new Uint8Array(300000),
+                "image/png",
+              ),
+            ]
+          : []),
       ]),
   });
   const sidecar = vscode.extensions.getExtension(

@@ -2,14 +2,14 @@
 
 import * as vscode from "vscode";
 import { hasReason } from "../../client/errors";
-import { sessionOf, showDocument, uris } from "../documents";
+import { showDocument, uris } from "../documents";
 import { pinCaption } from "../listing";
 import { type Actions, confirm, inform, showWarning } from "../messages";
 import { pick, pickTurn } from "../pickers";
 import { offerLostPins } from "../pins";
 import { counted, outcomeOf, quoted } from "../text";
 import { follow } from "./reading";
-import { itemOf, type Target } from "./target";
+import { editorOf, itemOf, type Target } from "./target";
 
 export async function compact({ client, sessionId, name }: Target): Promise<void> {
   const instructions = await vscode.window.showInputBox({
@@ -26,8 +26,9 @@ export async function compact({ client, sessionId, name }: Target): Promise<void
   (fallback ? showWarning : inform)(`${name}: ${outcomeOf(record)}`, actions);
 }
 
-export async function pin({ client, sessionId, name }: Target): Promise<void> {
-  const text = await askForText({
+export async function pin(target: Target): Promise<void> {
+  const { client, sessionId, name } = target;
+  const text = await askForText(target, {
     title: `Pin text in ${name}`,
     prompt: "Every request will hold this, word for word.",
     validateInput: (value) => (value && !value.trim() ? "A pin needs more than spaces." : undefined),
@@ -90,8 +91,9 @@ export async function fork({ client, following, sessionId, session, name }: Targ
   await offerLostPins(client, copy.sessionId, session.pins);
 }
 
-export async function redact({ client, sessions, sessionId, name }: Target): Promise<void> {
-  const text = await askForText({
+export async function redact(target: Target): Promise<void> {
+  const { client, sessions, sessionId, name } = target;
+  const text = await askForText(target, {
     title: `Redact text in ${name}`,
     prompt: "The exact text to erase.",
     password: true,
@@ -134,11 +136,11 @@ async function remove({ client, following, sessionId, name }: Target): Promise<v
 
 export { remove as delete };
 
-/** An input box has one line, so a selection of several is taken as it is. */
-async function askForText(options: vscode.InputBoxOptions): Promise<string | undefined> {
+/** An input box has one line, so a selection of several in the session's own document is taken as it is. */
+async function askForText(target: Target, options: vscode.InputBoxOptions): Promise<string | undefined> {
   const editor = vscode.window.activeTextEditor;
   const selected = editor?.document.getText(editor.selection) ?? "";
-  if (sessionOf(editor?.document.uri) && selected.includes("\n")) return selected;
+  if (editorOf(target) && selected.includes("\n")) return selected;
   return vscode.window.showInputBox({ ...options, value: selected.includes("\n") ? "" : selected });
 }
 

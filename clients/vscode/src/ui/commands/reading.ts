@@ -4,7 +4,7 @@ import * as vscode from "vscode";
 import { revealItem, sessionOf, showDocument, showEnd, uris } from "../documents";
 import { segmentCaption } from "../listing";
 import { inform } from "../messages";
-import { itemSections, links } from "../outline";
+import { itemSections, links, sections } from "../outline";
 import { pick, pickHit } from "../pickers";
 import { editorOf, itemOf, type Target } from "./target";
 
@@ -66,8 +66,12 @@ export async function openSegment({ client, sessionId, name, segment }: Target):
   if (number) await showDocument(uris.segment(sessionId, number));
 }
 
+/** An agent's system text and tools fill many screens, so they start folded. */
 export async function preview({ sessionId }: Target): Promise<void> {
-  await showDocument(uris.request(sessionId));
+  const { document } = await showDocument(uris.request(sessionId));
+  const preamble = sections(document).filter(({ title }) => /^(System text|Tools)/.test(title));
+  const selectionLines = preamble.map(({ range }) => range.start.line);
+  if (preamble.length) await vscode.commands.executeCommand("editor.fold", { selectionLines, levels: 1 });
 }
 
 export async function previewJson({ sessionId }: Target): Promise<void> {
