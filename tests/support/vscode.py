@@ -213,10 +213,10 @@ class Window:
     def notifications(self):
         """Opens their list, since a toast would go away before a slow machine has looked at it."""
         self.command("notifications.showList")
-        return self.page.locator(".notification-list-item:visible")
+        return self.page.locator(".notifications-center")
 
     def notification(self, text):
-        found = self.notifications().filter(has_text=text).first
+        found = self.notifications().locator(".monaco-list-row", has_text=text).first
         expect(found).to_be_visible()
         return found
 

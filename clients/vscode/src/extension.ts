@@ -50,7 +50,7 @@ export function activate({ subscriptions, workspaceState, extensionUri }: vscode
     showTree(viewer, sessions, following),
     provideDocuments(viewer, sessions),
     provideLanguage(sessions),
-    registerCommands({ client: viewer, sessions, following, contextView }, subject),
+    registerCommands({ client: viewer, sessions, following, subject, contextView }),
     registerLaunchers(following),
     registerTools(viewer, following),
     registerParticipant(api),

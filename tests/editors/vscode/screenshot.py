@@ -1,5 +1,7 @@
 """`python -m tests.editors.vscode.screenshot` makes the pictures in docs/images, from a scripted conversation."""
 
+import itertools
+
 from playwright.sync_api import expect
 
 from tests.editors.vscode.agent import Model, Session, connect, tool_round, turns
@@ -18,8 +20,13 @@ EDIT = {
 }
 
 
-def read(number, path, lines):
-    return tool_round(number, "read_file", {"path": path}, "retry(send, attempts=5)  # on the real clock\n" * lines)
+def read(number, path, functions):
+    names = itertools.cycle(["send", "resume", "verify", "finish", "abort"])
+    source = "".join(
+        f"def {next(names)}_part(part):\n    for delay in delays({count}):\n        time.sleep(delay)\n\n"
+        for count in range(3, functions + 3)
+    )
+    return tool_round(number, "read_file", {"path": path}, source)
 
 
 def conversation(wire):
@@ -28,17 +35,17 @@ def conversation(wire):
     earlier = [
         {"role": "user", "content": "test_retry fails now and then. Find out why."},
         *tool_round(1, "bash", {"command": "pytest tests/test_upload.py"}, FAILURE),
-        *read(2, "upload/retry.py", 900),
-        *read(3, "upload/queue.py", 700),
+        *read(2, "upload/retry.py", 560),
+        *read(3, "upload/queue.py", 430),
         {"role": "assistant", "content": "The cause is that retry() sleeps on the real clock. I will pass a clock in."},
         {"role": "user", "content": "Go ahead, but never touch migrations/."},
-        *read(4, "upload/client.py", 420),
+        *read(4, "upload/client.py", 260),
     ]
     session("session/append", messages=earlier)
     session("context/prepare", system="You are a careful coding agent. " * 300, tools=session("recall/tools")["tools"])
     session("context/compact")
     later = [
-        *read(5, "tests/test_upload.py", 610),
+        *read(5, "tests/test_upload.py", 380),
         {"role": "user", "content": "Keep the real clock as the default."},
         *tool_round(6, "edit_file", EDIT, "Edited upload/retry.py"),
         *tool_round(7, "bash", {"command": "pytest tests/test_upload.py"}, "42 passed in 0.31s"),

@@ -29,7 +29,8 @@ def test_a_chat_is_one_session_that_the_window_follows(chat):
     assert texts(request) == ["Name a colour", "Teal.", "And another"]
     assert [message["role"] for message in request["messages"]] == ["User", "Assistant", "User"]
     assert chat.session.contents() == ["Name a colour", "Teal.", "And another", "Ochre."]
-    assert not chat.session("session/status")["turnHeld"]
+    status = chat.session("session/status")
+    assert (status["agent"], status["turnHeld"]) == ("@sidecar", False)
     expect(chat.window.status).to_contain_text("Name a colour")
 
 

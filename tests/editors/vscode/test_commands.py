@@ -1,12 +1,14 @@
 """The commands that change a session."""
 
 import json
+import socket
 from contextlib import suppress
 
 import pytest
 from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
+from tests.agents.provider import Provider
 from tests.editors.vscode.agent import SUMMARY, Session, turn, turns
 from tests.support.vscode import EDITOR_TEST, eventually, press
 
@@ -137,7 +139,7 @@ def test_redact_in_a_document_is_about_that_documents_session(window, session, w
 
 def test_redact_asks_first_clears_open_documents_and_names_forks(window, session):
     secret = "hunter2-not-a-real-key"
-    session("session/append", messages=[{"role": "user", "content": f"The key is {secret}"}, *turns(8)])
+    session("session/append", messages=[{"role": "user", "content": f"The key is {secret}"}, *turn(9), *turn(10)])
     session("context/compact")
     fork = session("session/fork")["sessionId"]
     window.command("sidecar.openSegment", wait=False)
@@ -156,11 +158,17 @@ def test_redact_asks_first_clears_open_documents_and_names_forks(window, session
     eventually(lambda: "The key is [redacted]" in Session(session.wire, fork).contents())
 
 
-def test_a_fallback_is_named_with_its_cause(window, session, model):
-    model.text = ""
-    compact(window)
-    cause = session.wire.notification("session/compaction", lambda step: step["status"] == "completed")["fallback"]
-    expect(window.notification("without a model, as a fallback")).to_contain_text(cause[:40])
+def test_a_summarizer_that_refuses_is_named_as_the_cause_of_a_fallback(vscode, window, wire):
+    config = vscode.home / "config.toml"
+    with Provider(socket.create_server(("127.0.0.1", 0)), None, 100_000).running() as provider:
+        provider.objection = lambda _: (401, {"error": {"message": "Incorrect key"}})
+        config.write_text(f'[summarizers.openai]\nmodel = "other"\nbase_url = "{provider.url}/v1"\n')
+        window.follow(Session.create(wire, turns(8), options={"summarizer": "openai"}).id)
+        compact(window)
+        expect(window.notification("without a model, as a fallback")).to_contain_text("check the key")
+    window.command("sidecar.showContext")
+    expect(window.context.locator(".handover")).to_contain_text("check the key")
+    config.unlink()
 
 
 def test_a_pin_of_spaces_is_refused_in_the_prompt(window, session):

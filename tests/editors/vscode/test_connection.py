@@ -28,7 +28,7 @@ def test_the_window_comes_back_and_follows_on_after_the_daemon_is_killed(vscode,
             again("session/append", messages=turn(number, words=600))
             window.document(f"Answer {number}")
             expect(window.status).to_have_text(f"{session.title} · {again.percent()}")
-    expect(window.notifications()).to_have_count(0)
+    expect(window.notifications()).to_contain_text("No new notifications")
 
 
 def test_a_message_whose_reply_died_with_the_daemon_is_stored_once(vscode, window, session, tmp_path):
@@ -70,8 +70,7 @@ def test_a_program_that_does_not_run_is_explained(window, tmp_path, line, advice
     with window.program(script(path, line) if line else path):
         expect(window.status).to_have_text("Sidecar offline")
         window.command("sidecar.follow")
-        window.notification(advice)
-        expect(window.notifications()).to_have_count(1)
+        expect(window.notification(advice)).to_have_attribute("aria-setsize", "1")  # It is the only one.
 
 
 def test_a_workspace_cannot_choose_the_program(window):

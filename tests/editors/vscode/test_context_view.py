@@ -73,3 +73,22 @@ def test_it_turns_to_the_document_being_read_whose_items_have_actions(window, vi
     expect(view.locator(".card")).to_contain_text("Item 1 is in the request")
     window.tidy()
     expect(view.locator("h1")).to_have_text(session.title)
+
+
+def test_the_buttons_in_its_title_act_on_the_session_that_it_shows(window, view, session, wire):
+    def act_on(title):
+        expect(view.locator("h1")).to_have_text(title)
+        header = window.page.locator(".pane-header", has_text="Context")
+        for label in ("Search", "Compact"):
+            header.hover()
+            press(header, label)
+            expect(window.prompt()).to_contain_text(f"{label} “{title}”")
+            window.command("workbench.action.closeQuickOpen")
+
+    other = Session.create(wire, turns(1))
+    window.open_document(other.id, "transcript.md")
+    act_on(other.title)
+    expect(view.locator(".note")).to_be_visible()
+    window.command("sidecar.showContext", {"sessionId": session.id})  # As the status bar's hover does.
+    act_on(session.title)
+    expect(view.locator(".note")).to_be_hidden()

@@ -35,7 +35,7 @@ def test_an_agent_runs_in_the_workspace_and_its_session_is_followed(window, sess
         expect(window.status).to_contain_text(Session.create(wire, workspace=str(window.folder)).title)
 
 
-def test_the_proxys_url_is_copied_and_serves_until_its_terminal_closes(window):
+def test_the_proxys_url_is_copied_and_serves_until_its_terminal_closes(window, session):
     with Provider(socket.create_server(("127.0.0.1", 0)), lambda _: Reply("Hello."), 100_000).running() as provider:
         window.command("sidecar.copyProxyUrl", wait=False)
         window.type("Start the proxy", provider.url)
@@ -43,12 +43,13 @@ def test_the_proxys_url_is_copied_and_serves_until_its_terminal_closes(window):
         url = window.run("return vscode.env.clipboard.readText()")
         expect(message).to_contain_text(url)
         assert url.startswith("http://127.0.0.1:")
-        body = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+        body = {"model": "m", "messages": [{"role": "user", "content": "Good morning"}]}
         request = urllib.request.Request(
             f"{url}/v1/chat/completions", json.dumps(body).encode(), {"content-type": "application/json"}
         )
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
             assert b"Hello." in reply.read()
+    expect(window.status).to_contain_text("Good morning")
 
     def is_closed():
         with socket.socket() as probe:

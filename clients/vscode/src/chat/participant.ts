@@ -76,7 +76,9 @@ class Chat {
       // `maxInputTokens` has the room for the reply taken off already.
       model: { name: model.id, contextWindow: model.maxInputTokens, maxOutputTokens: 0 },
       options: settings.chatOptions(),
-      ...(thread ? { sessionId: thread.sessionId } : { title: titleOf(prompt), workspace: this.sidecar.workspace }),
+      ...(thread
+        ? { sessionId: thread.sessionId }
+        : { title: titleOf(prompt), agent: "@sidecar", workspace: this.sidecar.workspace }),
     });
     this.models.set(sessionId, model);
     await this.sidecar.follow(sessionId);

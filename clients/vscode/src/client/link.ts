@@ -4,6 +4,7 @@ import type * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
 import type { ClientOptions, Method, Params, Result } from "../api";
 import { Failure, messageOf, refusalOf } from "./errors";
+import { endProgram } from "./processes";
 
 const START_TIMEOUT_MS = 60_000;
 const LAST_WORDS_MS = 5000;
@@ -52,11 +53,11 @@ export class Link extends lsp.LanguageClient {
   }
 
   async open(): Promise<void> {
-    const timer = setTimeout(() => this.forwarder.kill(), START_TIMEOUT_MS);
+    const timer = setTimeout(() => endProgram(this.forwarder), START_TIMEOUT_MS);
     try {
       await Promise.race([this.start(), this.ended.then(() => Promise.reject(new Error("it exited")))]);
     } catch (error) {
-      this.forwarder.kill();
+      endProgram(this.forwarder);
       // A write can fail before the program's complaint has been read.
       await Promise.race([this.ended, delay(LAST_WORDS_MS)]);
       throw new Failure("unavailable", `"sidecar connect" did not start: ${this.lastWords || messageOf(error)}`);
@@ -83,7 +84,7 @@ export class Link extends lsp.LanguageClient {
 
   async close(): Promise<void> {
     await this.dispose().catch(() => undefined);
-    this.forwarder.kill();
+    endProgram(this.forwarder);
     await this.ended;
   }
 }

@@ -1,31 +1,24 @@
 /** Finding and starting the `sidecar` program. */
 
-import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import * as path from "node:path";
 import { settings } from "../settings";
 import { Failure } from "./errors";
+import { endProgram, findProgram, spawnProgram } from "./processes";
 
 const GREETING = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "initialize", params: { capabilities: {} } });
 
-/** The program's absolute path. It is never looked for in the workspace, whose files may be anyone's. */
 export function programPath(): string {
   const name = settings.path().replace(/^~(?=[/\\])/, homedir);
-  // pipx installs into the last of these, which a desktop session often lacks on its PATH.
-  const searched = [...(process.env.PATH ?? "").split(path.delimiter), ".local/bin"];
-  const isBare = path.basename(name) === name;
-  const suffixes = process.platform === "win32" ? [".exe", ""] : [""];
-  const found = (isBare ? searched : [""])
-    .flatMap((folder) => suffixes.map((suffix) => path.resolve(homedir(), folder, name + suffix)))
-    .find(existsSync);
+  const found = findProgram(name);
   if (found) return found;
-  throw cannotRun(isBare ? "it is not on the PATH" : "there is no such file");
+  throw cannotRun(path.basename(name) === name ? "it is not on the PATH" : "there is no such file");
 }
 
 export async function startProgram(...args: string[]): Promise<ChildProcessWithoutNullStreams> {
-  const child = spawn(programPath(), args, { cwd: homedir(), windowsHide: true });
+  const child = spawnProgram(programPath(), args);
   await once(child, "spawn").catch(() => Promise.reject(cannotRun("it is not a program that can be started")));
   return child;
 }
@@ -38,7 +31,7 @@ export async function awaitDaemon(signal: AbortSignal): Promise<void> {
     const exited = once(waiter, "close").then(() => Promise.reject(new Error("It stopped waiting.")));
     await Promise.race([once(waiter.stdout, "data", { signal }), exited]);
   } finally {
-    waiter.kill();
+    endProgram(waiter);
   }
 }
 

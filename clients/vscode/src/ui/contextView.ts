@@ -20,15 +20,15 @@ export class ContextView implements vscode.WebviewViewProvider, vscode.Disposabl
   private readonly answers = new Map<string, Promise<unknown>>();
   private drawing: "no" | "yes" | "again" = "no";
   private readonly stale = new Coalescer<undefined>(() => {
+    this.turnToSubject();
     if (this.client.state !== "idle") void this.draw();
   });
-  private readonly turning = new Coalescer<Subject>(({ sessionId }) => this.turnTo(sessionId));
   private readonly subscriptions: vscode.Disposable;
 
   constructor(
     private readonly client: Client,
     sessions: Sessions,
-    subject: Subject,
+    private readonly subject: Subject,
     private readonly root: vscode.Uri,
   ) {
     this.sessionId = subject.sessionId;
@@ -36,8 +36,7 @@ export class ContextView implements vscode.WebviewViewProvider, vscode.Disposabl
       this.stale,
       vscode.window.registerWebviewViewProvider(VIEW, this),
       // Not at once: between two editors there is a moment with none.
-      subject.onDidChange(() => this.turning.add(subject)),
-      this.turning,
+      subject.onDidChange(() => this.stale.add(undefined)),
       sessions.onDidChange((change) => {
         if (change && change.sessionId !== this.sessionId) return;
         if (change?.kind !== "append") this.answers.clear();
@@ -62,8 +61,8 @@ export class ContextView implements vscode.WebviewViewProvider, vscode.Disposabl
   }
 
   /** Brings the view to the front, with an item explained if one is given. */
-  async reveal(sessionId: string, itemId?: number): Promise<void> {
-    this.turnTo(sessionId);
+  async reveal(itemId?: number): Promise<void> {
+    this.turnToSubject();
     if (itemId) this.unfolded = { ...this.unfolded, item: { itemId } };
     await vscode.commands.executeCommand(`${VIEW}.focus`);
     await this.draw();
@@ -73,12 +72,12 @@ export class ContextView implements vscode.WebviewViewProvider, vscode.Disposabl
     this.subscriptions.dispose();
   }
 
-  private turnTo(sessionId: string | undefined): void {
+  private turnToSubject(): void {
+    const { sessionId } = this.subject;
     if (sessionId === this.sessionId) return;
     this.sessionId = sessionId;
     this.unfolded = {};
     this.answers.clear();
-    void this.draw();
   }
 
   /** One at a time, so that a slow daemon is not asked faster than it answers. */
@@ -115,6 +114,7 @@ export class ContextView implements vscode.WebviewViewProvider, vscode.Disposabl
       sessionId,
       name: nameOf(session, 120),
       about: joined(session.agent, session.model.name, counted(session.turns, "turn")),
+      isFollowed: this.subject.isFollowed,
       isCompacting: Boolean(session.compacting),
       overview,
       pins: session.pins,

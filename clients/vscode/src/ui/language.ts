@@ -51,13 +51,13 @@ function lensesOf(document: vscode.TextDocument, sessions: Sessions): vscode.Cod
   // Above the first line, a lens would start out of sight.
   const top = new vscode.Range(2, 0, 2, 0);
   return [
-    lens(top, `$(layers) ${nameOf(session)}`, "showContext"),
+    lens(top, nameOf(session), "showContext"),
     lens(top, "Search", "search"),
     ...links(document).flatMap(({ page, range }) => {
       if (!page) return [];
       return page === "Earlier"
-        ? lens(range, "$(arrow-up) Earlier items", "earlier")
-        : lens(range, "$(arrow-down) Later items", "later");
+        ? lens(range, "Earlier items", "earlier")
+        : lens(range, "Later items", "later");
     }),
     ...itemSections(document).flatMap(({ range, itemId }) =>
       Object.entries(ITEM_ACTIONS).map(([name, title]) => lens(range, title, name, { itemId })),

@@ -2,6 +2,7 @@
 
 import { createInterface } from "node:readline";
 import * as vscode from "vscode";
+import { endProgram } from "../client/processes";
 import { programPath, startProgram } from "../client/program";
 import { workspacePath } from "../settings";
 import { type Following, startedHere } from "./following";
@@ -16,19 +17,26 @@ export function registerLaunchers(following: Following): vscode.Disposable {
     runAgent: async () => {
       const command = await askForAgent();
       if (!command) return;
-      runInTerminal(command.split(" ", 1).join(), `run -- ${command}`);
       await following.followNext(startedHere());
+      runInTerminal(command.split(" ", 1).join(), `run -- ${command}`);
     },
-    importLogs: () => {
+    importLogs: async () => {
+      await following.followNext(startedHere());
       runInTerminal("Import", "import");
-      return following.followNext(startedHere());
     },
-    demo: () => {
+    demo: async () => {
       const name = `demo-${Date.now().toString(36)}`;
+      await following.followNext(({ sessionId }) => sessionId === name);
       runInTerminal("Demo", `demo --keep ${name}`);
-      return following.followNext(({ sessionId }) => sessionId === name);
     },
-    copyProxyUrl: () => proxy.copyUrl(),
+    copyProxyUrl: async () => {
+      const url = await proxy.url();
+      if (!url) return;
+      // The proxy cannot tell in which folder an agent works.
+      await following.followNext(({ workspace, parentId, forkedFrom }) => !workspace && !parentId && !forkedFrom);
+      await vscode.env.clipboard.writeText(url);
+      inform(`Copied ${url}. Make it your agent's base URL. It works until you close the proxy's terminal.`);
+    },
   };
   return vscode.Disposable.from(
     proxy,
@@ -61,7 +69,7 @@ function runInTerminal(name: string, rest: string): void {
 
 function forShell(program: string): string {
   if (/^[\w./-]+$/.test(program)) return program;
-  if (/(pwsh|powershell)(\.exe)?$/i.test(vscode.env.shell)) return `& '${program.replaceAll("'", "''")}'`;
+  if (/(pwsh|powershell)(\.exe)?$/i.test(vscode.env.shell)) return `& '${program.replace(/['‘’‚‛]/g, "$&$&")}'`;
   return /cmd\.exe$/i.test(vscode.env.shell) ? `"${program}"` : `'${program.replaceAll("'", "'\\''")}'`;
 }
 
@@ -69,11 +77,10 @@ function forShell(program: string): string {
 class ProxyTerminal implements vscode.Disposable {
   private running: { url: string; terminal: vscode.Terminal } | undefined;
 
-  async copyUrl(): Promise<void> {
+  /** Starts it if need be. Undefined if the user declines. */
+  async url(): Promise<string | undefined> {
     this.running ??= await this.start();
-    if (!this.running) return;
-    await vscode.env.clipboard.writeText(this.running.url);
-    inform(`Copied ${this.running.url}. Make it your agent's base URL. It works until you close the proxy's terminal.`);
+    return this.running?.url;
   }
 
   dispose(): void {
@@ -88,7 +95,7 @@ class ProxyTerminal implements vscode.Disposable {
     });
     if (upstream === undefined) return undefined;
     const child = await startProgram("proxy", ...(upstream.trim() ? [`--upstream=${upstream.trim()}`] : []));
-    process.once("exit", () => child.kill());
+    process.once("exit", () => endProgram(child));
     const output = new vscode.EventEmitter<string>();
     const closed = new vscode.EventEmitter<void>();
     const lines: string[] = [];
@@ -106,8 +113,10 @@ class ProxyTerminal implements vscode.Disposable {
       onDidWrite: output.event,
       onDidClose: closed.event,
       open: () => [url, ...lines].forEach(print),
-      close: () => void child.kill(),
-      handleInput: (keys) => void (keys === "\x03" && child.kill()),
+      close: () => endProgram(child),
+      handleInput: (keys) => {
+        if (keys === "\x03") endProgram(child);
+      },
     };
     const terminal = vscode.window.createTerminal({ name: "Sidecar: Proxy", pty, iconPath: ICON });
     terminal.show(true);

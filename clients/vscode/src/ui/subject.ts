@@ -9,10 +9,11 @@ export class Subject implements vscode.Disposable {
   private readonly subscriptions: vscode.Disposable;
 
   constructor(private readonly following: Following) {
-    let last = this.sessionId;
+    const state = () => [this.sessionId, this.isFollowed].join();
+    let last = state();
     const update = () => {
-      if (last === this.sessionId) return;
-      last = this.sessionId;
+      if (last === state()) return;
+      last = state();
       this.changes.fire();
     };
     this.subscriptions = vscode.Disposable.from(
@@ -24,6 +25,10 @@ export class Subject implements vscode.Disposable {
 
   get sessionId(): string | undefined {
     return sessionOf(vscode.window.activeTextEditor?.document.uri) ?? this.following.sessionId;
+  }
+
+  get isFollowed(): boolean {
+    return this.sessionId === this.following.sessionId;
   }
 
   dispose(): void {

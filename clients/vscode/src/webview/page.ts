@@ -1,6 +1,6 @@
 /** Draws the Context view. lit-html puts every value into the page as text, never as markup. */
 
-import { html, nothing, render } from "lit-html";
+import { html, noChange, nothing, render } from "lit-html";
 import { repeat } from "lit-html/directives/repeat.js";
 import type { CompactionRow, ExplainResult, HandoverResult, OverviewResult, Pin, Reduction, Share } from "../protocol";
 import { counted, dateOf, figure, fullness, kindsOf, percent } from "../ui/text";
@@ -33,34 +33,29 @@ function button({ sessionId }: Shown, label: string, command: string, more = {})
 }
 
 function page(shown: Shown) {
-  const { overview, pins, compactions, explained, unfolded } = shown;
-  const largest = (title: string, shares: Share[], isOpen: boolean) =>
-    section(
-      title,
-      isOpen,
-      shares.map((share) => shareRow(shown, title, share)),
-    );
+  const { overview, pins, compactions, explained } = shown;
+  const largest = (shares: Share[], name: string) => shares.map((share) => shareRow(shown, name, share));
+  const items = largest(overview.items, "item");
+  const files = largest(overview.files, "file");
+  const commands = largest(overview.commands, "command");
+  const pinRows = pins.map((pin) => pinRow(shown, pin));
+  const history = compactions.toReversed().map((each) => compactionRow(shown, each));
+  // A drop or a compaction can take away the row under which an item was explained.
+  const hasRow = [...items, ...files, ...commands, ...history].some(({ explains }) => explains);
   return html`
     <h1 title=${shown.name}>${shown.name}</h1>
     <p class="dim">${shown.about}</p>
+    <p class="note" ?hidden=${shown.isFollowed}>
+      Commands act on this session while you read its document. ${button(shown, "Follow", "follow")}
+    </p>
     ${meter(overview, shown.isCompacting)}
     <p class="actions">
       ${button(shown, "What the model sees", "preview")} ${button(shown, "Search", "search")}
       ${button(shown, "Compact", "compact")}
     </p>
-    ${explained && !unfolded.item?.row ? card(shown, explained) : nothing}
-    ${largest("Largest items", overview.items, true)} ${largest("Largest files", overview.files, true)}
-    ${largest("Largest commands", overview.commands, false)}
-    ${section(
-      "Pins",
-      true,
-      pins.map((pin) => pinRow(shown, pin)),
-    )}
-    ${section(
-      "Compactions",
-      true,
-      compactions.toReversed().map((each) => compactionRow(shown, each)),
-    )}
+    ${explained && !hasRow ? card(shown, explained) : nothing} ${section("Largest items", true, items)}
+    ${section("Largest files", true, files)} ${section("Largest commands", false, commands)}
+    ${section("Pins", true, pinRows)} ${section("Compactions", true, history)}
   `;
 }
 
@@ -91,6 +86,8 @@ interface Row {
   /** Keeps a row's elements, and so the focus, when the order changes. */
   key: string;
   content: unknown;
+  /** Whether it holds the explanation of an item. */
+  explains?: boolean;
 }
 
 function list(rows: Row[]) {
@@ -111,7 +108,7 @@ function section(title: string, isOpen: boolean, rows: Row[]) {
     ${list(rows.slice(0, ROWS_AT_FIRST))}
     ${
       rest.length
-        ? html`<details class="more">
+        ? html`<details class="more" .open=${rest.some(({ explains }) => explains) || noChange}>
             <summary>${rest.length} more</summary>
             ${list(rest)}
           </details>`
@@ -134,11 +131,11 @@ function itemRow(shown: Shown, key: string, itemIds: number[], label: unknown): 
     </button>
     ${explained ? card(shown, explained, others.length ? footer : nothing) : nothing}
   `;
-  return { key, content };
+  return { key, content, explains: Boolean(explained) };
 }
 
-function shareRow(shown: Shown, title: string, { name, kind, tokens, itemIds, pinned }: Share): Row {
-  const key = `${title} ${kind === "file" || kind === "command" ? name : itemIds.join()}`;
+function shareRow(shown: Shown, listName: string, { name, kind, tokens, itemIds, pinned }: Share): Row {
+  const key = `${listName} ${kind === "file" || kind === "command" ? name : itemIds.join()}`;
   return itemRow(shown, key, itemIds, line(kind, name, `${pinned ? "pinned · " : ""}${figure(tokens)}`));
 }
 
@@ -201,12 +198,12 @@ function itemsOf(ranges: [number, number][]): string {
 function compactionRow(shown: Shown, { number, trigger, before, after }: CompactionRow): Row {
   const handover = shown.handover?.compaction.number === number ? shown.handover : undefined;
   const label = line("summary", `${number}. ${trigger.replaceAll("_", " ")}`, `${figure(before)} → ${figure(after)}`);
-  const toggle = () => unfold({ compaction: handover ? 0 : number });
+  const toggle = () => unfold({ compaction: handover ? 0 : number, item: null });
   const content = html`
     <button class="row line" aria-expanded=${Boolean(handover)} @click=${toggle}>${label}</button>
     ${handover ? handoverOf(shown, handover) : nothing}
   `;
-  return { key: String(number), content };
+  return { key: String(number), content, explains: handover && shown.unfolded.item?.row?.startsWith(`${number} `) };
 }
 
 function handoverOf(shown: Shown, { compaction, memories, omitted }: HandoverResult) {

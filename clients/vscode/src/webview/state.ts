@@ -4,7 +4,7 @@ import type { CompactionRow, ExplainResult, HandoverResult, OverviewResult, Pin 
 
 /** What the user has unfolded. */
 export interface Unfolded {
-  /** `row` names the row under which the item is explained. Without one, it is at the top. */
+  /** `row` names the row under which the item is explained. Without that row, it is at the top. */
   item?: { itemId: number; row?: string } | null;
   /** A compaction's number, or 0 for none. By default it is the latest. */
   compaction?: number;
@@ -14,6 +14,7 @@ export interface Shown {
   sessionId: string;
   name: string;
   about: string;
+  isFollowed: boolean;
   isCompacting: boolean;
   overview: OverviewResult;
   pins: Pin[];

@@ -80,13 +80,14 @@ export async function rewind({ client, sessionId, session, name }: Target): Prom
   await offerLostPins(client, sessionId, pins);
 }
 
-export async function fork({ client, following, sessionId, session, name }: Target): Promise<void> {
+export async function fork(target: Target): Promise<void> {
+  const { client, sessionId, session, name } = target;
   const chosen = await pickTurn(client, sessionId, `Fork ${name} from just before…`, [
     { label: "The next turn", detail: "The whole conversation" },
   ]);
   if (!chosen) return;
   const copy = await client.request("session/fork", { sessionId, beforeItem: chosen.itemId });
-  await follow({ following, ...copy });
+  await follow({ ...target, sessionId: copy.sessionId });
   inform(`Now following the fork, ${quoted(await client.request("session/status", copy))}.`);
   await offerLostPins(client, copy.sessionId, session.pins);
 }

@@ -4,15 +4,14 @@ import { sessionCaption } from "../listing";
 import { inform, openPathSetting, reportingErrors } from "../messages";
 import { pick } from "../pickers";
 import type { Sessions } from "../sessions";
-import type { Subject } from "../subject";
 import { quoted } from "../text";
 import * as changing from "./changing";
 import * as reading from "./reading";
 import type { Services, Source, Target } from "./target";
 
 /** A command acts on the session of the row or link that ran it, and otherwise on the subject. */
-export function registerCommands(services: Services, subject: Subject): vscode.Disposable {
-  const { client, sessions } = services;
+export function registerCommands(services: Services): vscode.Disposable {
+  const { client, sessions, subject } = services;
   const register = ([name, run]: [string, (target: Target) => Promise<void>]) =>
     vscode.commands.registerCommand(`sidecar.${name}`, (argument?: vscode.Uri | Source) =>
       reportingErrors(async () => {

@@ -1,7 +1,7 @@
 /** The commands that show a session. Each export is the command `sidecar.<its name>`. */
 
 import * as vscode from "vscode";
-import { revealItem, sessionOf, showDocument, showEnd, uris } from "../documents";
+import { revealItem, showDocument, showEnd, uris } from "../documents";
 import { segmentCaption } from "../listing";
 import { inform } from "../messages";
 import { itemSections, links, sections } from "../outline";
@@ -11,19 +11,20 @@ import { editorOf, itemOf, type Target } from "./target";
 const ITEMS_AROUND = 10;
 const RANGE = /^\s*(\d{1,15})\s*(?:[-–]\s*(\d{1,15})\s*)?$/;
 
-/** Another session's document would still take the commands, so this one's transcript comes in front of it. */
-export async function follow({ following, sessionId }: Pick<Target, "following" | "sessionId">): Promise<void> {
-  await following.follow(sessionId);
-  const onShow = sessionOf(vscode.window.activeTextEditor?.document.uri);
-  if (onShow && onShow !== sessionId) await showEnd(uris.transcript(sessionId));
+export async function follow(target: Target): Promise<void> {
+  await target.following.follow(target.sessionId);
+  await makeSubject(target);
 }
 
 export async function showContext(target: Target): Promise<void> {
-  await target.contextView.reveal(target.sessionId);
+  await makeSubject(target);
+  await target.contextView.reveal();
 }
 
 export async function explain(target: Target): Promise<void> {
-  await target.contextView.reveal(target.sessionId, itemOf(target));
+  const itemId = itemOf(target);
+  await makeSubject(target);
+  await target.contextView.reveal(itemId);
 }
 
 export async function openTranscript({ sessionId }: Target): Promise<void> {
@@ -83,6 +84,11 @@ export async function search({ client, sessionId, name }: Target): Promise<void>
   if (!found) return;
   const { hit, query } = found;
   await showItem(sessionId, hit.itemId, [query, hit.match ?? "", ...query.split(/\s+/)]);
+}
+
+/** If another session would still take the commands, this one's transcript comes to the front. */
+async function makeSubject({ subject, sessionId }: Target): Promise<void> {
+  if (subject.sessionId !== sessionId) await showEnd(uris.transcript(sessionId));
 }
 
 /** Shows an item among its neighbours or, if that page cannot hold all of it, alone. */

@@ -5,11 +5,13 @@ import { sessionOf } from "../documents";
 import type { Following } from "../following";
 import { itemSections } from "../outline";
 import type { Sessions } from "../sessions";
+import type { Subject } from "../subject";
 
 export interface Services {
   client: Client;
   sessions: Sessions;
   following: Following;
+  subject: Subject;
   contextView: ContextView;
 }
 
