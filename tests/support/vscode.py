@@ -119,7 +119,9 @@ class VSCode:
         folder = self.root / name
         (folder / ".vscode").mkdir(parents=True, exist_ok=True)
         (folder / ".vscode/settings.json").write_text("{}")
-        page = self._browser.new_page(viewport={"width": 1280, "height": 760})
+        page = self._browser.new_page(
+            viewport={"width": 1280, "height": 760}, permissions=["clipboard-read", "clipboard-write"]
+        )
         page.set_default_timeout(PATIENCE_S * 1000)
         return Window(page, folder, f"{self._url}/?folder={folder}")
 

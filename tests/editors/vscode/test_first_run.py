@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from tests.agents.provider import Provider
 from tests.agents.streams import Reply
 from tests.editors.vscode.agent import Session
+from tests.importers.logs import claude_block, claude_user, lines, text
 from tests.support.places import SIDECAR
 from tests.support.vscode import EDITOR_TEST, eventually, script
 
@@ -39,9 +40,8 @@ def test_the_proxys_url_is_copied_and_serves_until_its_terminal_closes(window, s
     with Provider(socket.create_server(("127.0.0.1", 0)), lambda _: Reply("Hello."), 100_000).running() as provider:
         window.command("sidecar.copyProxyUrl", wait=False)
         window.type("Start the proxy", provider.url)
-        message = window.notification("Copied")
+        window.notification("Copied")
         url = window.run("return vscode.env.clipboard.readText()")
-        expect(message).to_contain_text(url)
         assert url.startswith("http://127.0.0.1:")
         body = {"model": "m", "messages": [{"role": "user", "content": "Good morning"}]}
         request = urllib.request.Request(
@@ -63,6 +63,19 @@ def test_a_proxy_that_cannot_start_says_why(window):
     window.command("sidecar.copyProxyUrl", wait=False)
     window.type("Start the proxy", "not an address")
     expect(window.notification("The proxy did not start")).to_contain_text("upstream")
+
+
+def test_this_workspaces_logs_are_imported_and_no_others(vscode, window, session):
+    logs = vscode.root / ".claude/projects/any"
+    logs.mkdir(parents=True)
+    for name, folder in (("another", "/elsewhere"), ("this", window.folder)):
+        records = claude_user(f"A task of {name} folder", cwd=str(folder)), claude_block("r1", text("Done."))
+        (logs / f"{name}.jsonl").write_text(lines(*records))
+    window.command("sidecar.sessions.focus")
+    window.command("sidecar.importLogs")
+    expect(window.page.locator(".terminal-wrapper.active")).to_contain_text("1 file: 1 new")
+    expect(window.status).to_contain_text("A task of this folder")
+    expect(window.row("A task of this folder")).to_contain_text("claude")
 
 
 def test_the_demo_is_followed_as_it_plays(window, session):

@@ -55,9 +55,7 @@ function lensesOf(document: vscode.TextDocument, sessions: Sessions): vscode.Cod
     lens(top, "Search", "search"),
     ...links(document).flatMap(({ page, range }) => {
       if (!page) return [];
-      return page === "Earlier"
-        ? lens(range, "Earlier items", "earlier")
-        : lens(range, "Later items", "later");
+      return page === "Earlier" ? lens(range, "Earlier items", "earlier") : lens(range, "Later items", "later");
     }),
     ...itemSections(document).flatMap(({ range, itemId }) =>
       Object.entries(ITEM_ACTIONS).map(([name, title]) => lens(range, title, name, { itemId })),

@@ -35,7 +35,7 @@ export function registerLaunchers(following: Following): vscode.Disposable {
       // The proxy cannot tell in which folder an agent works.
       await following.followNext(({ workspace, parentId, forkedFrom }) => !workspace && !parentId && !forkedFrom);
       await vscode.env.clipboard.writeText(url);
-      inform(`Copied ${url}. Make it your agent's base URL. It works until you close the proxy's terminal.`);
+      inform("Copied your agent's base URL. It works until you close the proxy's terminal.");
     },
   };
   return vscode.Disposable.from(
