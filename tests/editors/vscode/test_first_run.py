@@ -8,6 +8,7 @@ import urllib.request
 import pytest
 from playwright.sync_api import expect
 
+from sidecar.agents.registry import LAUNCHERS
 from tests.agents.provider import Provider
 from tests.agents.streams import Reply
 from tests.editors.vscode.agent import Session
@@ -29,6 +30,7 @@ def test_an_agent_runs_in_the_workspace_and_its_session_is_followed(window, sess
     noted = window.folder / "base-url"
     with window.program(script(tmp_path / "it's here/sidecar", f'exec {SIDECAR} "$@"')):
         window.command("sidecar.runAgent", wait=False)
+        expect(window.choices.locator(".label-description")).to_contain_text([*LAUNCHERS, "your own arguments"])
         window.choose("Another command")
         expect(window.page.locator(".quick-input-message")).to_contain_text("as you would type it")
         window.type("Run an agent", "sh -c 'echo $OPENAI_BASE_URL > base-url'")

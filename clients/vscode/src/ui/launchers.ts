@@ -8,7 +8,14 @@ import { workspacePath } from "../settings";
 import { type Following, startedHere } from "./following";
 import { inform, reportingErrors } from "./messages";
 
-const AGENTS = { claude: "Claude Code", codex: "Codex", opencode: "opencode", pi: "pi", qwen: "Qwen Code" };
+const AGENTS = {
+  claude: "Claude Code",
+  codex: "Codex",
+  gemini: "Gemini CLI",
+  opencode: "opencode",
+  pi: "pi",
+  qwen: "Qwen Code",
+};
 const ICON = new vscode.ThemeIcon("layers");
 
 export function registerLaunchers(following: Following): vscode.Disposable {
