@@ -133,6 +133,20 @@ def test_turns_and_items_fold_and_stay_folded_as_messages_arrive(following, agen
     """)
     assert "Question 2" not in shown and "Item 4 " not in shown and "Not ours" not in shown
     assert "Question 3" in shown and "Item 18" in shown
+    label = following.lua("return vim.fn.foldtextresult(vim.fn.search('^# Turn 2', 'nw'))")
+    assert label == "# Turn 2  Question 2: is this part right? "
+
+
+def test_the_previews_tool_definitions_start_folded_and_stay_as_the_reader_leaves_them(following, agent):
+    is_folded = "return vim.fn.foldclosed(vim.fn.search('^## Tools', 'nw')) > 0"
+    agent.call("context/prepare", tools=agent.call("recall/tools")["tools"])
+    following.command("Sidecar preview")
+    following.shows("## Tools (3)")
+    assert following.lua(is_folded)
+    following.press("zo", on="## Tools")
+    agent.talk(1)
+    following.shows("Question 9")
+    assert not following.lua(is_folded)
 
 
 def test_the_preview_is_readable_and_a_summary_in_it_is_no_item(following, agent):

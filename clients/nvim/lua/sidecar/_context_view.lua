@@ -225,9 +225,11 @@ local PLACES = {
 ---@param found sidecar.ExplainResult
 ---@return string[]
 function M.explanation(found)
+  local tokens, is_whole = text.tokens(found.tokens), found.place == "request" and #found.steps == 0
   local lines = {
     ("Item %d %s."):format(found.itemId, PLACES[found.place] or found.place),
-    ("It had %s tokens, and takes %s now."):format(text.tokens(found.tokens), text.tokens(found.tokensNow)),
+    is_whole and ("Nothing has cut its %s tokens."):format(tokens)
+      or ("It had %s tokens, and takes %s now."):format(tokens, text.tokens(found.tokensNow)),
     found.pinned and "It is pinned, so every request holds its text." or nil,
   }
   vim.list_extend(lines, { "", ("%s  appended in turn %d"):format(text.moment(found.time), found.turn) })

@@ -46,7 +46,9 @@ local function consider(row)
   if is_wanted and not (is_ours or row.parentId or sessions.left[row.sessionId]) then
     is_expected = nil
     sessions.follow(row.sessionId, function(_, session)
-      return session and text.notify(("Following %s. :Sidecar context shows its window."):format(text.named(session)))
+      if session then
+        text.notify(("Following %s. :Sidecar context shows its window."):format(text.named(session)))
+      end
     end)
   end
 end

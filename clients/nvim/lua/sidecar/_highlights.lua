@@ -13,7 +13,7 @@ M.KINDS = {
     ctermfg = 169,
   },
   { key = "summary", label = "summaries", group = "SidecarSummary", fg = "#9a6fd0", ctermfg = 98 },
-  { key = "ledger", label = "ledger", group = "SidecarLedger", fg = "#2aa5a0", ctermfg = 37 },
+  { key = "ledger", label = "kept word for word", group = "SidecarLedger", fg = "#2aa5a0", ctermfg = 37 },
   { key = "user", label = "user messages", group = "SidecarUser", fg = "#4d9e45", ctermfg = 71 },
   { key = "assistant", label = "replies and calls", group = "SidecarAssistant", fg = "#e07b25", ctermfg = 172 },
   { key = "reasoning", label = "reasoning", group = "SidecarReasoning", fg = "#b89b1e", ctermfg = 142 },

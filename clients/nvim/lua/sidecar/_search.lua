@@ -39,6 +39,7 @@ function M.run(session, query)
   local title = ("%s for %q in %s"):format(count, text.line(query, 60), text.named(session))
   vim.fn.setqflist({}, " ", { items = entries, title = title, context = { sidecar = session.id } })
   vim.cmd("botright copen")
+  vim.wo[0][0].wrap = false
   if #hits > MOST_HITS then
     text.notify(title .. ". More words narrow the search.")
   end

@@ -1,7 +1,13 @@
 --- The windows that show documents: their options, and the reader's place when the text changes.
+local text = require("sidecar._text")
+
 local api = vim.api
 
 local M = {}
+
+-- A real agent's tool definitions take many screens, and never change.
+local STARTS_FOLDED = "^## Tools %("
+local LINES_TO_A_FOLDS_TEXT = 12
 
 ---@param mods? table A command's modifiers.
 ---@return boolean
@@ -16,11 +22,20 @@ function M.set_options(filetype)
   options.linebreak, options.breakindent = true, true -- A paragraph of a message is one long line.
   if filetype == "markdown" then
     options.foldmethod, options.foldexpr = "expr", "v:lua.require'sidecar._documents'.fold()"
-    options.foldlevel, options.foldtext = 99, ""
+    options.foldlevel, options.foldtext = 99, "v:lua.require'sidecar._windows'.fold_text()"
   elseif filetype == "sidecar" then
-    options.wrap, options.cursorline, options.list, options.spell = false, true, false, false
+    options.breakindentopt, options.cursorline, options.list, options.spell = "shift:2", true, false, false
     options.number, options.relativenumber, options.foldenable = false, false, false
   end
+end
+
+--- For 'foldtext': the heading, and the first words under it.
+---@return string
+function M.fold_text()
+  local last = math.min(vim.v.foldend, vim.v.foldstart + LINES_TO_A_FOLDS_TEXT)
+  local lines = api.nvim_buf_get_lines(0, vim.v.foldstart - 1, last, true)
+  local words = table.concat(lines, "\n"):match("\n[`~][`~][`~]+%a*\n(.*)") or ""
+  return ("%s  %s "):format(lines[1], text.line((words:gsub("\n[`~][`~][`~].*", "")), 100))
 end
 
 --- Calls `visit` for each heading that no closed fold hides, from the top.
@@ -45,7 +60,8 @@ local function bookmark_window(old)
   end)
   return function(new)
     each_heading(new, function(line, is_closed)
-      if was_closed[vim.fn.getline(line)] == not is_closed then
+      local heading = vim.fn.getline(line)
+      if vim.F.if_nil(was_closed[heading], heading:find(STARTS_FOLDED) and true) == not is_closed then
         vim.cmd(("silent! %d%s"):format(line, is_closed and "foldopen" or "foldclose"))
       end
     end)
