@@ -24,10 +24,10 @@ def newest_neovim():
 
 
 def neovim_environment(home, folder, **extra):
-    """`sidecar` is on the PATH, and all that Neovim stores goes to `folder`."""
+    """`sidecar` is on the PATH, and `folder` is the user's home."""
     places = {f"XDG_{kind}_HOME": str(Path(folder, kind.lower())) for kind in ("CONFIG", "DATA", "STATE", "CACHE")}
     path = os.pathsep.join([str(Path(SIDECAR).parent), os.environ["PATH"]])
-    return isolated_environment(home, **places | {"PATH": path} | extra)
+    return isolated_environment(home, **places | {"PATH": path, "HOME": str(folder)} | extra)
 
 
 def stop_daemon(home):

@@ -51,6 +51,13 @@ def test_rewind_picks_a_turn_and_can_be_undone(following, agent):
     following.shows("Question 8")
 
 
+def test_a_gemini_sessions_turns_are_named_too(nvim, agent):
+    agent.open(dialect="gemini")
+    agent.call("session/append", messages=[{"role": "user", "parts": [{"text": "Why is the build red?"}]}])
+    nvim.command("edit sidecar://session/demo/transcript.md | Sidecar rewind")
+    assert nvim.choose(None) == ["Turn 1 · Why is the build red?"]
+
+
 def test_rewind_is_refused_if_a_message_came_while_the_picker_was_open(following, agent):
     following.command("Sidecar rewind")
     following.wait("asked ~= nil")

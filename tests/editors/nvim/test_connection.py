@@ -119,7 +119,7 @@ def test_a_program_in_the_current_folder_runs_only_if_cmd_names_its_path(nvim):
         vim.env.PATH = ".:" .. vim.env.PATH -- As on Windows.
     """)
     assert nvim.lua("assert(sidecar.request('session/list')); return vim.fn.filereadable('ran')") == 0
-    nvim.lua("sidecar.setup({ cmd = { './sidecar', 'connect' } }); vim.cmd('Sidecar import')")
+    nvim.lua("sidecar.setup({ cmd = { './sidecar', 'connect' } }); vim.cmd('Sidecar import -h')")
     nvim.wait("vim.fn.filereadable('ran') == 1")
 
 

@@ -195,7 +195,7 @@ def test_a_full_segment_opens_without_holding_up_the_editor(nvim, agent):
     nvim.lua("assert(sidecar.open({ sessionId = 'demo' }))")
     # The command is back before the text has come, so the editor never waits for the daemon.
     assert nvim.lua("vim.cmd('Sidecar segment 1'); return vim.fn.line('$')") == 1
-    assert 500_000 < len(nvim.shows("## Item 400 ").encode()) <= 512 * 1024
-    nvim.lua("vim.fn.search('^## Item 400 '); vim.cmd('normal! zt'); vim.cmd.redraw()")
+    assert 500_000 < len(nvim.shows("## Item 200 ").encode()) <= 512 * 1024
+    nvim.lua("vim.fn.search('^## Item 200 '); vim.cmd('normal! zt'); vim.cmd.redraw()")
     top = "return table.concat(vim.tbl_map(function(x) return vim.fn.screenstring(1, x) end, vim.fn.range(1, 11)))"
-    assert nvim.lua(top) == "## Item 400"
+    assert nvim.lua(top) == "## Item 200"

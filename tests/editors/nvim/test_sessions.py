@@ -1,13 +1,16 @@
 """Telling sessions apart, noticing new ones, and starting one."""
 
+import json
 import re
 import sys
 from urllib.parse import urlsplit
 
 import pytest
 
+from sidecar.agents.registry import LAUNCHERS
 from sidecar.process.address import running
 from tests.editors.nvim.rig import Agent
+from tests.importers import logs
 
 pytestmark = pytest.mark.editor
 
@@ -79,12 +82,23 @@ def test_proxy_copies_its_url_and_starts_only_once(nvim, agent):
     nvim.notice("Following Fix the importer")
 
 
-def test_import_runs_in_a_terminal_and_its_session_is_listed(nvim):
-    nvim.lua("vim.fn.writefile({ ... }, 'old.json')", '[{"role": "user", "content": "An old question"}]')
+def test_import_finds_this_folders_logs_and_its_session_is_listed_and_followed(nvim, tmp_path):
+    here = nvim.lua("vim.env.CODEX_HOME = ...; return vim.fn.getcwd()", str(tmp_path))
+    (tmp_path / "sessions").mkdir()
+    log = logs.lines(*logs.CODEX_LOG).replace('"/project"', json.dumps(here))
+    (tmp_path / "sessions/rollout-1.jsonl").write_text(log)
     nvim.command("Sidecar sessions")
-    nvim.command("Sidecar import old.json --session old")
+    nvim.press("<CR>", on=":Sidecar import")
+    nvim.shows("Imported")
     nvim.command("wincmd p")
-    nvim.shows("1 turn")
+    assert "codex" in nvim.shows("● Répare le café")
+
+
+def test_run_offers_every_installed_agent_that_the_program_knows(nvim, tmp_path):
+    for name in LAUNCHERS:
+        (tmp_path / name).touch(0o700)
+    nvim.lua("vim.env.PATH = ...; vim.cmd('Sidecar run')", str(tmp_path))
+    assert nvim.choose(None) == sorted(LAUNCHERS)
 
 
 def test_the_demo_is_followed_in_place_of_the_current_session(following):

@@ -59,10 +59,10 @@ function M.item(call)
   return M.number(call.argument) or call.target.item or async.stop("Give an item's number, or put the cursor on one.")
 end
 
---- In every dialect, `content` is text or a list of blocks.
----@param content any
+---@param message table Of any dialect. It holds text or a list of blocks.
 ---@return string
-local function first_words(content)
+local function first_words(message)
+  local content = message.content or message.parts
   for _, block in ipairs(type(content) == "table" and content or { { text = content } }) do
     if type(block) == "table" and type(block.text) == "string" then
       return text.line(block.text, 100)
@@ -80,7 +80,7 @@ function M.turn(session, prompt)
     local page = assert(session:read({ newestFirst = true, cursor = cursor }))
     for index, info in ipairs(page.info) do
       if info.startsTurn and #turns < LISTED_TURNS then
-        table.insert(turns, { number = info.turn, words = first_words(page.messages[index].content) })
+        table.insert(turns, { number = info.turn, words = first_words(page.messages[index]) })
       end
     end
     cursor = page.nextCursor

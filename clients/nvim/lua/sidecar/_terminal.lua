@@ -7,7 +7,7 @@ local text = require("sidecar._text")
 
 local M = {}
 
-local AGENTS = { "claude", "codex", "opencode", "pi", "qwen" }
+local AGENTS = { "claude", "codex", "gemini", "opencode", "pi", "qwen" }
 
 --- Of the proxy that this editor started, while it runs.
 ---@type string?
@@ -81,6 +81,7 @@ function M.commands.proxy(call)
 end
 
 function M.commands.import(call)
+  assert(sidecar.request("session/list")) -- Connected from the start, so that no session goes unheard.
   start({ "import", unpack(call.words) }, call.mods)
 end
 

@@ -70,7 +70,7 @@ end
 function Chat:open(url, body)
   local dialect = dialects.of(url)
   if not dialect then
-    return nil, ("The sidecar does not speak the API of %s."):format(self.adapter.name)
+    return nil, ("The extension does not know the API of %s."):format(self.adapter.name)
   end
   local window = self.options.context_window or require("codecompanion.adapters.shared").context_window(self.adapter)
   if not window then
