@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo lint test test-agents test-model test-editors test-install vsix schema bench fuzz
+.PHONY: setup demo lint test test-agents test-frameworks test-model test-editors test-install vsix schema bench fuzz
 
 setup: .venv/installed .tools/vocabulary/ready
 
@@ -29,6 +29,9 @@ test: setup lint
 
 test-agents: setup
 	$(BIN)/pytest -m agent
+
+test-frameworks: setup
+	$(BIN)/pytest -m framework
 
 test-model: setup
 	$(BIN)/pytest -m model

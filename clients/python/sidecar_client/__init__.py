@@ -1,5 +1,7 @@
 """A client for the context-sidecar daemon. It holds no history logic, and needs only `sidecar_protocol`.
 
+llm = wrap(openai.OpenAI())  # Used as before. Or, with more control:
+
 with Client() as client:
     session = client.open(dialect="openai-chat", model=Model("gpt-4.1", 128_000, 8_000))
     reply = session.send(openai.chat.completions.create, messages, tools=tools)
@@ -30,7 +32,9 @@ from sidecar_client._errors import (
 )
 from sidecar_client._sdk import async_completer, completer
 from sidecar_client._session import TranscriptEntry
+from sidecar_client._sidecar import Sidecar, sidecar_of
 from sidecar_client._sync import Client, Session
+from sidecar_client._wrap import wrap
 from sidecar_protocol import Model
 
 if TYPE_CHECKING:
@@ -66,6 +70,7 @@ __all__ = [
     "RevisionConflict",
     "Session",
     "SessionBusy",
+    "Sidecar",
     "SidecarError",
     "StorageFailed",
     "TimedOut",
@@ -74,4 +79,6 @@ __all__ = [
     "UnknownSession",
     "async_completer",
     "completer",
+    "sidecar_of",
+    "wrap",
 ]

@@ -1,0 +1,113 @@
+"""Tells apart the conversations that pass through one wrapped client, so that each has a session of its own."""
+
+import re
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from hashlib import sha256
+from weakref import WeakValueDictionary
+
+import sidecar_protocol as wire
+from sidecar_client._calls import ModelCall
+from sidecar_client._errors import InvalidParams, UnknownSession
+from sidecar_client._sync import Client
+from sidecar_protocol.common import SESSION_ID_PATTERN
+
+_MOST_CONVERSATIONS = 256
+_MOST_ASKED = 8
+_LONGEST_STORING_S = 2  # Past this it is waiting for a summary, which must hold up no other conversation.
+
+
+@dataclass(eq=False)
+class Conversation:
+    """`last` is its newest call without the array, which had `length` messages and was prepared as `revision`.
+
+    `call_ids` are those of the tool calls in the reply to it.
+    """
+
+    session_id: str
+    opened_as: tuple[wire.Model, bool] | None = None
+    last: ModelCall | None = None
+    opening: int | None = None
+    length: int = 0
+    digest: int | None = None
+    revision: int | None = None
+    call_ids: set[str] = field(default_factory=set)
+
+    def begin(self, call: ModelCall) -> None:
+        self.last = ModelCall(call.dialect, call.fields | {call.names.messages: []}, call.summarize)
+        self.length, self.digest = len(call.raws), call.digest(len(call.raws))
+        self.revision, self.call_ids = None, set()
+        self.opening = None if call.session else call.opening
+
+
+class Conversations:
+    def __init__(self) -> None:
+        self._by_session: dict[str, Conversation] = {}
+        self._lock = threading.Lock()
+        self._routing: WeakValueDictionary[object, threading.Lock] = WeakValueDictionary()
+
+    def __iter__(self) -> Iterator[Conversation]:
+        """The most recently used first."""
+        with self._lock:
+            return reversed(list(self._by_session.values()))
+
+    def get(self, session_id: str) -> Conversation | None:
+        return self._by_session.get(session_id)
+
+    @contextmanager
+    def routed(self, client: Client, call: ModelCall) -> Iterator[Conversation]:
+        """Conversations that open alike are told apart by what is stored, so the caller stores inside this block."""
+        with self._lock:
+            routing = self._routing.setdefault(call.session or call.opening, threading.Lock())
+        is_held = routing.acquire(timeout=_LONGEST_STORING_S)
+        try:
+            session_id, branches = self.find(client, call)
+            if session_id and branches:  # An edit, or a twin with the same past. A fork keeps the summaries.
+                session_id = client.session(session_id).fork(new_session_id=_new_id())
+            yield self._use(client, session_id or _new_id(), call)
+        finally:
+            if is_held:
+                routing.release()
+
+    def find(self, client: Client, call: ModelCall) -> tuple[str | None, bool]:
+        """The session that holds the call's history, if any, and whether the call leaves it before a stored reply."""
+        if call.session:
+            return session_id_of(call.session), False
+        alike = [each for each in self if each.opening == call.opening]
+        digests = {length: call.digest(length) for length in {each.length for each in alike}}
+        if extended := [each for each in alike if digests.get(each.length) == each.digest]:
+            return max(extended, key=lambda each: each.length).session_id, False
+        found: list[tuple[bool, int, str]] = []
+        for each in alike[:_MOST_ASKED] if call.has_reply else ():
+            with suppress(UnknownSession, InvalidParams):
+                match = client.session(each.session_id).match(
+                    call.raws, system=call.system, tools=call.fields.get("tools")
+                )
+                if match.relation in ("continues", "quotes", "branches"):
+                    found.append((match.relation == "continues" or not match.missing, match.shared, each.session_id))
+        goes_on, _, session_id = max(found, default=(True, 0, None))
+        return session_id, not goes_on
+
+    def _use(self, client: Client, session_id: str, call: ModelCall) -> Conversation:
+        with self._lock:
+            conversation = self._by_session.pop(session_id, None) or Conversation(session_id)
+            self._by_session[session_id] = conversation
+            is_full = len(self._by_session) > _MOST_CONVERSATIONS
+            forgotten = self._by_session.pop(next(iter(self._by_session))) if is_full else None
+        if forgotten:
+            client.submit("session/close", wire.SessionParams(forgotten.session_id))
+        conversation.begin(call)
+        return conversation
+
+
+def session_id_of(name: str) -> str:
+    """The name itself if it can be a session's id, and else its hash."""
+    return name if re.match(SESSION_ID_PATTERN, name) else sha256(name.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def _new_id() -> str:
+    return f"python-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:8]}"

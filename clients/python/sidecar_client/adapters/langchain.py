@@ -1,0 +1,100 @@
+"""Middleware for LangChain's `create_agent`, with any chat model."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from threading import Event
+from typing import Any, Unpack
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.tools import ToolRuntime
+from langchain_core.messages import AIMessage, SystemMessage
+from langchain_core.tools import StructuredTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+import sidecar_protocol as wire
+from sidecar_client._calls import Fields, ModelCall
+from sidecar_client._flavors import finish
+from sidecar_client._host import Host, Run, Settings, directly, in_thread
+from sidecar_client._sidecar import Sidecar
+from sidecar_client.adapters._langchain_messages import Translation
+
+__all__ = ["SidecarMiddleware"]
+
+_MODEL_NAMES = ("model_name", "model", "model_id")
+_CAPS = ("max_tokens", "max_output_tokens", "num_predict")
+_ENDINGS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_CUT_OFF = ("length", "max_tokens", "incomplete", "model_context_window_exceeded")
+
+
+class SidecarMiddleware(AgentMiddleware):
+    """Fits each request into the window, and gives the agent the recall tools. The agent's state stays whole.
+
+    `session` names the session, or is a function that names it for each `ModelRequest`. The rest is as for `wrap`.
+    """
+
+    def __init__(
+        self, session: str | Callable[[ModelRequest], str | None] | None = None, **settings: Unpack[Settings]
+    ) -> None:
+        super().__init__()
+        self._session, self._host = session, Host(None if callable(session) else session, **settings)
+        self.sidecar = Sidecar(self._host)
+        self.tools = [_tool(self._host, **each["function"]) for each in self.sidecar.recall_tools("openai-chat")]
+
+    def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
+        return finish(self._send(request, lambda fitted: directly(partial(handler, fitted)), directly))
+
+    async def awrap_model_call(
+        self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
+    ) -> ModelResponse:
+        return await self._send(request, handler, in_thread)
+
+    async def _send(
+        self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]], run: Run[Any]
+    ) -> ModelResponse:
+        translation = Translation([*filter(None, [request.system_message]), *request.messages])
+        fields = {
+            "model": _first(request.model, _MODEL_NAMES, str),
+            "max_tokens": _first(request.model, _CAPS, int),
+            "messages": translation.messages,
+            "tools": [each if isinstance(each, dict) else convert_to_openai_tool(each) for each in request.tools],
+        }
+
+        def send(sent: Fields) -> Awaitable[ModelResponse]:
+            if sent is fields:
+                return handler(request)
+            messages = translation.back(sent["messages"])
+            system = messages.pop(0) if request.system_message and isinstance(messages[0], SystemMessage) else None
+            return handler(request.override(system_message=system, messages=messages))
+
+        session = self._session(request) if callable(self._session) else self._session
+        call = ModelCall("openai-chat", fields, partial(_summarize, request, translation), session)
+        step, response = await self._host.send(call, send, run)
+        for reply in (each for each in response.result if isinstance(each, AIMessage)):
+            self._host.expect_results(step, {each["id"] for each in reply.tool_calls})
+            self._host.report(step, reply.usage_metadata and {"prompt_tokens": reply.usage_metadata["input_tokens"]})
+        return response
+
+
+def _tool(host: Host, name: str, description: str, parameters: dict[str, Any]) -> StructuredTool:
+    def recall(runtime: ToolRuntime, **arguments: Any) -> str:
+        return host.recall(runtime.tool_call_id, name, arguments)
+
+    return StructuredTool(name=name, description=description, args_schema=parameters, func=recall)
+
+
+def _summarize(request: ModelRequest, translation: Translation, fields: Fields, _: Event) -> wire.CompleteResult:
+    """Asks the agent's own model, outside the graph, so that the answer is in none of the agent's streams."""
+    model = request.model
+    caps = {name: fields["max_tokens"] for name in _CAPS if getattr(model, name, None) and "max_tokens" in fields}
+    model = model.model_copy(update=caps)
+    if fields.get("tools"):
+        choice = {"tool_choice": {"type": "none"} if "anthropic" in model._llm_type else "none"}
+        model = model.bind_tools(request.tools, **request.model_settings, **choice if "tool_choice" in fields else {})
+    reply = model.invoke(translation.back(fields["messages"]))
+    if any(str(reply.response_metadata.get(name)).lower() in _CUT_OFF for name in _ENDINGS):
+        return wire.CompleteResult(str(reply.text), "length")
+    return wire.CompleteResult(str(reply.text), "other" if reply.tool_calls or reply.invalid_tool_calls else "stop")
+
+
+def _first(model: object, names: tuple[str, ...], kind: type) -> Any:
+    return next((value for name in names if isinstance(value := getattr(model, name, None), kind)), None)
