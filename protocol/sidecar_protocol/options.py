@@ -45,7 +45,7 @@ class Options(Wire, frozen=True, forbid_unknown_fields=True):
     max_result_percent: Annotated[float, Meta(gt=0, le=100)] = 20
 
     max_body_bytes: Positive = 50_000_000
-    cache_markers: Literal["auto", "forward"] = "auto"
+    cache_markers: Literal["auto", "forward", "always"] = "auto"
 
     passthrough: bool = False
     recall_tools: bool = True

@@ -14,8 +14,6 @@ from sidecar.dialects.content import as_parts
 from sidecar.dialects.interface import Json, Parts, Request
 from sidecar.history.items import REPLY_KINDS, Entry, Item, may_be_marked
 
-_DEFAULT_MARKER: Json = {"cache_control": {"type": "ephemeral"}}
-
 
 class _Turn(Struct, gc=False):
     """One message to send, made of the entries `members`. If `results_only`, a server tool's result is due."""
@@ -46,10 +44,11 @@ def render(parts: Parts) -> Request:
     fixed = markers.frame_markers(frame)
     forwarded = markers.keep_newest(raws, markers.CAP - len(fixed)) if markers.any_marked(entries) else []
     has_markers = bool(fixed or forwarded)
-    lacks_ours = (parts.head or not has_markers) if parts.as_given is None else (parts.head and has_markers)
-    if parts.cache_markers == "auto" and lacks_ours:
+    may_begin = parts.as_given is None or parts.cache_markers == "always"
+    lacks_ours = parts.head if has_markers else may_begin
+    if parts.cache_markers != "forward" and lacks_ours:
         # A longer-lived marker may not follow a shorter-lived one, so ours take after the host's nearest.
-        marker = [*forwarded, *reversed(fixed), _DEFAULT_MARKER][0]
+        marker = [*forwarded, *reversed(fixed), markers.DEFAULT][0]
         places = [] if forwarded else _request_ends(turns, count)
         # The last message of the head is the ledger, which changes at every rewrite. What precedes it does not.
         stable = len(front) - 1 - bool(parts.head)
@@ -186,7 +185,7 @@ def _marked_system(system: Raw) -> Raw:
     if not bytes(system).startswith(b"["):
         return system
     blocks = decode(system)
-    return Raw(encode(blocks)) if markers.mark_last(blocks, _DEFAULT_MARKER) else system
+    return Raw(encode(blocks)) if markers.mark_last(blocks, markers.DEFAULT) else system
 
 
 def _messages(turns: Sequence[_Turn], entries: Sequence[Entry], raws: Sequence[Raw]) -> list[Raw]:

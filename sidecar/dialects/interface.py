@@ -45,7 +45,7 @@ class Parts(Struct, frozen=True):
     entries: Sequence[Entry]
     closing: str | None = None
     """User-role text that goes last in this request only: a reminder, or the instruction of a summary call."""
-    cache_markers: Literal["auto", "forward"] = "auto"
+    cache_markers: Literal["auto", "forward", "always"] = "auto"
     as_given: IdRanges | None = None
     """Under `passthrough`, the host's items. Those that were neighbours go out as they came."""
     asks_for_summary: bool = False

@@ -13,6 +13,7 @@ from sidecar.history.state import Frame
 
 KEYS = ("cache_control", "prompt_cache_breakpoint")
 CAP = 4
+DEFAULT: Json = {"cache_control": {"type": "ephemeral"}}
 _NESTS = ("content", "output", "tool_calls", "source")
 """Where a marker can sit. A key of the same name in a call's arguments or a tool's schema is the user's data."""
 _UNMARKABLE = ("thinking", "redacted_thinking", "mcp_tool_listing", "fallback")

@@ -28,6 +28,8 @@ class ModelFacts(Struct, frozen=True, forbid_unknown_fields=True):
     """A chat reply must have the field `reasoning_content`, if only an empty one."""
     needs_thought_signatures: bool = False
     """The first call of a Gemini reply must have a signature, if only the placeholder."""
+    chat_cache_markers: bool = False
+    """Behind a Chat Completions gateway, it caches only up to a `cache_control` marker."""
     provider_body_bytes: Positive | None = None
     max_images: Natural | None = None
     many_images: Natural | None = None
@@ -46,6 +48,7 @@ class ModelFacts(Struct, frozen=True, forbid_unknown_fields=True):
 
 _CLAUDE: dict[str, Any] = {
     "reasoning": "turn",
+    "chat_cache_markers": True,
     "provider_body_bytes": 32 * _MB,
     "max_images": 100,
     "many_images": 20,

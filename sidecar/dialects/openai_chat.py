@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sidecar.dialects import checks
 from sidecar.dialects.base import ASSISTANT_BRIDGE, Dialect
 from sidecar.dialects.call_ids import ids_within_message
+from sidecar.dialects.chat_markers import with_markers
 from sidecar.dialects.content import (
     UNNAMED,
     as_text,
@@ -117,6 +118,8 @@ class OpenAIChat(Dialect):
         return {"role": "tool", "tool_call_id": call.id, "content": text}
 
     def render(self, parts: Parts, facts: ModelFacts) -> Request:
+        if parts.cache_markers == "always" and facts.chat_cache_markers:
+            parts = with_markers(parts)
         request = assemble(parts, parts.entries, facts.strict_roles, "text", spanning=False)
         if not facts.needs_reasoning_content:
             return request

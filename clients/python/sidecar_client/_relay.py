@@ -1,5 +1,6 @@
 """Carries an SDK's HTTP request to the provider, by way of the daemon if it holds a conversation."""
 
+import json
 import re
 import time
 from collections import deque
@@ -9,8 +10,6 @@ from datetime import timedelta
 from functools import partial
 from threading import Event
 from typing import Any
-
-import msgspec
 
 import sidecar_protocol as wire
 from sidecar_client._calls import Fields, ModelCall
@@ -68,8 +67,8 @@ def _fields_of(host: Host, request: Any, endpoint: re.Match[str] | None) -> Fiel
     if _CLOUD_ENDPOINT.search(request.url.path) or (endpoint and is_signed):
         host.warn_once("Requests to Bedrock and Vertex, and all that AWS signs, pass unmanaged. Use Session.send.")
     elif endpoint:
-        with suppress(msgspec.DecodeError, RuntimeError):  # The second is a body that is a stream, or nested too deep.
-            fields: Fields = msgspec.json.decode(request.content, type=dict)
+        with suppress(ValueError, RuntimeError, AttributeError):  # No JSON, an unread stream, or no object.
+            fields: Fields = json.loads(request.content)
             messages = fields.get(NAMES[_DIALECTS[endpoint[1]]].messages)
             if fields.get("previous_response_id") or fields.get("conversation"):
                 host.warn_once(

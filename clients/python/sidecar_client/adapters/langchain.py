@@ -88,8 +88,7 @@ def _summarize(request: ModelRequest, translation: Translation, fields: Fields, 
     caps = {name: fields["max_tokens"] for name in _CAPS if getattr(model, name, None) and "max_tokens" in fields}
     model = model.model_copy(update=caps)
     if fields.get("tools"):
-        choice = {"tool_choice": {"type": "none"} if "anthropic" in model._llm_type else "none"}
-        model = model.bind_tools(request.tools, **request.model_settings, **choice if "tool_choice" in fields else {})
+        model = model.bind_tools(request.tools, **request.model_settings)
     reply = model.invoke(translation.back(fields["messages"]))
     if any(str(reply.response_metadata.get(name)).lower() in _CUT_OFF for name in _ENDINGS):
         return wire.CompleteResult(str(reply.text), "length")
