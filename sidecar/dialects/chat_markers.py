@@ -32,8 +32,10 @@ def with_markers(parts: Parts) -> Parts:
 
 
 def _marked(raw: Raw) -> Raw | None:
-    """Gateways take a marker on a text part, so this is None for a message that has no text."""
+    """Marks the last text part. None for a message that has no text."""
     message = decode(raw)
+    if message["role"] == "tool":  # A part's marker would end up inside the `tool_result`, which Anthropic refuses.
+        return Raw(encode(message | markers.DEFAULT))
     content = list(as_parts(message.get("content")))
     for at in reversed(range(len(content))):
         if content[at].get("type") == "text" and str(content[at].get("text") or "").strip():

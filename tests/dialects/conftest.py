@@ -28,7 +28,7 @@ def sent():
         frame = Frame(_raw(system), _raw(tools), _raw(settings))
         own = entries(map(dialect.user_message, head))
         parts = Parts(frame, entries(preamble), own, entries(messages), **{"cache_markers": "forward"} | rest)
-        request = dialect.render(parts, ModelFacts(strict_roles=strict))
+        request = dialect.render(parts, ModelFacts(strict_roles=strict, chat_cache_markers=True))
         rendered, system = json.loads(msgspec.json.encode([request.messages, request.system]))
         checkers.check(name, rendered, system, tools, strict)
         return rendered, system

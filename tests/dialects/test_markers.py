@@ -83,3 +83,21 @@ def test_a_marker_survives_the_loss_of_its_block(edit):
     message = CLAUDE.user_with_image("look")
     message["content"][1] |= MARKER
     assert len(marked([ANTHROPIC.edit(message, {1: edit})])) == 1
+
+
+def test_a_gateways_claude_gets_markers_only_if_they_are_always_wanted(sent):
+    chat = BUILDERS["openai-chat"]
+    call = {"id": "c", "type": "function", "function": {"name": "read", "arguments": "{}"}}
+    result = {"role": "tool", "tool_call_id": "c", "content": "d"}
+    history = [chat.user("a"), {"role": "assistant", "content": None, "tool_calls": [call]}, result]
+    front = {"preamble": [{"role": "system", "content": "S"}], "head": ["summary", "ledger"], "closing": "Hurry."}
+    messages, _ = sent("openai-chat", history, cache_markers="always", **front)
+    assert marked(messages[:4]) == ["S", "summary", "a"]
+    assert messages[-2:] == [result | MARKER, {"role": "user", "content": "Hurry."}]
+    assert "cache_control" not in str(sent("openai-chat", history, cache_markers="auto", **front))
+    assert marked(sent("openai-chat", [user("own"), chat.user("b")], cache_markers="always")[0]) == ["own"]
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("auto", []), ("always", ["a", "c"])])
+def test_under_passthrough_a_host_without_markers_gets_them_only_if_always_wanted(sent, mode, expected):
+    assert marked(sent("anthropic", talk("a", "b", "c"), cache_markers=mode, as_given=((1, 3),))[0]) == expected

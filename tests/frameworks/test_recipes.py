@@ -18,7 +18,8 @@ pytestmark = [pytest.mark.framework, pytest.mark.timeout(900)]
 
 KEY = "key-for-the-test"
 RECIPES = dict(re.findall(r"## ([^\n]+)\n\n```python\n(.*?)```", (ROOT / "docs/frameworks.md").read_text(), re.DOTALL))
-OFFLINE = {
+ENVIRONMENT = {
+    "PYTHONPATH": os.pathsep.join([str(ROOT / "clients/python"), str(ROOT / "protocol")]),
     "LANGSMITH_TRACING": "false",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "true",
     "LITELLM_LOCAL_MODEL_COST_MAP": "true",
@@ -85,9 +86,9 @@ CASES = {
     "agents-chat-streaming": Case(
         "OpenAI Agents SDK",
         "openai-chat",
-        "import agents\nagents.set_default_openai_api('chat_completions')",
+        "import agents, httpx\nagents.set_default_openai_api('chat_completions')",
         (
-            (r"AsyncOpenAI\(\)", f"AsyncOpenAI(), {KNOWN}"),
+            (r"AsyncOpenAI\(\)", f"AsyncOpenAI(http_client=httpx.AsyncClient()), {KNOWN}"),  # Not httpx2.
             (
                 "answer = .*",
                 run_async(
@@ -145,6 +146,13 @@ def test_every_recipe_is_run_as_it_stands():
     assert {case.recipe for case in CASES.values() if not case.changes} == RECIPES.keys()
 
 
+def test_langchains_messages_keep_what_the_daemon_did_not_change(tmp_path):
+    with sandbox_in(tmp_path, tmp_path / "sidecar", []) as sandbox:
+        sandbox.environment |= ENVIRONMENT
+        done = sandbox.run(installed(), Path(__file__).with_name("langchain_messages.py"))
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_a_long_task_goes_through_two_compactions_and_a_recall(name, tmp_path):
     case, python = CASES[name], installed()
@@ -152,8 +160,7 @@ def test_a_long_task_goes_through_two_compactions_and_a_recall(name, tmp_path):
         sandbox_in(tmp_path, tmp_path / "sidecar", [Path(SIDECAR).parent]) as sandbox,
         provider_in(sandbox, long_task.model(), long_task.WINDOW) as provider,
     ):
-        sandbox.environment |= OFFLINE | {
-            "PYTHONPATH": os.pathsep.join([str(ROOT / "clients/python"), str(ROOT / "protocol")]),
+        sandbox.environment |= ENVIRONMENT | {
             "OPENAI_BASE_URL": f"{provider.url}/v1",
             "ANTHROPIC_BASE_URL": provider.url,
             "OPENAI_API_KEY": KEY,
@@ -179,5 +186,8 @@ def test_a_long_task_goes_through_two_compactions_and_a_recall(name, tmp_path):
     assert KEY not in (tmp_path / "sidecar/sessions" / session["sessionId"] / "updates.jsonl").read_text()
     if "thread_id" in program_of(case):
         assert session["sessionId"] == "thread-1"
-    if name.startswith("litellm"):
-        assert {"cache_control" in json.dumps(each.messages[-1]) for each in turns} == {case.dialect == "anthropic"}
+    if name == "litellm":
+        assert not any("cache_control" in json.dumps(each.body) for each in turns)
+    if name == "litellm-claude-streaming":
+        ends = [each.messages[-1]["content"][-1] for each in turns]
+        assert all("cache_control" in block and "cache_control" not in str(block.get("content")) for block in ends)

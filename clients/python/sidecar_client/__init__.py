@@ -1,4 +1,4 @@
-"""A client for the context-sidecar daemon. It holds no history logic, and needs only `sidecar_protocol`.
+"""A client for the context-sidecar daemon. It holds no history logic, and imports nothing from `sidecar`.
 
 llm = wrap(openai.OpenAI())  # Used as before. Or, with more control:
 

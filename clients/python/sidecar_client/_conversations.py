@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 import sidecar_protocol as wire
 from sidecar_client._calls import ModelCall
 from sidecar_client._errors import InvalidParams, UnknownSession
-from sidecar_client._sync import Client
+from sidecar_client._sync import Client, Session
 from sidecar_protocol.common import SESSION_ID_PATTERN
 
 _MOST_CONVERSATIONS = 256
@@ -28,19 +28,29 @@ class Conversation:
     `call_ids` are those of the tool calls in the reply to it.
     """
 
-    session_id: str
+    session: Session
     opened_as: tuple[wire.Model, bool] | None = None
     last: ModelCall | None = None
     opening: int | None = None
     length: int = 0
     digest: int | None = None
     revision: int | None = None
+    is_answered: bool = False
     call_ids: set[str] = field(default_factory=set)
+
+    @property
+    def session_id(self) -> str:
+        return self.session.id
+
+    @property
+    def is_at_work(self) -> bool:
+        """Whether the model or a tool is still busy, so that another last message is a twin's and no edit."""
+        return not self.is_answered or bool(self.call_ids)
 
     def begin(self, call: ModelCall) -> None:
         self.last = ModelCall(call.dialect, call.fields | {call.names.messages: []}, call.summarize)
         self.length, self.digest = len(call.raws), call.digest(len(call.raws))
-        self.revision, self.call_ids = None, set()
+        self.revision, self.is_answered, self.call_ids = None, False, set()
         self.opening = None if call.session else call.opening
 
 
@@ -84,17 +94,16 @@ class Conversations:
         found: list[tuple[bool, int, str]] = []
         for each in alike[:_MOST_ASKED] if call.has_reply else ():
             with suppress(UnknownSession, InvalidParams):
-                match = client.session(each.session_id).match(
-                    call.raws, system=call.system, tools=call.fields.get("tools")
-                )
+                match = each.session.match(call.raws, system=call.system, tools=call.fields.get("tools"))
                 if match.relation in ("continues", "quotes", "branches"):
-                    found.append((match.relation == "continues" or not match.missing, match.shared, each.session_id))
+                    is_edit = match.relation == "continues" and not each.is_at_work
+                    found.append((is_edit or not match.missing, match.shared, each.session_id))
         goes_on, _, session_id = max(found, default=(True, 0, None))
         return session_id, not goes_on
 
     def _use(self, client: Client, session_id: str, call: ModelCall) -> Conversation:
         with self._lock:
-            conversation = self._by_session.pop(session_id, None) or Conversation(session_id)
+            conversation = self._by_session.pop(session_id, None) or Conversation(client.session(session_id))
             self._by_session[session_id] = conversation
             is_full = len(self._by_session) > _MOST_CONVERSATIONS
             forgotten = self._by_session.pop(next(iter(self._by_session))) if is_full else None

@@ -1,16 +1,19 @@
 """The daemon's host behind `wrap` and the adapters: it has each call prepared, reports it, and writes the summaries."""
 
+import os
 import threading
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypedDict, TypeVar
 
+import msgspec
+
 import sidecar_protocol as wire
 from sidecar_client._calls import Fields, ModelCall
 from sidecar_client._conversations import Conversation, Conversations, session_id_of
 from sidecar_client._errors import SidecarError, UnknownSession, log
-from sidecar_client._json import raw
+from sidecar_client._json import plain, raw
 from sidecar_client._loop import exchange_or_raise
 from sidecar_client._models import UNKNOWN_WINDOW, listed_window, model_of
 from sidecar_client._program import Command
@@ -70,14 +73,35 @@ class Host:
         if context_window is not None and (type(context_window) is not int or context_window < 1):
             raise ValueError(f"context_window is a number of tokens, not {context_window!r}.")
         self.session, self._window, self._options = session, context_window, dict(options or {})
-        self.conversations = Conversations()
+        try:
+            msgspec.convert(
+                {name: each for name, each in plain(self._options).items() if each is not None}, wire.Options
+            )
+        except msgspec.ValidationError as error:
+            raise ValueError(f"The options are wrong: {error}.") from None
         self.warn_once: Callable[[str], None] = lru_cache(maxsize=256)(partial(log.warning, "%s"))
-        self.client = Client(private=private, command=command, env=env, complete=self._complete, reconnect=True)
+        self._new_client = partial(Client, private=private, command=command, env=env, reconnect=True)
+        self._connecting = threading.Lock()
+        self._connect()
+
+    @property
+    def client(self) -> Client:
+        """A forked process has none of the connection's threads, so it makes a connection of its own."""
+        if self._pid != os.getpid():
+            with self._connecting:
+                if self._pid != os.getpid():
+                    self._connect()
+        return self._client
+
+    def close(self) -> None:
+        if self._pid == os.getpid():
+            self._client.close()
 
     def prepare(self, call: ModelCall) -> Step:
         """What goes wrong with the daemon must not cost the caller its request, which then goes as it came."""
         try:
-            with self.conversations.routed(self.client, call) as conversation:
+            client = self.client  # First, since it may bring other conversations.
+            with self.conversations.routed(client, call) as conversation:
                 try:
                     prepared = self._store(conversation, call)
                 except UnknownSession:  # It has been deleted.
@@ -100,9 +124,9 @@ class Host:
 
     def says_retry(self, step: Step, error: wire.ProviderError) -> bool:
         if step.conversation:
+            step.conversation.is_answered = True
             with suppress(SidecarError):
-                session = self.client.session(step.conversation.session_id)
-                return session.report(error=error, revision=step.revision).retry
+                return step.conversation.session.report(error=error, revision=step.revision).retry
         return False
 
     def expect_results(self, step: Step, call_ids: set[str]) -> None:
@@ -112,6 +136,8 @@ class Host:
 
     def report(self, step: Step, usage: dict[str, Any] | None = None, error: wire.ProviderError | None = None) -> None:
         """Of a reply that the caller has. It does not wait, and the daemon gets it before any later call."""
+        if step.conversation and step.conversation.revision == step.revision:
+            step.conversation.is_answered = True
         if step.conversation and (usage or error):
             params = wire.ReportParams(step.conversation.session_id, None if error else usage, error, step.revision)
             with suppress(SidecarError):
@@ -139,6 +165,11 @@ class Host:
         except SidecarError as error:
             return f"The history cannot be read just now: {error}"
 
+    def _connect(self) -> None:
+        self.conversations = Conversations()
+        self._client = self._new_client(complete=self._complete)
+        self._pid = os.getpid()
+
     def _store(self, conversation: Conversation, call: ModelCall) -> wire.PrepareResult:
         name, tools = str(call.fields.get("model") or "unknown")[:300], call.fields.get("tools")
         earlier = conversation.opened_as[0] if conversation.opened_as else None
@@ -146,10 +177,11 @@ class Host:
         wanted = model_of(name, window, call.output_cap, earlier), SEARCH_TOOL.encode() in bytes(raw(tools))
         if conversation.opened_as != wanted:
             options = {"passthrough": True, "recallTools": wanted[1]} | self._options
-            self.client.open(conversation.session_id, dialect=call.dialect, model=wanted[0], options=options)
+            conversation.session = self.client.open(
+                conversation.session_id, dialect=call.dialect, model=wanted[0], options=options
+            )
             conversation.opened_as = wanted
-        session = self.client.session(conversation.session_id)
-        prepared = session.prepare(call.raws, system=call.system, tools=tools, settings=call.settings)
+        prepared = conversation.session.prepare(call.raws, system=call.system, tools=tools, settings=call.settings)
         conversation.revision = prepared.revision
         return prepared
 

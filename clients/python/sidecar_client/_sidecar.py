@@ -23,7 +23,7 @@ class Sidecar:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        weakref.finalize(self, spawn, host.client.close).atexit = False
+        weakref.finalize(self, spawn, host.close).atexit = False
 
     @property
     def client(self) -> Client:
@@ -34,7 +34,7 @@ class Sidecar:
     def session(self) -> Session:
         """The session of the latest model call, or before any, the one that was named."""
         if latest := next(iter(self._host.conversations), None):
-            return self.client.session(latest.session_id)
+            return latest.session
         if self._host.session:
             return self.client.session(session_id_of(self._host.session))
         raise LookupError("There is no session before the first model call.")
@@ -52,7 +52,7 @@ class Sidecar:
         return await in_thread(partial(self.recall, call_id, name, arguments))
 
     def close(self) -> None:
-        self.client.close()
+        self._host.close()
 
 
 def sidecar_of(wrapped: object) -> Sidecar:

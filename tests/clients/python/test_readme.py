@@ -5,6 +5,7 @@ import re
 import textwrap
 
 import anyio
+import openai
 import pytest
 
 import sidecar_client
@@ -13,6 +14,7 @@ from tests.support.places import ROOT
 
 README = (ROOT / "clients/python/README.md").read_text()
 LOOPS = dict(zip(("openai-chat", "anthropic"), re.findall(r"```diff\n(.*?)```", README, re.DOTALL), strict=True))
+EXAMPLES = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
 WINDOW = 16_000
 SCRIPT = [
     *(("read", {"number": number}) for number in range(30)),
@@ -65,8 +67,19 @@ def test_with_the_added_lines_it_finishes(dialect, shared_daemon, monkeypatch):
     assert all("Read the files." in json.dumps(request) for request in provider.requests)
 
 
+def test_the_wrapped_client_answers(shared_daemon, monkeypatch):
+    names = {"wrap": sidecar_client.wrap, "openai": openai, "messages": [{"role": "user", "content": "Hello."}]}
+    with Provider(["Done."]) as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", "none")
+        exec(EXAMPLES[0], names)
+    with names["llm"] as llm:
+        assert names["reply"].choices[0].message.content == "Done."
+        assert sidecar_client.sidecar_of(llm).session.status().items == 1
+
+
 def test_the_other_examples_run(shared_daemon, capsys):
-    blocking, awaiting = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
+    _, blocking, awaiting = EXAMPLES
     names = {name: getattr(sidecar_client, name) for name in sidecar_client.__all__}
     exec(f"{blocking}\nasync def main():\n{textwrap.indent(awaiting, '    ')}", names)
     anyio.run(names["main"])

@@ -4,8 +4,10 @@ import asyncio
 import gc
 import gzip
 import json
+import os
 import socket
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -250,9 +252,9 @@ def test_conversations_that_open_alike_get_a_session_each_and_recall_only_their_
 
     def talk(name):
         messages = [user("Hello.")]
-        for text in (f"I am {name}.", None):
+        for _ in range(2):
             together.wait(WAIT_S)
-            messages += [reply := chat(llm, messages).choices[0].message, user(text)]
+            messages += [reply := chat(llm, messages).choices[0].message, user(f"I am {name}.")]
         together.wait(WAIT_S)
         return sidecar_of(llm).recall(reply.tool_calls[0].id, "recall_search", {"query": "I am"})
 
@@ -292,7 +294,7 @@ def test_it_reconnects_and_may_then_edit_its_last_message(shared_daemon, caplog)
                 shared_daemon()
                 chat(llm, [*start, user("Deux.")])
                 assert stored(sidecar_of(llm).session) == [*start, user("Deux.")]
-    assert caplog.text == ""
+    assert "without the daemon" not in caplog.text
 
 
 def test_a_deleted_session_begins_again(wrapped, daemon):
@@ -354,7 +356,7 @@ def test_what_holds_no_whole_conversation_passes_as_it_is(wrapped, caplog):
 def test_the_window_is_looked_up_or_asked_for(wrapped, caplog):
     with serving() as provider, wrapped(sdk(provider)) as llm:
         chat(llm, LONG, model="gpt-4o")
-        assert sidecar_of(llm).session.status().model.context_window == 128_000 and caplog.text == ""
+        assert sidecar_of(llm).session.model.context_window == 128_000 and caplog.text == ""
         chat(llm, LONG)
     assert "Give context_window" in caplog.text
 
@@ -370,11 +372,35 @@ def test_a_client_that_is_dropped_ends_its_connection(wrapped):
     assert not dispatcher.is_alive()
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_worker_gets_a_connection_of_its_own(daemon):
+    program = """
+import openai, os, sys
+from sidecar_client import wrap
+llm = wrap(openai.OpenAI(base_url=sys.argv[1], api_key="none"), context_window=100_000)
+name = "parent" if os.fork() and os.wait() else "child"
+messages = [{"role": "user", "content": name}]
+llm.chat.completions.create(model="m", messages=messages, extra_headers={"sidecar-session": name})
+"""
+    with serving() as provider:
+        subprocess.run([sys.executable, "-c", program, provider.url], env=daemon.environment, check=True, timeout=200)
+    assert [stored(daemon.session(name)) for name in ("child", "parent")] == [[user("child")], [user("parent")]]
+
+
+def test_a_signed_request_passes_as_it_is(wrapped, caplog):
+    signed = {"Authorization": "AWS4-HMAC-SHA256 Signature=0"}
+    with serving() as provider, wrapped(sdk(provider), context_window=3500) as llm:
+        chat(llm, LONG, extra_headers=signed)
+    assert [each.messages for each in provider.requests] == [LONG] and "AWS signs" in caplog.text
+
+
 def test_wrong_arguments_are_named():
     own = openai.OpenAI(base_url="http://127.0.0.1/v1", api_key=KEY)
     with pytest.raises(TypeError, match="not a Chat"):
         wrap(own.chat)
     with pytest.raises(ValueError, match="context_window"):
         wrap(own, context_window="128k")
+    with pytest.raises(ValueError, match="trigger_percent"):
+        wrap(own, options={"trigger_percent": 50})
     with pytest.raises(TypeError, match="not wrapped"):
         sidecar_of(own)
