@@ -1,4 +1,4 @@
-"""The README's examples, run as they stand, and the links of every page."""
+"""The examples of the README and the tutorial, run as they stand, and the links of every page."""
 
 import re
 import shlex
@@ -13,8 +13,8 @@ README = (ROOT / "README.md").read_text()
 PAGES = [ROOT / "README.md", ROOT / "protocol/README.md", *ROOT.glob("clients/*/README.md"), *ROOT.glob("docs/*.md")]
 
 
-def commands(program):
-    lines = "".join(re.findall(r"```sh\n(.*?)```", README, re.DOTALL)).splitlines()
+def commands(program, page=README):
+    lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines()
     return [words[1:] for line in lines if (words := shlex.split(line, comments=True))[0] == program]
 
 
@@ -34,11 +34,19 @@ def test_the_python_example_prints_its_request(run):
     assert "Never touch migrations/." in run(sys.executable, "-c", example)
 
 
-def test_the_commands_work_in_their_order(run, tmp_path):
-    """`sidecar run` needs an agent, and has tests of its own."""
-    outputs = [run(SIDECAR, *arguments) for arguments in commands("sidecar") if arguments[0] != "run"]
-    assert len(outputs) == 4 and all(outputs)
-    assert "<svg" in next(tmp_path.glob("*.html")).read_text()
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_the_commands_work_in_their_order(run, page):
+    """`run` and `import` need an agent or its logs, and have tests of their own."""
+    lines = [each for each in commands("sidecar", (ROOT / page).read_text()) if each[0] not in ("run", "import")]
+    assert len(lines) >= 5 and all(run(SIDECAR, *arguments) for arguments in lines)
+
+
+def test_the_request_shown_is_the_demos(run):
+    run(SIDECAR, "demo", "--fast", "--keep", "demo")
+    _, after = re.findall(r"```text\n(.*?)```", README, re.DOTALL)
+    # Where a compaction cuts depends on the version of Python whose files the demo reads.
+    pieces = (re.escape(each.strip()) for each in re.split(r'…|\n|items=".*"', after))
+    assert re.search(".*?".join(filter(None, pieces)), run(SIDECAR, "show", "demo"), re.DOTALL)
 
 
 def test_the_make_targets_exist():
@@ -46,8 +54,15 @@ def test_the_make_targets_exist():
     assert {"demo", "test"} <= {target for (target,) in commands("make")} <= set(targets)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
-    links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    links = [link.partition("#") for link in re.findall(r"\]\((?!https?:)([^)\s]+)", prose)]
+    targets = [(page.parent / path if path else page, anchor) for path, _, anchor in links]
+    assert [path for path, _ in targets if not path.exists()] == []
+    assert [(path.name, anchor) for path, anchor in targets if anchor and anchor not in anchors(path)] == []

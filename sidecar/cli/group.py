@@ -13,7 +13,7 @@ def examples(*lines: str) -> str:
 
 
 _EXAMPLES = examples(
-    "sidecar demo", "sidecar import conversation.jsonl --session old", "sidecar status old", "sidecar explain old 42"
+    "sidecar demo", "sidecar run -- codex", "sidecar status", "sidecar forgot", "sidecar search 'retry policy'"
 )
 _EPILOG = f"{_EXAMPLES}\n\n`sidecar COMMAND --help` says more about each."
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import click
+from msgspec.structs import replace
 
 from sidecar.cli import layout, phrases, terminal, viewing
 from sidecar.cli.layout import Cell, Column
@@ -32,7 +33,8 @@ def status(session_id: str, as_json: bool) -> None:
     _shares("RESULTS OF", now.by_tool, now.usage.used)
     _largest("LARGEST FILES", largest.files, now.usage.used)
     _largest("LARGEST COMMANDS", largest.commands, now.usage.used)
-    _largest("LARGEST ITEMS", largest.items, now.usage.used)
+    items = [replace(each, name=f"{each.kind.replace('_', ' ')}: {each.name}") for each in largest.items]
+    _largest("LARGEST ITEMS", items, now.usage.used)
     summaries = [
         (str(each.id), each.tokens, str(each.level), each.summarizer, listed(each.source_ids)) for each in now.summaries
     ]

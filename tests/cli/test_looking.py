@@ -48,7 +48,7 @@ def test_status_names_the_largest_files_and_commands(shell):
         chat.append(*reply, chat.build.result(f"c{number}", prose(300 * number)))
     *_, files, commands, items = (each.splitlines()[1:] for each in shell.out("status", chat.id).split("\n\n"))
     assert [row.split("\t")[::3] for row in files] == [["big.py", "5 and 1 more"], ["small.py", "3 and 1 more"]]
-    assert commands[0].startswith("make\t") and items[0].split("\t")[::3] == ["bash make", "7"]
+    assert commands[0].startswith("make\t") and items[0].split("\t")[::3] == ["tool result: bash make", "7"]
 
 
 def test_forgot_lists_what_left_and_what_stayed(shell):
