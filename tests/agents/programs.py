@@ -3,10 +3,13 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from filelock import FileLock
 
+from tests.agents.sandbox import sandbox_in
 from tests.support.conda import conda_tool
 from tests.support.places import TOOLS, missing
 
@@ -41,8 +44,12 @@ def installed(agent):
 def _install(package, folder, node):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    command = [node / "npm", "install", "--prefix", folder, "--no-audit", "--no-fund", "--no-package-lock", package]
+    quietly = "--prefix", folder, "--no-audit", "--no-fund", "--no-package-lock"
+    command = [node / "npm", "install", *quietly, "--ignore-scripts", package]
     environment = os.environ | {"PATH": f"{node}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    if not done.returncode:  # A package's scripts may start the agent, so they run where the agent does.
+        with TemporaryDirectory() as place, sandbox_in(Path(place), Path(place), [node]) as sandbox:
+            done = sandbox.run(node / "npm", "rebuild", *quietly, timeout=240)
     if done.returncode:
         missing(f"could not install {package}: {done.stderr[-500:]}")
