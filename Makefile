@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo lint test test-agents test-frameworks test-model test-editors test-install vsix schema bench fuzz
+.PHONY: setup demo lint test test-agents test-frameworks test-model test-editors test-install test-windows vsix schema bench fuzz
 
 setup: .venv/installed .tools/vocabulary/ready
 
@@ -41,6 +41,11 @@ test-editors: setup
 
 test-install: setup
 	$(BIN)/pytest -m install
+
+test-windows: setup
+	$(BIN)/mypy --platform win32
+	$(BIN)/mypy --platform darwin
+	$(BIN)/pytest -m wine
 
 vsix:
 	cd clients/vscode && npm ci && npm run package

@@ -13,12 +13,13 @@ from sidecar.version import VERSION
 from tests.cli.test_connect import sidecar
 from tests.rpc.rig import client, do, shared_daemon, until
 from tests.support.host import WINDOW, Chat, Daemon, text_of
+from tests.support.places import ON_WINDOWS, posix_only
 from tests.support.wire import CONNECT, TIMEOUT, Refused, Wire
 
 MODEL = {"name": "gpt-4o", "contextWindow": 8000, "maxOutputTokens": 1000}
 
 
-@pytest.fixture(params=["short", "long " * 25], ids=["socket in the home", "socket in /tmp"])
+@pytest.fixture(params=["short", "long " * 20 + "path"], ids=["socket in the home", "socket in /tmp"])
 def homes(home, request):
     paths = home / request.param / "first", home / request.param / "second"
     yield paths
@@ -27,11 +28,18 @@ def homes(home, request):
 
 
 def copy(source, target):
-    subprocess.run(["cp", "-a", source, target], check=True)
+    if ON_WINDOWS:  # A held lock cannot be read there.
+        shutil.copytree(source, target, ignore=shutil.ignore_patterns("*.lock", "lock", "*.tmp"))
+    else:
+        subprocess.run(["cp", "-a", source, target], check=True)
 
 
 def create(wire, name):
     wire.call("session/open", {"sessionId": name, "dialect": "openai-chat", "model": MODEL})
+
+
+def escaped(path):
+    return text_of(str(path))[1:-1]
 
 
 def names(wire):
@@ -64,6 +72,7 @@ def test_an_older_forwarder_that_follows_a_copied_record_is_refused(home):
                 attach(SIDECAR_HOME=name, PWD=str(home))
 
 
+@posix_only("to move a folder that is in use")
 def test_a_moved_home_gets_a_new_daemon_and_nothing_is_left_behind(homes):
     old, new = homes
     with Wire.spawn(old, CONNECT) as before:
@@ -77,6 +86,7 @@ def test_a_moved_home_gets_a_new_daemon_and_nothing_is_left_behind(homes):
     assert not old.exists()
 
 
+@posix_only("to delete an open file")
 def test_a_restored_backup_is_served_as_it_was(homes):
     home, backup = homes
     with Wire.spawn(home, CONNECT) as before:
@@ -100,7 +110,7 @@ def test_a_daemon_in_use_puts_back_a_deleted_file(home, lost):
 
 @pytest.mark.parametrize("recall_tools", [True, False])
 def test_requests_name_the_files_where_they_are_now(home, recall_tools):
-    old, new = home / "old", home / 'new "é" place'
+    old, new = home / "old", home / ("new é place" if ON_WINDOWS else 'new "é" place')
     old.mkdir()
     with Daemon(old) as daemon:
         chat = daemon.chat(pruning="stable", recallTools=recall_tools)
@@ -108,14 +118,14 @@ def test_requests_name_the_files_where_they_are_now(home, recall_tools):
         chat.compact()
         chat.work(WINDOW)
         before = chat.prepare()
-        assert str(old) in text_of(before)
+        assert escaped(old) in text_of(before)
     old.rename(new)
     with Daemon(new) as daemon:
         chat = Chat(daemon.window(), chat.id)
         after = chat.prepare()
         assert after["rewrite"]["reason"] == "moved"
-        assert text_of(after["messages"]) == text_of(before["messages"]).replace(str(old), text_of(str(new))[1:-1])
+        assert text_of(after["messages"]) == text_of(before["messages"]).replace(escaped(old), escaped(new))
         chat.call("session/close")
         assert "rewrite" not in chat.prepare()
         chat.call("session/rewind", toRevision=before["revision"])
-        assert str(old) not in chat.sent()
+        assert escaped(old) not in chat.sent()

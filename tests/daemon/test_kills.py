@@ -136,7 +136,7 @@ class Agent:
             sent, task = chat.sent(), re.findall(r"Task \d+\.", text_of(messages))[-1]
             assert task in sent and chat.found(task)
             assert set(SECRET.findall(sent)) <= set(SECRET.findall(text_of(messages)))
-            assert set(re.findall(r"/sessions/([\w-]+)", sent)) <= {chat.id}
+            assert set(re.findall(r"[/\\]sessions[/\\]+([\w-]+)", sent)) <= {chat.id}
         assert all((self.home / each["path"]).exists() for each in chat.segments())
 
 

@@ -1,7 +1,9 @@
 """What the provider gets."""
 
 import json
+import sys
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
@@ -182,7 +184,7 @@ def test_no_credential_enters_the_daemon(home):
         last = agent.work_until_compacted()
         for request in (last, until(lambda: agent.received(summaries=True))[0]):
             assert request.body["tools"] == request.messages[0]["tools"] == tools
-        with open(f"/proc/{rig.running(home).pid}/environ") as environment:  # noqa: PTH123
-            assert KEY not in environment.read()
+        if sys.platform == "linux":
+            assert KEY not in Path(f"/proc/{rig.running(home).pid}/environ").read_text()
     for secret in (token, KEY, proxy.url.rpartition("/")[2]):
         assert files_holding(home, secret) == []

@@ -2,13 +2,14 @@
 
 import asyncio
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 
 from sidecar.process.address import dial
 from sidecar.rpc.framing import FrameReader
 from tests.rpc.echo import COMMAND
-from tests.support.places import isolated_environment
+from tests.support.places import ON_WINDOWS, isolated_environment
 from tests.support.wire import TIMEOUT, Wire
 
 STDIO = (*COMMAND, "serve", "--stdio")
@@ -17,7 +18,10 @@ STDIO = (*COMMAND, "serve", "--stdio")
 @contextmanager
 def shared_daemon(home, **environment):
     environment = isolated_environment(home, **environment)
-    with subprocess.Popen([*COMMAND, "serve"], env=environment, stderr=subprocess.PIPE) as process:
+    command = [*COMMAND, "serve"]
+    if ON_WINDOWS:  # A virtual environment's python.exe only launches the real one, whose id and status we want.
+        command[0], environment["__PYVENV_LAUNCHER__"] = sys._base_executable, sys.executable
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as process:
         try:
             assert process.stderr.readline().startswith(b"Listening on ")
             yield process

@@ -216,7 +216,13 @@ def test_strays_in_a_folder_do_not_block_its_id(home):
     assert Script.create(home).chat(1).reopened().live_ids() == [1, 2]
 
 
-@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-5])])
+@pytest.mark.parametrize(
+    "harm",
+    [
+        pytest.param(Path.unlink, marks=posix_only("to delete an open file")),
+        lambda path: path.write_bytes(path.read_bytes()[:-5]),
+    ],
+)
 def test_nothing_is_acknowledged_into_a_log_that_changed_under_us(home, harm):
     script = Script.create(home).chat(1)
     harm(script.folder.log)

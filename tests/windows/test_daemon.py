@@ -1,5 +1,6 @@
 """Who can reach the daemon on Windows, and how it is started."""
 
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -10,8 +11,8 @@ from sidecar.process import system, win32
 from sidecar.process.address import dial, run_folder, running
 from sidecar.process.lifecycle import stop_daemon
 from sidecar_client import Client
-from tests.rpc.rig import client, do, shared_daemon
-from tests.support.places import isolated_environment
+from tests.rpc.rig import client, do, shared_daemon, until
+from tests.support.places import SIDECAR, isolated_environment
 from tests.support.wire import CONNECT, TIMEOUT, Wire, frame, request
 
 
@@ -76,6 +77,21 @@ def test_the_daemon_outlives_the_forwarder_that_started_it(home):
     with Wire.spawn(home, CONNECT) as first:
         daemon = running(home)
         first.process.kill()
+    with Wire.spawn(home, CONNECT):
+        assert running(home) == daemon
+
+
+def test_the_daemon_outlives_the_editor_that_started_it(home):
+    """Node, like VS Code and Neovim, starts programs through libuv, which ends them when it ends itself."""
+    editor = f"""
+        const forwarder = require("child_process").spawn({json.dumps(SIDECAR)}, ["connect"], {{ windowsHide: true }});
+        process.stdin.pipe(forwarder.stdin);
+        forwarder.stdout.pipe(process.stdout);
+    """
+    with Wire.spawn(home, ["node", "-e", editor]) as first:
+        daemon = running(home)
+        first.process.kill()
+        until(lambda: first.ended)
     with Wire.spawn(home, CONNECT):
         assert running(home) == daemon
 

@@ -64,7 +64,7 @@ class Wine:
         server = shutil.which("wineserver") or missing("wineserver is not on PATH")
         subprocess.run([server, "--persistent"], env=self.environment, check=True)
         try:
-            self.run("winecfg", "-v", "win10")
+            assert self._call(self._wine, "winecfg", "-v", "win10") == 0  # Python refuses the default, Windows 7.
             self._install()
             yield self
         finally:
