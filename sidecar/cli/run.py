@@ -67,7 +67,9 @@ def _run_proxied(invocation: Invocation, plan: Plan, agent: str | None, window: 
         # The screen is the agent's until it ends.
         warn=held.append if sys.stderr is None or sys.stderr.isatty() else terminal.warn,
     )
-    with tempfile.TemporaryDirectory(prefix="sidecar-run-") as folder, running(config) as proxy:
+    # On Windows, a program that the agent left running may hold one of the files.
+    scratch = tempfile.TemporaryDirectory(prefix="sidecar-run-", ignore_cleanup_errors=True)
+    with scratch as folder, running(config) as proxy:
         launch = plan.launch(proxy, Path(folder))
         environment = {**invocation.environment, **launch.environment, RECALL_URL_VARIABLE: proxy.recall_url}
         status = process.run([invocation.program, *launch.arguments], environment | _loopback_exemption(environment))

@@ -185,7 +185,8 @@ def detach() -> None:
     # As multiprocessing does, this goes round a virtual environment's launcher, which would keep standard error open.
     command = [getattr(sys, "_base_executable", sys.executable), *sys.orig_argv[1:]]
     environment = os.environ | {_DETACHED: "1", "__PYVENV_LAUNCHER__": sys.executable}
-    flags, nothing = detached_options()["creationflags"], subprocess.DEVNULL
+    # Without a launcher it needs no console, whose host might inherit standard error too.
+    flags, nothing = subprocess.DETACHED_PROCESS | subprocess.CREATE_NEW_PROCESS_GROUP, subprocess.DEVNULL
 
     def start(flags: int) -> None:
         subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=2, env=environment, creationflags=flags)

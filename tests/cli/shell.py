@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import subprocess
 from contextlib import suppress
 
@@ -52,7 +51,7 @@ class Shell:
 
     def in_terminal(self, *arguments, prompt=None, answer=None, **env):
         """All that reached the terminal. `answer` is typed once `prompt` has appeared."""
-        ours, theirs = pty.openpty()
+        ours, theirs = os.openpty()
         env = {"TERM": "xterm", "COLUMNS": "200", "NO_COLOR": ""} | env
         with self.start(*arguments, env=env, stdin=theirs, stdout=theirs, stderr=theirs) as process:
             os.close(theirs)

@@ -38,7 +38,8 @@ class Wine:
             "CI": os.environ.get("CI", ""),
             "WINEPREFIX": str(folder / "prefix"),
             "WINEDEBUG": "-all",
-            "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=",  # Or Wine offers to download them.
+            # Wine would offer to download the first two, and ask the last for the disk's label at every `stat`.
+            "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe,mountmgr.sys=",
             "WINEPATH": ";".join(map(windows_path, (self._base, self._base / "Library/bin", node))),
             "PYTHONPYCACHEPREFIX": windows_path(TOOLS / "windows-pycache"),
         }
