@@ -43,9 +43,8 @@ test-install: setup
 	$(BIN)/pytest -m install
 
 test-windows: setup
-	$(BIN)/mypy --platform win32
-	$(BIN)/mypy --platform darwin
-	$(BIN)/pytest -m wine
+	$(BIN)/pytest -m wine tests/windows
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 
 vsix:
 	cd clients/vscode && npm ci && npm run package

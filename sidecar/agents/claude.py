@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +21,16 @@ from sidecar.agents.launch import (
     merged,
     read_settings,
     settings_argument,
+    system_folder,
     take_option,
     write_settings,
 )
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
 _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
-_MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+_MANAGED = system_folder(
+    linux="/etc/claude-code", macos="/Library/Application Support/ClaudeCode", windows=r"C:\Program Files\ClaudeCode"
+)
 # These models have their long window only with the suffix [1m].
 _SHORT_UNLESS_ASKED, _SHORT_WINDOW = re.compile(r"claude-(?:opus|sonnet)-4-[0-6](?:-\d+)?"), 200_000
 

@@ -21,6 +21,7 @@ from sidecar.agents.launch import (
     last_option,
     merged,
     openai_base,
+    system_folder,
     take_option,
 )
 from sidecar.agents.process import popen_arguments
@@ -28,7 +29,7 @@ from sidecar.proxy.access import SECRET_HEADER
 
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
 _LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
-_SYSTEM_CONFIG = Path("/etc/codex/config.toml")
+_SYSTEM = system_folder(linux="/etc/codex", macos="/etc/codex", windows=r"C:\ProgramData\OpenAI\Codex")
 # The smallest window in Codex's own table of models, and what it assumes of any other model.
 _WINDOW = 272_000
 _SECRET_VARIABLE = "SIDECAR_PROXY_SECRET"
@@ -126,11 +127,9 @@ def _login_status(invocation: Invocation) -> str:
     """Asks Codex, since the login may be in the system's keyring."""
     overrides = [f"--config={text}" for text in take_option(invocation.arguments, "-c", "--config")[0]]
     try:
-        command = [invocation.program, *overrides, "login", "status"]
-        arguments, environment = popen_arguments(command, invocation.environment)
         done = subprocess.run(
-            arguments,
-            env=environment,
+            popen_arguments([invocation.program, *overrides, "login", "status"]),
+            env=invocation.environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -147,7 +146,7 @@ def _config(invocation: Invocation) -> dict[str, Any]:
     home = Path(invocation.environment.get("CODEX_HOME") or invocation.home / ".codex")
     profile = last_option(arguments, "-p", "--profile")
     files = [home / "config.toml", *([home / f"{profile}.config.toml"] if profile else [])]
-    layers = map(_read, [_SYSTEM_CONFIG, *(() if "--ignore-user-config" in arguments else files)])
+    layers = map(_read, [_SYSTEM / "config.toml", *(() if "--ignore-user-config" in arguments else files)])
     overrides = [_override(text) for text in take_option(arguments, "-c", "--config")[0]]
     config = merged(*layers, *overrides)
     # Older versions keep profiles in tables of the one file.

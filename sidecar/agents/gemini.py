@@ -1,14 +1,14 @@
 """Gemini CLI. A preload diverts its requests and registers the recall tools."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 from sidecar.agents import diversion
-from sidecar.agents.launch import CannotProxy, Invocation, Launch, Plan, Proxy, merged, read_settings
+from sidecar.agents.launch import CannotProxy, Invocation, Launch, Plan, Proxy, merged, read_settings, system_folder
 
-_SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/GeminiCli", "win32": r"C:\ProgramData\gemini-cli"}
-_SYSTEM = Path(_SYSTEM_FOLDERS.get(sys.platform, "/etc/gemini-cli"))
+_SYSTEM = system_folder(
+    linux="/etc/gemini-cli", macos="/Library/Application Support/GeminiCli", windows=r"C:\ProgramData\gemini-cli"
+)
 _GOOGLE_LOGINS = ("oauth-personal", "compute-default-credentials", "cloud-shell")
 # Gemini CLI takes this for the window of every Gemini model, and compacts at a share of it.
 _WINDOW, _USUAL_SHARE = 1_048_576, 0.5

@@ -112,6 +112,11 @@ def last_option(arguments: Sequence[str], *names: str) -> str | None:
     return next(reversed(take_option(arguments, *names)[0]), None)
 
 
+def system_folder(*, linux: str, macos: str, windows: str) -> Path:
+    """Returns the folder in which an administrator keeps an agent's settings on this system."""
+    return Path({"darwin": macos, "win32": windows}.get(sys.platform, linux))
+
+
 def parse_settings(text: str, origin: object) -> dict[str, Any]:
     """Parses a JSON object that may have comments and trailing commas."""
     try:

@@ -27,8 +27,8 @@ def name_of(program: str) -> str:
     return Path(program).name
 
 
-def popen_arguments(command: Sequence[str], environment: Mapping[str, str]) -> tuple[Sequence[str], Mapping[str, str]]:
-    return command, environment
+def popen_arguments(command: Sequence[str]) -> Sequence[str]:
+    return command
 
 
 def run(command: Sequence[str], environment: Mapping[str, str]) -> int:

@@ -1,6 +1,5 @@
 """Qwen Code. A preload diverts its requests, and its weakest layer of settings gets the recall tools."""
 
-import sys
 from pathlib import Path
 
 from sidecar.agents import diversion
@@ -16,11 +15,14 @@ from sidecar.agents.launch import (
     last_option,
     merged,
     read_settings,
+    system_folder,
     write_settings,
 )
 
 _DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
-_SYSTEM = Path("/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code")
+_SYSTEM = system_folder(
+    linux="/etc/qwen-code", macos="/Library/Application Support/QwenCode", windows=r"C:\ProgramData\qwen-code"
+)
 # Qwen Code compacts 33,000 tokens short of its window, with no switch. In these, that is before our default trigger.
 _SMALL_WINDOWS = range(33_001, 100_000)
 

@@ -16,7 +16,6 @@ assert sys.platform == "win32"
 _BATCH = (".cmd", ".bat")
 _EXTENSIONS = (".com", ".exe", ".bat", ".cmd")
 _LONGEST_LINE = 8000  # cmd.exe allows 8,191 characters, and the batch file adds some.
-_LINE_VARIABLE = "_SIDECAR_COMMAND"
 # The last line of a shim that npm has written: the interpreter, if there is one, and the package's file.
 _NPM_SHIM = re.compile(r'(?:^|(?P<interpreter>"%_prog%") +)"%dp0%\\(?P<target>[^"%]+)" +%\*\s*\Z', re.MULTILINE)
 
@@ -34,21 +33,18 @@ def name_of(program: str) -> str:
     return path.stem if path.suffix in _EXTENSIONS else path.name
 
 
-def popen_arguments(
-    command: Sequence[str], environment: Mapping[str, str]
-) -> tuple[Sequence[str] | str, Mapping[str, str]]:
+def popen_arguments(command: Sequence[str]) -> Sequence[str] | str:
     """Returns what `subprocess` needs so that the program gets exactly these arguments, or raises `OSError`."""
     program, arguments = find(command[0]) or command[0], command[1:]
     if not program.lower().endswith(_BATCH):
-        return [program, *arguments], environment
+        return [program, *arguments]
     if target := _npm_target(Path(program)):
-        return [*target, *arguments], environment
+        return [*target, *arguments]
     line = " ".join([f'"{program}"', *map(_quoted, arguments)])
-    if "\n" in line or "\r" in line or len(line) > _LONGEST_LINE:
-        raise OSError(0, f"a batch file cannot be given a line break, or over {_LONGEST_LINE:,} characters")
-    # cmd.exe expands variables once, so a `%` in the value of this one stays as it is.
+    if re.search(r"[%\r\n]", line) or len(line) > _LONGEST_LINE:  # No quoting protects these.
+        raise OSError(0, f"a batch file cannot be given `%`, a line break, or over {_LONGEST_LINE:,} characters")
     shell = Path(os.environ["SYSTEMROOT"], "System32", "cmd.exe")
-    return f'"{shell}" /d /v:off /s /c "%{_LINE_VARIABLE}%"', {**environment, _LINE_VARIABLE: line}
+    return f'"{shell}" /d /v:off /s /c "{line}"'
 
 
 def _npm_target(shim: Path) -> list[str] | None:
@@ -74,8 +70,7 @@ def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """Waits for the command to end, and returns its status. Ctrl-C reaches it through the console, and not us."""
     previous = {number: signal.signal(number, lambda *_: None) for number in (signal.SIGINT, signal.SIGBREAK)}
     try:
-        line, environment = popen_arguments(command, environment)
-        return subprocess.call(line, env=environment)
+        return subprocess.call(popen_arguments(command), env=environment)
     except OSError as error:
         print(f"sidecar: Cannot run {command[0]!r}: {error.strerror}.", file=sys.stderr)
         return CANNOT_EXECUTE

@@ -55,6 +55,7 @@ def main() -> None:
     from sidecar.cli.group import command_group
 
     try:
-        command_group(COMMANDS)(prog_name="sidecar")
+        # On Windows, click would replace `*`, `~` and `%NAME%` in every argument, even in a prompt or a search.
+        command_group(COMMANDS)(prog_name="sidecar", windows_expand_args=False)
     finally:
         gc.freeze()  # Or Python's exit searches every loaded module for cycles, which a short command notices.

@@ -29,7 +29,7 @@ class FakeProxy:
 def plan_for(tmp_path, monkeypatch):
     """Plans a command line. `files` are under the home, with the project in `project/` and the system in `etc/`."""
     monkeypatch.setattr(claude, "_MANAGED", tmp_path / "etc")
-    monkeypatch.setattr(codex, "_SYSTEM_CONFIG", tmp_path / "etc/config.toml")
+    monkeypatch.setattr(codex, "_SYSTEM", tmp_path / "etc")
     monkeypatch.setattr(gemini, "_SYSTEM", tmp_path / "etc")
 
     def planned(line, files=None, upstream=None, login="Not logged in", **environment):

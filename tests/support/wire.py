@@ -8,9 +8,9 @@ import tempfile
 import threading
 from contextlib import suppress
 
-from tests.support.places import SIDECAR, isolated_environment
+from tests.support.places import ON_WINDOWS, SIDECAR, isolated_environment
 
-TIMEOUT = 30
+TIMEOUT = 90 if ON_WINDOWS else 30  # Wine is slow to start a process.
 STDIO = (SIDECAR, "serve", "--stdio")
 CONNECT = (SIDECAR, "connect")
 

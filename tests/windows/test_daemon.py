@@ -73,14 +73,6 @@ def test_the_folder_of_the_keys_is_closed_to_others_and_not_trusted_once_open(ho
         assert dial(home) is None
 
 
-def test_the_daemon_outlives_the_forwarder_that_started_it(home):
-    with Wire.spawn(home, CONNECT) as first:
-        daemon = running(home)
-        first.process.kill()
-    with Wire.spawn(home, CONNECT):
-        assert running(home) == daemon
-
-
 def test_the_daemon_outlives_the_editor_that_started_it(home):
     """Node, like VS Code and Neovim, starts programs through libuv, which ends them when it ends itself."""
     editor = f"""

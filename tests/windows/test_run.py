@@ -19,14 +19,15 @@ ARGUMENTS = [
     "a&echo ran>ran.txt",
     '"&echo ran>ran.txt&"',
     '\\"|echo ran>ran.txt',
-    "%PATH%",
-    "100%",
+    "*",
+    "~",
     "!PATH!",
     "^ <in >out (x)",
     "C:\\two words\\",
     'key={"a": "b c", "d": "\\"e\\""}',
     "naïve 日本語",
 ]
+NOT_FOR_CMD = {"variable": "%PATH%", "line break": "one\necho ran>ran.txt", "too long": "x" * 9000}
 AGENT = """
 const seen = { arguments: process.argv.slice(2), url: process.env.OPENAI_BASE_URL };
 require("fs").writeFileSync("seen.json", JSON.stringify(seen));
@@ -58,7 +59,7 @@ def test_an_agent_installed_by_npm_gets_the_proxy_and_exactly_its_arguments(home
     write_shim = "require(process.argv[1])(process.argv[2], process.argv[3])"
     subprocess.run([node, "-e", write_shim, npm, programs / "agent.js", programs / "agent"], check=True)
     Path("agent.cmd").write_text("echo ran>ran.txt")
-    arguments = [*ARGUMENTS, "two\nlines", "x" * 9000]
+    arguments = [*ARGUMENTS, *NOT_FOR_CMD.values()]
     try:
         done = subprocess.run([SIDECAR, "run", "--", "agent", *arguments], env=isolated_environment(home))
     finally:
@@ -76,7 +77,7 @@ def test_another_batch_file_gets_its_arguments_as_text(programs, node, argument)
     assert not Path("ran.txt").exists()
 
 
-@pytest.mark.parametrize("argument", ["one\necho ran>ran.txt", "x" * 9000], ids=["line break", "too long"])
+@pytest.mark.parametrize("argument", NOT_FOR_CMD.values(), ids=NOT_FOR_CMD)
 def test_what_a_batch_file_cannot_be_given_is_refused(programs, capsys, argument):
     (programs / "agent.bat").write_text("echo ran>ran.txt")
     assert process.run(["agent", argument], os.environ) == 126
