@@ -66,10 +66,19 @@ class Wine:
         subprocess.run([server, "--persistent"], env=self.environment, check=True)
         try:
             assert self._call(self._wine, "winecfg", "-v", "win10") == 0  # Python refuses the default, Windows 7.
+            self._add_random_numbers()
             self._install()
             yield self
         finally:
             subprocess.run([server, "--kill"], env=self.environment, check=False)
+
+    def _add_random_numbers(self):
+        """Wine 8 lacks a function that every library written in Rust needs. This forwards it to an older one."""
+        exports = self.folder / "bcryptprimitives.def"
+        exports.write_text("EXPORTS\nProcessPrng = advapi32.SystemFunction036\n")
+        library = self.folder / "prefix/drive_c/windows/system32/bcryptprimitives.dll"
+        linker = debian_program(["ld"], ["binutils"])
+        subprocess.run([linker, "-m", "i386pep", "--shared", "--entry=0", "-o", library, exports], check=True)
 
     def _install(self):
         settings = tomllib.loads((ROOT / "pyproject.toml").read_text())

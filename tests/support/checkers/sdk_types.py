@@ -14,6 +14,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Required, Union, get_arg
 import pydantic
 from typing_extensions import get_type_hints, is_typeddict
 
+from tests.support.places import ON_WINDOWS
+
 
 class Api(NamedTuple):
     module: str
@@ -65,6 +67,8 @@ class Fault(NamedTuple):
 
 def check(dialect_name, body, extra_fields=()):
     assert isinstance(body, dict), "the body is no object"
+    if ON_WINDOWS:  # Under Wine, importing the SDKs would take longer than the tests.
+        return
     body = _without(body, extra_fields) if extra_fields else body
     if dialect_name == "gemini":
         _check_gemini(body)
