@@ -26,7 +26,7 @@ WINDOW = 6000
 MOST_MESSAGES = 120
 MOST_SESSIONS = 2
 SECRET = re.compile(r"secret-\d+-end")
-SIGNATURE = re.compile(r'"signature": "\w*"')
+SIGNATURE = re.compile(r'"(signature|thoughtSignature)": "\w*"')
 
 
 def comparable(messages):

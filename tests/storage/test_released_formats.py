@@ -12,7 +12,7 @@ from tests.support.wire import Wire
 @pytest.mark.parametrize("name", ["version-1"])
 def test_a_stored_session_opens_whole_and_goes_on(home, name):
     stored, folder = Path(__file__).with_name(name), home / "sessions" / name
-    expected = json.loads((stored / "expected.json").read_text())
+    expected = json.loads((stored / "expected.json").read_bytes())
     folder.mkdir(parents=True)
     shutil.copyfile(stored / "updates.jsonl", folder / "updates.jsonl")
     with Wire.spawn(home) as wire:

@@ -50,5 +50,5 @@ def wine(tmp_path_factory):
 @pytest.mark.parametrize("group", GROUPS)
 def test_they_pass_on_windows(wine, group):
     paths, keywords = GROUPS[group]
-    options = ["-p", "no:cacheprovider", "-vv", "--tb=short", "--durations=5", "-k", keywords]
+    options = ["-p", "no:cacheprovider", "--tb=short", "--durations=5", "-k", keywords]
     print(wine.run(wine.python, "-m", "pytest", *options, *paths.split()))
