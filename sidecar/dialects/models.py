@@ -18,7 +18,7 @@ class ModelFacts(Struct, frozen=True, forbid_unknown_fields=True):
     """Configuration can override each field, per model."""
 
     context_window: Positive | None = None
-    """The table has a family's usual one, as a guess for an import. The proxy trusts only a configured one."""
+    """Only ever configured. The proxy takes it over what it would look up."""
     reasoning: Literal["bound", "turn", "free"] = "free"
     """`bound`: a thinking block is valid only while all that precedes it is unchanged.
     `turn`: the open turn must keep the thinking that it opened with."""
@@ -80,9 +80,6 @@ _FROM_6 = rf"(?:[6-9]|[1-9]\d){_END}"
 # Every row whose pattern is found in the name applies, later rows over earlier ones. In the name, dots, colons and
 # underscores have become dashes, so one pattern serves `anthropic/claude-opus-4.5` and Bedrock's ids alike.
 _TABLE: tuple[tuple[str, dict[str, Any]], ...] = (
-    (r"claude|(?:^|/)o\d", {"context_window": 200_000}),
-    (r"gpt-5|codex", {"context_window": 400_000}),
-    (r"\[1m\]|gemini|gpt-4-1(?!\d)", {"context_window": 1_000_000}),
     (r"gpt-|(?:^|/)o\d|codex", {"provider_body_bytes": 50 * _MB, "max_images": 500}),
     (r"gpt-4o-mini", {"image_base_tokens": 2833, "image_tile_tokens": 5667}),
     (r"gpt-5", {"image_base_tokens": 70, "image_tile_tokens": 140}),

@@ -1,10 +1,10 @@
-"""Claude Code's session log, read in file order: its tree of `parentUuid`s forks on parallel calls and has gaps."""
+"""Claude Code's session log. It is read in file order, since its tree also forks on parallel calls and has gaps."""
 
 from typing import Any, NamedTuple
 
 from sidecar.dialects.content import as_parts
 from sidecar.dialects.interface import Json
-from sidecar.history import injected
+from sidecar.history import injected, ranges
 from sidecar.importers.conversation import Conversation
 from sidecar.importers.records import (
     INJECTED,
@@ -13,15 +13,19 @@ from sidecar.importers.records import (
     fields,
     label,
     natural,
+    objects,
+    reported,
     required,
     synthetic,
     text_of,
     wrapper_reason,
 )
-from sidecar_protocol.common import MessageInfo
+from sidecar.importers.spool import Spool
+from sidecar_protocol.common import MessageInfo, Restart
 
 _OWN_KEYS = frozenset({"sessionId", "session_id", "uuid", "parentUuid", "leafUuid", "messageId"})
-_PROMPT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_USAGE = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+_RULE_FILES = ("instructions", "nested_memory")
 _MOST_BLOCKS = 200
 """Bounds a reply where a gateway gives every response the same id."""
 
@@ -30,6 +34,39 @@ class _Reply(NamedTuple):
     key: tuple[Any, Any]
     position: int
     blocks: list[Json]
+
+
+class _Tree:
+    """Follows a record's parent only where that takes back a prompt, which is a rewind."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._last_prompt = self._last_compaction = 0
+        self._session: Any = None
+        """The id of the session whose records are known to name their parents."""
+
+    def enter(self, record: Json, *, may_rewind: bool, is_prompt: bool = False) -> None:
+        parent = self._parent(record)
+        is_rewind = may_rewind and parent is not None and self._last_compaction <= parent < self._last_prompt
+        self._spool.enter_node(label(record.get("uuid")), parent if is_rewind else None)
+        self._last_prompt = self._spool.leaf if is_prompt else 0 if is_rewind else self._last_prompt
+
+    def enter_compaction(self, record: Json) -> None:
+        self.enter(record, may_rewind=False)
+        self._last_compaction = self._spool.leaf
+
+    def pass_over(self, record: Json) -> None:
+        """Lets a record without a message stand for its parent. Progress can come long after the call that it names."""
+        if name := label(record.get("uuid")):
+            parent = None if record.get("type") == "progress" else self._parent(record)
+            self._spool.name_node(name, self._spool.leaf if parent is None else parent)
+
+    def _parent(self, record: Json) -> int | None:
+        if record.get("parentUuid", "") is None:
+            return 0 if self._session and self._session == record.get("sessionId") else None
+        if (node := self._spool.node_named(record.get("parentUuid"))) is not None:
+            self._session = record.get("sessionId")
+        return node
 
 
 class ClaudeCode:
@@ -46,6 +83,7 @@ class ClaudeCode:
         self._reply: _Reply | None = None
         self._has_main_thread = False
         self._after_caveat = False
+        self._tree = _Tree(into.spool)
 
     def read(self, record: Json) -> None:
         into, kind = self._into, record.get("type")
@@ -53,19 +91,48 @@ class ClaudeCode:
         into.title = label(record.get("customTitle")) or into.title or label(record.get("aiTitle"))
         queued = fields(record.get("attachment"))
         is_queued = queued.get("type") == "queued_command" and queued.get("prompt")
-        if kind not in ("user", "assistant") and not is_queued:
-            into.skip(kind)
+        rendered = _rendered(record) if kind == "attachment" else []
+        is_boundary = kind == "system" and record.get("subtype") == "compact_boundary"
+        if kind not in ("user", "assistant") and not (is_queued or rendered or is_boundary):
+            self._other(record)
         elif not self._is_wanted_thread(record):
             into.skip("sub-agent")
         elif isinstance(uuid := record.get("uuid"), str) and into.spool.is_repeat(uuid):
             into.skip("repeated")
+        elif is_boundary:
+            self._boundary(record)
         elif is_queued:
+            self._tree.enter(record, may_rewind=False)
             reason = wrapper_reason(queued["prompt"])
             into.add({"role": "user", "content": queued["prompt"]}, synthetic(reason) if reason else STEER)
+        elif rendered:
+            self._tree.enter(record, may_rewind=True)
+            reason = injected.INSTRUCTIONS if queued.get("type") in _RULE_FILES else wrapper_reason(rendered)
+            into.add({"role": "user", "content": rendered}, synthetic(reason or INJECTED))
         elif kind == "user":
             self._user(record, _content(record))
         else:
+            self._tree.enter(record, may_rewind=False)
             self._assistant(record, as_parts(_content(record)))
+
+    def _other(self, record: Json) -> None:
+        """Takes the system text and the tools, which newer logs have. A request without tools is a side request."""
+        self._tree.pass_over(record)
+        shape = fields(record.get("shape")) if record.get("type") == "api-request-shape" else {}
+        if tools := objects(shape.get("tools")):
+            self._into.set_frame(text_of(shape.get("system")), tools)
+        else:
+            self._into.skip(record.get("type"))
+
+    def _boundary(self, record: Json) -> None:
+        spool, about = self._into.spool, fields(record.get("compactMetadata"))
+        segment, listed = fields(about.get("preservedSegment")), fields(about.get("preservedMessages")).get("uuids")
+        spans = [(each, each) for each in listed] if isinstance(listed, list) else []
+        spans = spans or [(segment.get("headUuid"), segment.get("tailUuid"))]
+        kept = ranges.union(*(spool.positions(*map(spool.node_named, span)) for span in spans))
+        self._into.restart = Restart(kept, natural(about.get("preTokens")), about.get("trigger") == "manual")
+        self._tree.enter_compaction(record)
+        self._reply = None
 
     def _is_wanted_thread(self, record: Json) -> bool:
         """A sub-agent's records are the conversation only in a file that has no others."""
@@ -82,6 +149,11 @@ class ClaudeCode:
         self._after_caveat = bool(record.get("isMeta") and info and info.synthetic == injected.COMMAND)
         if not has_results and not info:
             self._reply = None
+        if record.get("isCompactSummary"):
+            self._into.restart = self._into.restart or Restart()
+            self._tree.enter_compaction(record)
+        else:
+            self._tree.enter(record, may_rewind=not has_results, is_prompt=not has_results and not info)
         self._into.add({"role": "user", "content": content}, info)
 
     def _mark(self, record: Json, content: Any) -> MessageInfo | None:
@@ -100,8 +172,8 @@ class ClaudeCode:
             into.skip("notice in place of a reply")
             return
         into.model = label(message.get("model")) or into.model
-        into.note_prompt(message.get("usage"), *_PROMPT)
-        written = fields(fields(message.get("usage")).get("cache_creation"))
+        usage = fields(message.get("usage"))
+        written = fields(usage.get("cache_creation"))
         into.caches_for_an_hour |= bool(natural(written.get("ephemeral_1h_input_tokens")))
         key = (message.get("id"), record.get("requestId"))
         if not blocks:
@@ -115,6 +187,8 @@ class ClaudeCode:
             self._reply = reply._replace(blocks=blocks)
         elif blocks:
             self._reply = _Reply(key, into.add({"role": "assistant", "content": blocks}), blocks)
+        if self._reply:
+            into.report(self._reply.position, reported(into.model, *map(usage.get, _USAGE), is_split=True))
         if results:
             into.add({"role": "user", "content": results})
 
@@ -134,6 +208,13 @@ def _without_results(blocks: list[Json]) -> tuple[list[Json], list[Json]]:
 
 def _is_server_call(block: Any) -> bool:
     return fields(block).get("type") == "server_tool_use"
+
+
+def _rendered(record: Json) -> list[Json]:
+    """An attachment's blocks as the model got them."""
+    rendered = record.get("rendered")
+    contents = [rendered] if isinstance(rendered, str) else [each.get("content") for each in objects(rendered)]
+    return [block for each in contents if each and isinstance(each, str | list) for block in as_parts(each)]
 
 
 def _content(record: Json) -> Any:

@@ -7,9 +7,10 @@ go on after a damaged one.
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from sidecar.importers.records import BadFile
+from sidecar.importers.records import BadFile, fields
 from sidecar.importers.text import Text
 
 LARGEST_VALUE = 120 * 2**20
@@ -132,6 +133,14 @@ class Cursor:
         more = self._text.read(max(_CHUNK, min(held, LARGEST_VALUE - held)))
         self._buffer, self._at = self._buffer[self._at :] + more, 0
         return bool(more)
+
+
+def records_of(path: Path) -> Iterator[dict[str, Any]]:
+    """Yields the records of a log, for a look at one that is not itself being imported."""
+    with path.open("rb") as stream:
+        cursor = Cursor(Text(stream, []))
+        while cursor.peek():
+            yield fields(cursor.value())
 
 
 def _is_unfinished(error: json.JSONDecodeError) -> bool:

@@ -1,6 +1,9 @@
 """Plain messages in any dialect, and the other fields of a request body around them."""
 
 from collections.abc import Iterator
+from itertools import islice, pairwise
+
+import msgspec
 
 from sidecar.dialects.interface import BadMessage, Json
 from sidecar.dialects.registry import dialect_named
@@ -14,6 +17,8 @@ _FOREIGN_BODIES = ("parts", "text", "message", "value", "Content")
 """Where other programs keep the words. A dialect would pass these as unknown fields, and see an empty message."""
 _ITEMS = ("reasoning", "item_reference", "compaction", "mcp_list_tools", "mcp_approval_request")
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+_SAMPLED_MESSAGES = 200
 
 
 class Messages:
@@ -60,6 +65,23 @@ def read_body(into: Conversation, body: Json, key: str) -> None:
         except BadMessage as bad:
             raise BadRecord(f"{bad.field} {bad}") from None
         into.frame["system"] = system
+
+
+def warn_of_results_as_text(into: Conversation) -> None:
+    """Warns where user messages follow most calls. One such is only an interruption, and cannot be told from output."""
+    parse = dialect_named(into.dialect).parse
+    parsed = ((each.line, parse(msgspec.json.decode(each.message))) for each in into.spool.after())
+    answers = [
+        (line, items[0].kind)
+        for (_, before), (line, items) in pairwise(islice(parsed, _SAMPLED_MESSAGES))
+        if any(item.kind == "assistant" and item.calls for item in before) and items[0].kind in ("user", "tool_result")
+    ]
+    lines = [line for line, kind in answers if kind == "user"]
+    if 2 * len(lines) > len(answers):
+        into.warnings.append(
+            f"tool calls are followed by user text and no result, first at line {lines[0]}, so their outcome counts "
+            "as unknown. If that text is the tool's output, make it a result with the call's id"
+        )
 
 
 def _has_body(message: Json) -> bool:

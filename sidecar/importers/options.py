@@ -5,10 +5,10 @@ import unicodedata
 from pathlib import PurePath
 from typing import NamedTuple
 
-from sidecar.dialects.models import facts_for
 from sidecar.errors import Refusal
 from sidecar.importers.conversation import Conversation
 from sidecar.importers.records import label
+from sidecar_client._models import listed_window
 from sidecar_protocol.common import DialectName, Model
 
 _SUFFIXES = re.compile(r"(?:\.(?:jsonl?|ndjson|txt|log|gz|bz2|xz|zstd?)){1,4}$", re.IGNORECASE)
@@ -45,7 +45,7 @@ def session_name(file_name: str) -> str:
 
 
 def model_of(conversation: Conversation, name: str | None, window: int | None, max_output: int | None) -> Model:
-    """Chooses the session's model: what is given wins over what the file tells, and that over a guess by name."""
+    """Chooses the session's model: what is given wins over what the file tells, and that over the table of models."""
     window = window or (_usual_window(name) if name else None) or _told_window(conversation)
     if max_output is None:
         max_output = conversation.max_output
@@ -64,4 +64,5 @@ def _told_window(conversation: Conversation) -> int:
 
 
 def _usual_window(model: str) -> int | None:
-    return facts_for(model, "openai-chat", {}).context_window
+    """Asks the table that the proxy uses. `[1m]` is how Claude Code names a model with the larger window."""
+    return 1_000_000 if model.endswith("[1m]") else listed_window(model, None) if model else None

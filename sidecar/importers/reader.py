@@ -7,21 +7,24 @@ from typing import Any, TypeVar
 from sidecar.dialects.interface import Json
 from sidecar.importers.claude_code import ClaudeCode
 from sidecar.importers.codex import Codex
-from sidecar.importers.conversation import Conversation
+from sidecar.importers.conversation import AGENTS, Conversation
 from sidecar.importers.cursor import Cursor, NotJson
 from sidecar.importers.exported import Exported
-from sidecar.importers.messages import Messages, read_body
+from sidecar.importers.gemini_cli import GeminiCli
+from sidecar.importers.messages import Messages, read_body, warn_of_results_as_text
+from sidecar.importers.opencode import Opencode
+from sidecar.importers.qwen_code import QwenCode
 from sidecar.importers.pi import Pi
 from sidecar.importers.records import BadFile, BadRecord, NoConversation, moment
 from sidecar.importers.text import Bytes, Text
 
 Result = TypeVar("Result")
 
-_FORMATS = (Exported, Codex, Pi, Messages, ClaudeCode)
+_FORMATS = (Exported, Codex, Pi, Opencode, GeminiCli, QwenCode, Messages, ClaudeCode)
 _MOST_UNRECOGNISED = 100
 """A log may open with bookkeeping of a type that is newer than this code."""
 _LISTS = ("messages", "input", "contents")
-_NOT_A_CONVERSATION = "not a conversation: expected messages with a role, or a Claude Code, Codex or pi log"
+_NOT_A_CONVERSATION = "not a conversation: expected messages with a role, or the log of a known agent"
 _JSON_TYPES = {str: "a string", list: "an array", bool: "a boolean", type(None): "null"}
 
 
@@ -39,6 +42,8 @@ def read(source: Bytes, into: Conversation, *, skip_damaged: bool = False) -> No
     records.require_recognised()
     if not into.spool.count() and into.format != Exported.name:
         raise NoConversation("the file holds no messages", cursor.line)
+    if into.format in ("messages", "request"):
+        warn_of_results_as_text(into)
 
 
 class _Records:
@@ -54,7 +59,7 @@ class _Records:
         if not isinstance(record, dict):
             raise _not_an_object(record, line, BadFile if self._read else NoConversation)
         if not self._read and (kind := next((each for each in _FORMATS if each.recognises(record)), None)):
-            self._into.format = kind.name
+            self._into.format, self._into.agent = kind.name, AGENTS.get(kind.name)
             self._read = _at(line, lambda: kind(self._into).read)
         self._waiting.append((record, line))
         if self._read:
@@ -127,10 +132,12 @@ def _read_array(cursor: Cursor, records: _Records) -> bool:
 
 def _read_object(cursor: Cursor, records: _Records, into: Conversation) -> bool:
     """Reads a request body field by field, since it may be of any size. False if the object is only a record."""
-    line, body, list_key, has_messages = cursor.line, {}, None, False
+    line, body, list_key, has_messages, is_log = cursor.line, dict[str, Any](), None, False, False
     for key in cursor.members():
         if key in _LISTS and cursor.peek() == "[":
             start = cursor.line
+            if is_log := not list_key and any(each.recognises(body) for each in (GeminiCli, Opencode)):
+                records.take(body, line)  # These two also write a header and its messages as one object.
             if _read_array(cursor, records):
                 if has_messages:
                     raise BadFile(f"{key} is a second list of messages", start)
@@ -144,8 +151,9 @@ def _read_object(cursor: Cursor, records: _Records, into: Conversation) -> bool:
     if not list_key:
         records.take(body, line)
         return False
-    into.format = "request"
-    _at(line, read_body, into, body, list_key)
+    if not is_log:
+        into.format = "request"
+        _at(line, read_body, into, body, list_key)
     return True
 
 

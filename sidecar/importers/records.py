@@ -1,5 +1,6 @@
 """What the readers of all formats share: their errors, a record's loosely typed fields, and marks for injected text."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -7,7 +8,7 @@ import msgspec
 
 from sidecar.dialects.interface import Json
 from sidecar.history import injected
-from sidecar_protocol.common import MessageInfo
+from sidecar_protocol.common import MessageInfo, Reported
 
 INJECTED = "injected"
 """The reason where the log says that the user did not write it, and no more."""
@@ -37,6 +38,11 @@ def fields(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def objects(value: Any) -> list[Json]:
+    """The objects in an optional list of a record."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
 def label(value: Any) -> str | None:
     return value[:_LONGEST_LABEL].encode(errors="replace").decode() if value and isinstance(value, str) else None
 
@@ -59,6 +65,18 @@ def moment(value: Any) -> float | None:
         return None
     seconds = parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp() if parsed else 0
     return seconds if 0 < seconds <= _MOST_SECONDS else None
+
+
+def reported(model: Any, prompt: Any, cached: Any, written: Any, *output: Any, is_split: bool = False) -> Reported | None:
+    """A reply's usage, if it has any. Where the prompt `is_split`, its count leaves out the cache's two."""
+    total, read, write = (natural(count) or 0 for count in (prompt, cached, written))
+    total += (read + write) * is_split
+    return Reported(total, read, write, sum(natural(count) or 0 for count in output), label(model)) if total else None
+
+
+def anthropic_id(given: Any) -> Any:
+    """Respells another provider's call id, such as OpenAI's two joined with `|`."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", given) if isinstance(given, str) else given
 
 
 def required(record: Json, key: str) -> Json:
