@@ -1,7 +1,7 @@
 """`sidecar export`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import click
@@ -33,12 +33,12 @@ _EXAMPLES = terminal.examples(
     type=click.Choice(["json", "markdown", "session"]),
     default="json",
     help="json (the default) is an array of the messages. markdown is a page to read. "
-    "session also keeps the dialect, the model, the system text and each message's marks.",
+    "session also keeps the dialect, the model, the system text and each message's marks, time and usage.",
 )
 @click.option("--json", is_flag=True, expose_value=False, hidden=True)
 def export(session_id: str, form: str) -> None:
     """Write a session's whole transcript to standard output, compacted messages included."""
-    write = {"json": _array, "markdown": _page, "session": _session_lines}[form]
+    write = {"json": _array, "markdown": _page, "session": session_lines}[form]
     with terminal.session_named(session_id) as session:
         for text in write(session, session.status()):
             sys.stdout.buffer.write(text.encode())
@@ -60,20 +60,25 @@ def _array(session: Session, status: StatusResult) -> Iterator[str]:
 def _has_hidden_mark(dialect: Dialect, entry: TranscriptEntry) -> bool:
     """Whether the host said something about the message that the daemon would not work out again."""
     info = entry.info
-    if info.meta is not None or not (info.synthetic or info.steer):
-        return info.meta is not None
+    if info.meta is not None or info.restart:
+        return True
+    if not (info.synthetic or info.steer):
+        return False
     items = dialect.parse(entry.message)
     if info.synthetic:
         return injected.separate("\n".join(item.text for item in items)) != ("", info.synthetic)
     return items[0].kind != "tool_result"
 
 
-def _session_lines(session: Session, status: StatusResult) -> Iterator[str]:
+def session_lines(session: Session, status: StatusResult) -> Generator[str, None, None]:
     system = _system(session, status)
-    yield json_text(Header(VERSION, status.dialect, status.model, status.title, status.workspace, system)) + "\n"
+    yield (
+        json_text(Header(VERSION, status.dialect, status.model, status.title, status.workspace, system, status.agent))
+        + "\n"
+    )
     for _, message, info in session.transcript():
-        marks = MessageInfo(info.synthetic, info.steer, info.meta)
-        yield json_text(Line(message, None if marks == MessageInfo() else marks)) + "\n"
+        marks = MessageInfo(info.synthetic, info.steer, info.meta, info.time, info.usage, info.restart)
+        yield json_text(Line(message, marks)) + "\n"
 
 
 def _system(session: Session, status: StatusResult) -> Any:

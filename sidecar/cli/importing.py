@@ -25,6 +25,7 @@ from sidecar.cli.terminal import Failure, counted, note, one_line, print_json, s
 from sidecar.errors import Refusal
 from sidecar.importers import discovery
 from sidecar.importers.conversation import FORMATS, Conversation
+from sidecar.importers.discovery import Log
 from sidecar.importers.options import ImportOptions, session_name
 from sidecar.importers.reader import read
 from sidecar.importers.records import NoConversation, label
@@ -63,76 +64,86 @@ def import_(
 ) -> None:
     """Bring in conversations from files or folders. With none, find the logs that agents keep of this workspace.
 
-    A file may be a Claude Code, Codex or pi log, or a JSON array, JSON Lines or a request body in any dialect, and may
-    be compressed. - is standard input. Importing again adds only what is new. No model is called.
+    A file may be a log of Claude Code, Codex, Gemini CLI, opencode, pi or Qwen Code, or a JSON array, JSON Lines or a
+    request body in any dialect, and may be compressed. - is standard input. Importing again adds only what is new. No
+    model is called.
     """
-    options, is_one = ImportOptions(**chosen), len(paths) == 1 and not _is_folder(paths[0])
+    options, is_one = ImportOptions(**chosen), len(paths) == 1 and not _holds_many(paths[0])
     if (name or follow) and not is_one:
         raise click.UsageError(f"{'--session' if name else '--follow'} needs exactly one file.")
     if workspace and paths:
         raise click.UsageError("--workspace finds the files itself, so give it none.")
     unwind_on_sigterm()
+    if is_one and not dry_run:
+        if follow:
+            with blaming(Log(paths[0])), suppress(KeyboardInterrupt):
+                _follow(paths[0], name, options, as_json)
+        else:
+            _import_one(Log(paths[0]), name, options, as_json)
+        return
+    faults: list[str] = []
+    logs = _find(paths, workspace or Path.cwd(), faults.append)
+    for fault in faults:
+        warn(fault)
+    if not (logs or faults):
+        note("No logs were found." + ("" if paths else " Run this in the folder where the agent ran, or name a file."))
     if dry_run:
-        _list(_files(paths, workspace), as_json)
-    elif not is_one:
-        _import_many(_files(paths, workspace), paths, options, as_json)
-    elif follow:
-        with blaming(paths[0]), suppress(KeyboardInterrupt):
-            _follow(paths[0], name, options, as_json)
-    else:
-        _import_one(paths[0], name, options, as_json)
+        _list(logs, as_json)
+    if (not dry_run and _import_many(logs, paths, options, as_json)) or faults:
+        click.get_current_context().exit(1)
 
 
-def _is_folder(path: str) -> bool:
-    return path != STANDARD_INPUT and Path(path).is_dir()
+def _holds_many(path: str) -> bool:
+    with suppress(OSError):  # Reading it will say what is wrong.
+        return path != STANDARD_INPUT and discovery.holds_many(Path(path))
+    return False
 
 
-def _files(paths: Sequence[str], workspace: Path | None) -> list[str]:
+def _find(paths: Sequence[str], workspace: Path, on_fault: discovery.OnFault) -> list[Log]:
     if not paths:
-        return [str(log.path) for log in discovery.of_workspace(workspace or Path.cwd(), os.environ)]
-    found = (
-        [str(log.path) for log in discovery.in_folder(Path(each))] if _is_folder(each) else [each] for each in paths
-    )
+        return discovery.of_workspace(workspace, os.environ, on_fault)
+    found = (discovery.logs_in(Path(each), on_fault) if _holds_many(each) else [Log(each)] for each in paths)
     return list(dict.fromkeys(chain.from_iterable(found)))
 
 
-def _list(files: list[str], as_json: bool) -> None:
+def _list(logs: list[Log], as_json: bool) -> None:
     if as_json:
-        print_json([{"file": label(file)} for file in files])
+        print_json([{"file": label(log.file)} for log in logs])
     else:
-        for file in files:
-            say(one_line(file))
+        for log in logs:
+            say(one_line(str(log)))
 
 
 def _importer(
-    client: Client, conversation: Conversation, options: ImportOptions, file: str, name: str | None = None
+    client: Client, conversation: Conversation, options: ImportOptions, log: Log, name: str | None = None
 ) -> Importer:
-    return Importer(client, conversation, options, name or session_name(file), exact=name is not None)
+    usual = session_name(log.session_id or log.file)
+    return Importer(client, conversation, options, name or usual, exact=name is not None)
 
 
-def _import_one(file: str, name: str | None, options: ImportOptions, as_json: bool) -> None:
-    with conversation_in(file, options) as conversation, _connected_without_models() as client:
-        addition = _importer(client, conversation, options, file, name).sync(_progress, warn)
-        warn_about(file, conversation)
+def _import_one(log: Log, name: str | None, options: ImportOptions, as_json: bool) -> None:
+    with conversation_in(log, options) as conversation, _connected_without_models() as client:
+        addition = _importer(client, conversation, options, log, name).sync(_progress, warn)
+        warn_about(log, conversation)
         if as_json:
             print_json(_as_json(conversation, addition))
         else:
             _describe(conversation, addition)
 
 
-def _import_many(files: list[str], named: Collection[str], options: ImportOptions, as_json: bool) -> None:
-    """Imports each file by itself, so that a bad one holds up no other. Only a `named` one must be a conversation."""
+def _import_many(logs: list[Log], named: Collection[str], options: ImportOptions, as_json: bool) -> int:
+    """Imports each log by itself, and returns how many failed. Only a `named` file must be a conversation."""
     results, tally = [], Counter[str]()
     with ExitStack() as stack:
         client = cache(lambda: stack.enter_context(_connected_without_models()))
-        for file in files:
+        for log in logs:
             try:
-                with _failing_for(file), conversation_in(file, options) as conversation:
-                    addition = _importer(client(), conversation, options, file).sync(_progress, warn)
-                    warn_about(file, conversation)
-                    results.append({"file": label(file)} | _as_json(conversation, addition))
+                with _failing_for(log), conversation_in(log, options) as conversation:
+                    addition = _importer(client(), conversation, options, log).sync(_progress, warn)
+                    warn_about(log, conversation)
+                    results.append({"file": label(log.file)} | _as_json(conversation, addition))
             except Failure as failure:
-                is_fault = file in named or not isinstance(failure.__cause__, NoConversation)
+                is_fault = str(log) in named or not isinstance(failure.__cause__, NoConversation)
                 tally["failed" if is_fault else "without a conversation"] += 1
                 if is_fault:
                     failure.show()
@@ -142,23 +153,20 @@ def _import_many(files: list[str], named: Collection[str], options: ImportOption
                 say(f"{_headline(addition)} {one_line(addition.session.title or '')}".rstrip())
     if as_json:
         print_json(results)
-    if not files:
-        note("No logs were found. " + ("" if named else "Run this in the folder where the agent ran, or name a file."))
-    elif not as_json:
-        say(f"{counted(len(files), 'file')}: {', '.join(f'{number:,} {what}' for what, number in tally.items())}.")
-    if tally["failed"]:
-        click.get_current_context().exit(1)
+    elif logs:
+        say(f"{counted(len(logs), 'log')}: {', '.join(f'{number:,} {what}' for what, number in tally.items())}.")
+    return tally["failed"]
 
 
 @contextmanager
-def _failing_for(file: str) -> Iterator[None]:
-    """Makes a `Failure` of what concerns only this file or its session."""
+def _failing_for(log: Log) -> Iterator[None]:
+    """Makes a `Failure` of what concerns only this log or its session."""
     try:
         yield
     except (BrokenPipeError, ConnectionLost):
         raise
     except (SidecarError, Refusal, OSError) as error:
-        raise Failure(f"{file}: {getattr(error, 'strerror', None) or error}") from error
+        raise Failure(f"{log}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _connected_without_models() -> Client:
@@ -213,8 +221,12 @@ def _follow(file: str, name: str | None, options: ImportOptions, as_json: bool) 
 
     with _connected_without_models() as client:
         while True:
-            with suppress(Rewritten), path.open("rb") as stream, closing(Conversation(options.dialect)) as conversation:
-                current = _importer(client, conversation, options, file, name)
+            with (
+                suppress(Rewritten),
+                path.open("rb") as stream,
+                closing(Conversation(options.dialect, path)) as conversation,
+            ):
+                current = _importer(client, conversation, options, Log(file), name)
                 read(Tail(path, stream, report_and_wait), conversation, skip_damaged=options.skip_damaged)
 
 
@@ -242,7 +254,8 @@ def _describe(conversation: Conversation, addition: Addition) -> None:
     session = addition.session
     say(_headline(addition))
     say(f"  Read as  {FORMATS[conversation.format]}, in the {session.dialect} dialect")
-    say(f"  Holds    {counted(session.items, 'message')} in {counted(session.turns, 'turn')}")
+    compacted = f"; the agent compacted {counted(session.agent_compactions, 'time')}" * bool(session.agent_compactions)
+    say(f"  Holds    {counted(session.items, 'message')} in {counted(session.turns, 'turn')}{compacted}")
     say(f"  Model    {one_line(session.model.name)}, with a window of {session.model.context_window:,} tokens")
     if skipped := conversation.skipped:
         reasons = ", ".join(f"{number:,} {one_line(reason)}" for reason, number in skipped.items())

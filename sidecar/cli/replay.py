@@ -1,10 +1,11 @@
 """`sidecar replay`: runs a transcript through a private daemon, and estimates what its requests would cost."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from click.core import ParameterSource
 
 from sidecar.cli import terminal
 from sidecar.cli.comparison import Comparison
+from sidecar.cli.exporting import session_lines
 from sidecar.cli.replaying import Outcome, run
 from sidecar.cli.sources import (
-    STANDARD_INPUT,
+    blaming,
     conversation_in,
     source_options,
     unwind_on_sigterm,
@@ -27,22 +29,26 @@ from sidecar.config import places
 from sidecar.config.layers import merged_options, variable_for
 from sidecar.config.values import fields_of
 from sidecar.cost import CACHE_READ, CACHE_WRITE, HOUR_CACHE_WRITE, Prices, bill
+from sidecar.importers.conversation import Conversation
+from sidecar.importers.discovery import Log
 from sidecar.importers.options import ImportOptions, session_name
+from sidecar.importers.reader import read
+from sidecar.importers.text import Joined
 from sidecar.sessions.vocabulary import cache_folders
 from sidecar_client import Client
-from sidecar_protocol import DialectName, Options, StatusResult
+from sidecar_protocol import SESSION_ID_PATTERN, DialectName, Options, StatusResult
 
 _WIRE_NAMES = {name: field.encode_name for name, field in fields_of(Options).items()}
 _FACTOR = click.FloatRange(0, 1e6)
 _EXAMPLES = terminal.examples(
-    "sidecar replay session.jsonl --window 64k",
+    "sidecar replay login-bug --window 64k",
     "sidecar replay session.jsonl --window 64k --trigger 80 --set tailPercent=20 --price 3",
     "sidecar replay session.jsonl --window 32k --report replay.html",
 )
 
 
 @click.command(cls=terminal.Command, epilog=_EXAMPLES)
-@click.argument("file", type=click.Path(allow_dash=True, dir_okay=False, readable=False))
+@click.argument("file", metavar="FILE | SESSION", type=click.Path(allow_dash=True, readable=False))
 @source_options
 @click.option("--trigger", metavar="PERCENT", help="Short for --set triggerPercent=PERCENT.")
 @click.option("--target", metavar="PERCENT", help="Short for --set targetPercent=PERCENT.")
@@ -54,10 +60,10 @@ _EXAMPLES = terminal.examples(
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Also write an HTML report here.")
 @terminal.json_option
 def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: bool, **given: Any) -> None:
-    """Run the conversation in FILE through the engine, with a request before each reply, and store nothing.
+    """Run a conversation through the engine, with a request before each reply, and store nothing.
 
-    FILE is anything that `sidecar import` reads. Your configuration applies, and the options given here win over it.
-    Summaries are extracted without a model, unless you name one with --set summarizer=NAME.
+    It is in a FILE that `sidecar import` reads, or else in the stored SESSION of that name. Your configuration
+    applies, and the options given here win over it. Summaries are extracted without a model, unless you name one with --set summarizer=NAME.
     """
     short = {
         "triggerPercent": given.pop("trigger"),
@@ -69,10 +75,10 @@ def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: b
     choices = ImportOptions(**given)
     if report:
         terminal.require_extra("report")
-        if file != STANDARD_INPUT and report.exists() and report.samefile(file):
+        if Path(file).is_file() and report.exists() and report.samefile(file):
             raise Failure("--report names the transcript itself, which would be overwritten.")
     unwind_on_sigterm()
-    with conversation_in(file, choices) as conversation, _private_client(options) as client:
+    with _conversation(file, choices) as conversation, _private_client(options) as client:
         model, name = choices.model_for(conversation), session_name(file)
         session = client.open(
             name, dialect=conversation.dialect, model=model, options=options, title=conversation.title
@@ -84,11 +90,31 @@ def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: b
             from sidecar.cli.report import write_report
 
             write_report(client, session.id, report, comparison)
-        warn_about(file, conversation)
+        warn_about(Log(file), conversation)
     if as_json:
         print_json(_as_json(status, outcome, comparison, prices))
     else:
         _describe(status, outcome, comparison)
+
+
+@contextmanager
+def _conversation(name: str, choices: ImportOptions) -> Iterator[Conversation]:
+    """Reads the file of this name or, if there is none, the stored session."""
+    path = Path(name)
+    if not re.match(SESSION_ID_PATTERN, name) or (path.exists() and not path.is_dir()):
+        with conversation_in(Log(name), choices) as conversation:
+            yield conversation
+        return
+    try:
+        terminal.require_stored(name)
+    except Failure as failure:
+        raise Failure(f"No such file. {failure.message}") from None
+    with blaming(Log(name)), closing(Conversation(choices.dialect)) as conversation:
+        with terminal.session_named(name) as session:
+            read(Joined(session_lines(session, session.status())), conversation)
+            if tools := session.preview().tools:
+                conversation.frame["tools"] = tools
+        yield conversation
 
 
 def _options(settings: list[str]) -> dict[str, Any]:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from sidecar.cli.terminal import progress
 from sidecar.cost import Request
@@ -15,12 +15,12 @@ from sidecar.dialects.fingerprints import common_prefix, fingerprint_of
 from sidecar.dialects.registry import dialect_named
 from sidecar.history import injected
 from sidecar.history.items import REPLY_KINDS
-from sidecar.importers.conversation import Conversation
+from sidecar.importers.conversation import AGENTS, Conversation
 from sidecar.importers.records import BadFile
 from sidecar.importers.spool import Spooled
 from sidecar.importers.sync import append_in_batches
 from sidecar_client import BudgetTooSmall, Client, Session
-from sidecar_protocol import Compaction, Model, PrepareResult
+from sidecar_protocol import Compaction, Model, PrepareResult, Restart
 
 _NO_WINDOW = 10**12
 
@@ -41,32 +41,31 @@ class _Unmanaged:
     """Counts the conversation as its agent held it: whole, and anew after each compaction of the agent's own."""
 
     def __init__(self, client: Client, conversation: Conversation, model: Model, fixed: int) -> None:
-        self._client, self._dialect, self._fixed = client, conversation.dialect, fixed
-        self._model = Model(model.name, _NO_WINDOW, 0)
-        self._system = list(takewhile(lambda each: fingerprint_of(each.message).is_system, conversation.spool.after()))
-        self._session = self._open()
-        self._shared, self._after_compactions = 0, conversation.after_compactions
+        endless = Model(model.name, _NO_WINDOW, 0)
+        self._session = client.open(dialect=conversation.dialect, model=endless, options={"passthrough": True})
+        self._fixed, self._shared = fixed, 0
+        self._goes_by_summaries = not (conversation.compactions or conversation.format in AGENTS)
 
     def request(self, step: Sequence[Spooled], pause_s: float | None) -> Request:
-        starts = [at for at, each in enumerate(step) if self._starts_anew(each)]
-        if starts and self._shared:
-            self._session.delete()
-            self._session = self._open()
-            self._shared, step = self._size_after(self._system), step[starts[-1] :]
-        request = Request(self._size_after(step), self._shared, pause_s)
+        step = [self._with_restart(each) for each in step]
+        list(append_in_batches(self._session, step))
+        status = self._session.status()
+        if self._shared and any(each.info and each.info.restart for each in step):
+            self._shared = self._fixed + status.by_kind.get("system", 0)
+        request = Request(self._fixed + status.usage.used, self._shared, pause_s)
         self._shared = request.tokens
         return request
 
-    def _starts_anew(self, message: Spooled) -> bool:
-        is_summary = message.info is not None and message.info.synthetic == injected.SUMMARY
-        return is_summary or message.position in self._after_compactions
+    def _with_restart(self, message: Spooled) -> Spooled:
+        """Where nothing tells of the agent's compactions, each of its summaries stands for one."""
+        if self._goes_by_summaries and message.info and message.info.synthetic == injected.SUMMARY:
+            return message._replace(info=replace(message.info, restart=Restart()))
+        return message
 
-    def _open(self) -> Session:
-        return self._client.open(dialect=self._dialect, model=self._model, options={"passthrough": True})
 
-    def _size_after(self, messages: Sequence[Spooled]) -> int:
-        list(append_in_batches(self._session, messages))
-        return self._fixed + self._session.status().usage.used
+def _carrying_on(message: Spooled) -> Spooled:
+    """Leaves out the agent's own compaction, which a managed conversation would not have had."""
+    return message._replace(info=message.info and replace(message.info, restart=None))
 
 
 def run(client: Client, session: Session, conversation: Conversation) -> Outcome:
@@ -80,7 +79,7 @@ def run(client: Client, session: Session, conversation: Conversation) -> Outcome
     with progress("Replaying", conversation.spool.count()) as done:
         sent = 0
         for step, reply, pause_s in _steps(conversation):
-            sent += sum(map(len, append_in_batches(session, step)))
+            sent += sum(map(len, append_in_batches(session, map(_carrying_on, step))))
             done(sent)
             number = len(outcome.managed) + 1
             if reply:
@@ -124,7 +123,7 @@ def _steps(conversation: Conversation) -> Iterator[tuple[list[Spooled], Spooled 
     for each in conversation.spool.after():
         is_reply = dialect.parse(msgspec.json.decode(each.message))[0].kind in REPLY_KINDS
         if step and is_reply and not (was_reply and dialect.reply_spans_messages):
-            sent_at = max((message.time for message in step if message.time is not None), default=None)
+            sent_at = max((message.info.time for message in step if message.info and message.info.time), default=None)
             yield step, each, None if sent_at is None or last_sent_at is None else max(sent_at - last_sent_at, 0)
             step, last_sent_at = [], sent_at
         step.append(each)

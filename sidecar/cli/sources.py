@@ -6,15 +6,16 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import BinaryIO
 
 import click
 
 from sidecar.cli.terminal import Failure, progress, warn
 from sidecar.importers.conversation import DIALECTS, Conversation
+from sidecar.importers.discovery import Log
 from sidecar.importers.options import ImportOptions
 from sidecar.importers.reader import read
 from sidecar.importers.records import BadFile
+from sidecar.importers.text import Bytes
 
 STANDARD_INPUT = "-"
 _SCALES = {"": 1, "k": 1000, "m": 1_000_000}
@@ -48,27 +49,28 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextmanager
-def conversation_in(file: str, choices: ImportOptions) -> Iterator[Conversation]:
+def conversation_in(log: Log, choices: ImportOptions) -> Iterator[Conversation]:
     """Reads and checks the whole file. A `BadFile` from here or from the block becomes the command's one line."""
-    with blaming(file), closing(Conversation(choices.dialect)) as conversation:
-        with nullcontext(sys.stdin.buffer) if file == STANDARD_INPUT else Path(file).open("rb") as stream:
-            size = None if file == STANDARD_INPUT else Path(file).stat().st_size or None
-            with progress("Reading", size) as done:
+    path = None if log.file == STANDARD_INPUT else Path(log.file)
+    with blaming(log), closing(Conversation(choices.dialect, path)) as conversation:
+        with log.open() if path else nullcontext(sys.stdin.buffer) as stream:
+            size = path.stat().st_size if path and not log.session_id else None
+            with progress("Reading", size or None) as done:
                 read(_Counted(stream, done), conversation, skip_damaged=choices.skip_damaged)
         yield conversation
 
 
 @contextmanager
-def blaming(file: str) -> Iterator[None]:
+def blaming(log: Log) -> Iterator[None]:
     try:
         yield
     except BadFile as fault:
-        raise Failure(f"{_shown(file)}: {fault}.") from fault
+        raise Failure(f"{_shown(log)}: {fault}.") from fault
 
 
-def warn_about(file: str, conversation: Conversation) -> None:
+def warn_about(log: Log, conversation: Conversation) -> None:
     for warning in conversation.warnings:
-        warn(f"{_shown(file)}: {warning}.")
+        warn(f"{_shown(log)}: {warning}.")
 
 
 def unwind_on_sigterm() -> None:
@@ -77,12 +79,12 @@ def unwind_on_sigterm() -> None:
     click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
 
 
-def _shown(file: str) -> str:
-    return "standard input" if file == STANDARD_INPUT else file
+def _shown(log: Log) -> str:
+    return "standard input" if log.file == STANDARD_INPUT else str(log)
 
 
 class _Counted:
-    def __init__(self, stream: BinaryIO, done: Callable[[int], None]) -> None:
+    def __init__(self, stream: Bytes, done: Callable[[int], None]) -> None:
         self._stream, self._done, self._bytes = stream, done, 0
 
     def read(self, size: int) -> bytes:

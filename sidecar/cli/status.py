@@ -62,18 +62,25 @@ def _cause(learned: Learned) -> str:
 
 
 def _facts(now: StatusResult) -> Iterator[tuple[str, str | None]]:
-    usage, history = now.usage, (counted(now.turns, "turn"), counted(now.items, "item"))
+    usage, own = now.usage, f" ({now.agent_compactions:,} by the agent itself)" * bool(now.agent_compactions)
+    history = counted(now.turns, "turn"), counted(now.items, "item"), counted(now.transcript_tokens, "token")
     yield "Session", now.session_id
     yield "Title", now.title or now.first_prompt
     yield "Workspace", now.workspace
     yield "Parent", now.parent_id
     yield "Fork of", now.forked_from
+    yield "Agent", now.agent
     yield "Model", f"{now.model.name} ({now.dialect})"
-    yield "History", ", ".join([*history, counted(now.compactions, "compaction")])
+    yield "History", ", ".join([*history, counted(now.compactions, "compaction") + own])
+    yield "Started", phrases.moment(now.created_at)
     yield "Updated", f"{phrases.moment(now.updated_at)}, revision {now.revision}"
     trigger = now.options["triggerPercent"]
     outlook = "the next request will compact it" if usage.used > usage.size else f"compacts at {trigger:g}%"
     yield "Window", f"{phrases.fullness(usage.used, usage.size, usage.estimated)}; {outlook}"
+    if last := now.reported:
+        window = now.model.context_window
+        share = f"{last.input:,} of {window:,} tokens ({phrases.percent(last.input, window)})"
+        yield "Agent had", f"{share} in its last request, as the provider counted; {last.cached:,} were cached"
     yield "Under way", f"a summary ({job.strategy}): {job.reason}" if (job := now.compacting) else None
     yield "Turn", "held by a client" if now.turn_held else None
 

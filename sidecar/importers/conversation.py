@@ -25,7 +25,14 @@ FORMATS = {
     "session": "session export",
 }
 """By the name in `--json`, which is public: the words for people."""
-AGENTS = {"claude-code": "claude", "codex": "codex", "gemini-cli": "gemini", "opencode": "opencode", "pi": "pi", "qwen-code": "qwen"}
+AGENTS = {
+    "claude-code": "claude",
+    "codex": "codex",
+    "gemini-cli": "gemini",
+    "opencode": "opencode",
+    "pi": "pi",
+    "qwen-code": "qwen",
+}
 """The program that writes each format, which is how `sidecar run` names an agent too."""
 _MOST_REASONS = 40
 

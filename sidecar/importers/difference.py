@@ -1,7 +1,7 @@
 """Finds what a session lacks of a file that was imported into it before."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, islice, tee
 from typing import NamedTuple
 
 import msgspec
@@ -11,9 +11,12 @@ from sidecar.dialects.interface import Json
 from sidecar.dialects.registry import dialect_named
 from sidecar.history.items import REPLY_KINDS
 from sidecar.importers.spool import Spool, Spooled, encoded
+from sidecar_client import TranscriptEntry
 from sidecar_protocol.common import DialectName
 
 _REDACTED = b"[redacted]"
+_MOST_INJECTED = 100
+"""So many messages in a row may be new to an old session."""
 
 
 class Match(NamedTuple):
@@ -47,27 +50,54 @@ class Diverged(Exception):
         super().__init__(f"the message at line {line} is not the session's item {item_id}")
 
 
-def compare(spool: Spool, dialect: DialectName, stored: Iterable[tuple[int, Json]], since: Match = START) -> Difference:
-    """Finds where the file leaves `stored`, the session's ids and messages after `since`, holding one at a time.
+def compare(
+    spool: Spool, dialect: DialectName, stored: Iterable[TranscriptEntry], since: Match = START, *, is_old: bool = False
+) -> Difference:
+    """Finds where the file leaves `stored`, the session's messages after `since`, holding one at a time.
 
-    Raises `Diverged` rather than give up a message that the file never had.
+    Raises `Diverged` rather than give up a message that the file never had. A session that `is_old` was made by the
+    first release, which took other injected messages from a log, so those that only one side has are passed over.
     """
-    shared, rest = since, iter(stored)
-    for spooled, (item_id, message) in zip(spool.after(since.position), rest, strict=False):
+    shared, rest, file = since, iter(stored), spool.after(since.position)
+    entry, spooled, takes_usage = next(rest, None), next(file, None), not is_old
+    while entry and spooled:
         filed = msgspec.json.decode(spooled.message)
-        if _is_same(filed, message):
-            shared = Match(spooled.position, item_id)
-            continue
-        later, redacted = (each for _, each in rest), None
-        if _has_grown(dialect, grown := _with_redacted_parts(filed, message), message):
-            if (redacted := _redacted_among(later, spool, spooled.position)) is not None:
-                redacted[spooled.position] = grown
-        elif spool.has_forked:
-            redacted = _redacted_among(chain([message], later), spool, shared.position)
-        if redacted is None:
-            raise Diverged(spooled.line, item_id)
-        return Difference(shared, item_id, redacted)
+        if _is_same(filed, entry.message):
+            if takes_usage and spooled.info and spooled.info.usage and not entry.info.usage:
+                # The usage was logged later. It is taken unless the session has gone on by itself.
+                rest, ahead = tee(rest)
+                displaced = (each.message for each in chain([entry], ahead))
+                if (redacted := _redacted_among(displaced, spool, shared.position)) is not None:
+                    return Difference(shared, entry.item_id, redacted)
+                takes_usage = False
+            shared = Match(spooled.position, entry.item_id)
+            entry, spooled = next(rest, None), next(file, None)
+        elif is_old and entry.info.synthetic and _is_unfiled(entry.message, spool, shared.position):
+            entry = next(rest, None)
+        elif is_old and spooled.info and spooled.info.synthetic:
+            shared, spooled = shared._replace(position=spooled.position), next(file, None)
+        else:
+            return _revision(spool, dialect, spooled, entry, (each.message for each in rest), shared)
     return Difference(shared)
+
+
+def _revision(
+    spool: Spool, dialect: DialectName, spooled: Spooled, entry: TranscriptEntry, later: Iterable[Json], shared: Match
+) -> Difference:
+    """Explains two messages that differ by a reply that has grown, or by a branch that the file has left."""
+    redacted, grown = None, _with_redacted_parts(msgspec.json.decode(spooled.message), entry.message)
+    if _has_grown(dialect, grown, entry.message):
+        if (redacted := _redacted_among(later, spool, spooled.position)) is not None:
+            redacted[spooled.position] = grown
+    elif spool.has_forked:
+        redacted = _redacted_among(chain([entry.message], later), spool, shared.position)
+    if redacted is None:
+        raise Diverged(spooled.line, entry.item_id)
+    return Difference(shared, entry.item_id, redacted)
+
+
+def _is_unfiled(message: Json, spool: Spool, after: int) -> bool:
+    return not any(_is_same(each, message) for _, each in islice(spool.on_any_branch(after), _MOST_INJECTED))
 
 
 def _redacted_among(displaced: Iterable[Json], spool: Spool, after: int) -> dict[int, Json] | None:

@@ -73,7 +73,9 @@ class GeminiCli:
     def _reply(self, name: str, record: Json, parts: list[Json]) -> None:
         into, calls, tokens = self._into, objects(record.get("toolCalls")), fields(record.get("tokens"))
         if not any("functionCall" in part or part.get("thought") for part in parts):
-            thoughts = (f"**{each.get('subject')}** {each.get('description')}" for each in objects(record.get("thoughts")))
+            thoughts = (
+                f"**{each.get('subject')}** {each.get('description')}" for each in objects(record.get("thoughts"))
+            )
             parts = [*({"text": text, "thought": True} for text in thoughts), *parts]
             parts += [{"functionCall": {key: call.get(key) for key in ("id", "name", "args")}} for call in calls]
         if not parts:

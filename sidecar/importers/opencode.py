@@ -1,20 +1,29 @@
 """opencode's sessions, from its database or from `opencode export`. They are converted to Anthropic's messages."""
 
-import io
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
 from sidecar.dialects.content import as_text
 from sidecar.dialects.interface import Json
 from sidecar.history import injected
 from sidecar.importers.conversation import Conversation
 from sidecar.importers.records import (
-    INJECTED, BadFile, anthropic_id, fields, label, moment, objects, reported, required, summary_text, synthetic, text_of,
+    INJECTED,
+    BadFile,
+    anthropic_id,
+    fields,
+    label,
+    moment,
+    objects,
+    reported,
+    required,
+    summary_text,
+    synthetic,
+    text_of,
 )
 from sidecar_protocol.common import Restart
 
@@ -113,7 +122,11 @@ def _blocks(part: Json) -> list[Json]:
             signature = fields(fields(part.get("metadata")).get("anthropic")).get("signature")
             return [{"type": "thinking", "thinking": as_text(part["text"]), "signature": as_text(signature)}]
         case "tool" if (state := fields(part.get("state"))).get("status") != "pending":
-            call = {"id": anthropic_id(part.get("callID")), "name": part.get("tool"), "input": fields(state.get("input"))}
+            call = {
+                "id": anthropic_id(part.get("callID")),
+                "name": part.get("tool"),
+                "input": fields(state.get("input")),
+            }
             return [{"type": "tool_use"} | call]
         case "file" if found := _DATA_URL.fullmatch(text_of(part.get("url"))):
             source = {"type": "base64", "media_type": found[1], "data": found[2]}
@@ -125,7 +138,10 @@ def _result(part: Json) -> Json | None:
     state, result = fields(part.get("state")), {"type": "tool_result", "tool_use_id": anthropic_id(part.get("callID"))}
     if state.get("status") == "error":
         return result | {"content": as_text(state.get("error")), "is_error": True}
-    output, files = as_text(state.get("output")), [b for each in objects(state.get("attachments")) for b in _blocks(each)]
+    output, files = (
+        as_text(state.get("output")),
+        [b for each in objects(state.get("attachments")) for b in _blocks(each)],
+    )
     content = [{"type": "text", "text": output}, *files] if files else output
     return result | {"content": content} if state.get("status") == "completed" else None
 
@@ -137,14 +153,14 @@ def is_database(path: Path) -> bool:
         return file.read(16) == b"SQLite format 3\0"
 
 
-def sessions_in(path: Path) -> list[tuple[str, str, bool]]:
-    """Each session's id and folder, and whether it is a sub-agent's."""
+def sessions_in(path: Path) -> list[tuple[str, str | None]]:
+    """Each session's id and, unless it is a sub-agent's, its folder."""
     with _opened(path) as database:
-        query = "SELECT cast(id AS TEXT), directory, parent_id NOT NULL FROM session ORDER BY time_created"
+        query = "SELECT cast(id AS TEXT), iif(parent_id IS NULL, directory, NULL) FROM session ORDER BY time_created"
         return database.execute(query).fetchall()
 
 
-def exported(path: Path, session_id: str) -> Iterator[str]:
+def exported(path: Path, session_id: str) -> Generator[str, None, None]:
     """Yields a session as JSON Lines, with the records of `opencode export`."""
     with _opened(path) as database:
         database.execute("BEGIN")

@@ -6,7 +6,20 @@ from sidecar.dialects.content import as_text
 from sidecar.dialects.interface import Json
 from sidecar.history import injected
 from sidecar.importers.conversation import Conversation
-from sidecar.importers.records import INJECTED, BadRecord, anthropic_id, fields, label, natural, objects, reported, required, summary_text, synthetic, text_of
+from sidecar.importers.records import (
+    INJECTED,
+    BadRecord,
+    anthropic_id,
+    fields,
+    label,
+    natural,
+    objects,
+    reported,
+    required,
+    summary_text,
+    synthetic,
+    text_of,
+)
 from sidecar_protocol.common import Restart
 
 _SUMMARIES = ("compaction", "branch_summary", "compactionSummary", "branchSummary")
@@ -113,7 +126,9 @@ class Pi:
         into.model = label(message.get("model")) or into.model
         counts = map(fields(message.get("usage")).get, ("input", "cacheRead", "cacheWrite", "output"))
         if blocks := _blocks(message):
-            into.report(into.add({"role": "assistant", "content": blocks}), reported(into.model, *counts, is_split=True))
+            into.report(
+                into.add({"role": "assistant", "content": blocks}), reported(into.model, *counts, is_split=True)
+            )
         else:
             into.skip("empty reply")
 

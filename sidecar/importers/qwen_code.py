@@ -51,7 +51,9 @@ class QwenCode:
         into.report(position, reported(into.model, *counts, usage.get("candidatesTokenCount")))
 
     def _compacted(self, history: list[Json], about: Json) -> None:
-        restart = Restart(tokens=natural(about.get("originalTokenCount")), manual=about.get("triggerReason") == "manual")
+        restart = Restart(
+            tokens=natural(about.get("originalTokenCount")), manual=about.get("triggerReason") == "manual"
+        )
         self._held.replace(history[0], history[1:], restart)
 
 

@@ -13,8 +13,8 @@ from sidecar.importers.exported import Exported
 from sidecar.importers.gemini_cli import GeminiCli
 from sidecar.importers.messages import Messages, read_body, warn_of_results_as_text
 from sidecar.importers.opencode import Opencode
-from sidecar.importers.qwen_code import QwenCode
 from sidecar.importers.pi import Pi
+from sidecar.importers.qwen_code import QwenCode
 from sidecar.importers.records import BadFile, BadRecord, NoConversation, moment
 from sidecar.importers.text import Bytes, Text
 

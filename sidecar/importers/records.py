@@ -67,7 +67,9 @@ def moment(value: Any) -> float | None:
     return seconds if 0 < seconds <= _MOST_SECONDS else None
 
 
-def reported(model: Any, prompt: Any, cached: Any, written: Any, *output: Any, is_split: bool = False) -> Reported | None:
+def reported(
+    model: Any, prompt: Any, cached: Any, written: Any, *output: Any, is_split: bool = False
+) -> Reported | None:
     """A reply's usage, if it has any. Where the prompt `is_split`, its count leaves out the cache's two."""
     total, read, write = (natural(count) or 0 for count in (prompt, cached, written))
     total += (read + write) * is_split

@@ -81,7 +81,9 @@ class Spool:
 
     def edit(self, position: int, message: Json | None) -> None:
         """Replaces or removes a message, on the branches that pass through the current node."""
-        self._database.execute("INSERT INTO edits VALUES (?, ?, ?)", (self.leaf, position, message and encoded(message)))
+        self._database.execute(
+            "INSERT INTO edits VALUES (?, ?, ?)", (self.leaf, position, message and encoded(message))
+        )
         self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (_digest(message or {}),))
         self._fork()
 
@@ -96,7 +98,9 @@ class Spool:
         """Starts the node that later messages belong to. 0 is the root, and the default parent is the last node."""
         if parent not in (None, self.leaf):
             self._fork()
-        self._database.execute("INSERT INTO nodes VALUES (?, ?)", (self.leaf + 1, self.leaf if parent is None else parent))
+        self._database.execute(
+            "INSERT INTO nodes VALUES (?, ?)", (self.leaf + 1, self.leaf if parent is None else parent)
+        )
         self.leaf += 1
         self.name_node(name, self.leaf)
 
@@ -137,7 +141,9 @@ class Spool:
 
     def after(self, position: int = 0) -> Iterator[Spooled]:
         edits = self._edits()
-        query = f"SELECT position, line, body, info FROM messages WHERE position > :after AND {self._current} ORDER BY 1"
+        query = (
+            f"SELECT position, line, body, info FROM messages WHERE position > :after AND {self._current} ORDER BY 1"
+        )
         for at, line, body, stored in self._database.execute(query, {"after": position, "leaf": self.leaf}):
             if message := edits.get(at, body):
                 info = _decode_info(stored)
@@ -173,7 +179,9 @@ class Spool:
         return dict(self._database.execute(query, {"leaf": self.leaf}))
 
     def _counted_back(self, position: int, kept: IdRanges, edits: dict[int, bytes | None]) -> IdRanges:
-        query = f"SELECT position FROM messages WHERE position BETWEEN :first AND :last AND {self._current} ORDER BY 1 DESC"
+        query = (
+            f"SELECT position FROM messages WHERE position BETWEEN :first AND :last AND {self._current} ORDER BY 1 DESC"
+        )
         rows = self._database.execute(query, {"first": kept[0][0], "last": position - 1, "leaf": self.leaf})
         earlier = (at for (at,) in rows if edits.get(at, True))
         return ranges.of(distance for distance, at in enumerate(earlier, 1) if ranges.holds(kept, at))

@@ -10,16 +10,20 @@ from typing import NamedTuple
 import msgspec
 
 from sidecar.errors import Refusal
-from sidecar.importers.conversation import Conversation
+from sidecar.importers.conversation import AGENTS, Conversation
 from sidecar.importers.difference import START, Difference, Diverged, Match, compare
 from sidecar.importers.options import UNKNOWN_MODEL, ImportOptions
 from sidecar.importers.records import BadFile
 from sidecar.importers.spool import Spooled
-from sidecar_client import Client, InvalidParams, LimitExceeded, Session, SidecarError, UnknownSession
+from sidecar_client import BudgetTooSmall, Client, InvalidParams, LimitExceeded, Session, SidecarError, UnknownSession
 from sidecar_protocol import Model, StatusResult
 
 _REMEMBERED_MATCHES = 1000
 _BATCH_BYTES, _BATCH_MESSAGES = 2**20, 500
+_MADE_EARLIER = (
+    "the session {0} was not made from it by this release, so it lacks the log's times, usage and compactions. "
+    "For those, import it under another name with --session, or run `sidecar delete {0}` first"
+)
 
 Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
 """Takes the number of messages to add, and gives a function that is told how many are done."""
@@ -50,7 +54,7 @@ class Importer:
         self._client, self._conversation, self._options = client, conversation, options
         self._name, self._exact = name, exact
         self._matches: deque[Match] = deque(maxlen=_REMEMBERED_MATCHES)
-        self._revision = 0
+        self._revision, self._is_old = 0, False
 
     def sync(self, progress: Progress, warn: Callable[[str], None]) -> Addition:
         """Adds what the session lacks. If this raises, the session is as it was, or `warn` has been told."""
@@ -76,7 +80,7 @@ class Importer:
             before = session.status()
             difference = self._compare(session, before)
         except UnknownSession:
-            before, difference = None, Difference(START)
+            before, difference, self._is_old = None, Difference(START), False
             self._matches.clear()
         self._exact = True
         new, model = self._conversation.spool.count(difference.shared.position), self._model(before)
@@ -94,7 +98,7 @@ class Importer:
         """Gives the session the title and the agent that it lacks. The first prompt does until the log has a title."""
         about, is_titled = self._conversation, status.title not in (None, status.first_prompt)
         title = status.title if is_titled else about.title or status.first_prompt
-        agent = status.agent or about.agent
+        agent = status.agent or (None if self._is_old else about.agent)
         if (title, agent) == (status.title, status.agent):
             return status
         self._client.open(self._name, title=title, agent=agent)
@@ -108,8 +112,10 @@ class Importer:
             self._matches.clear()
         since = self._matches[-1] if self._matches else START
         stored = session.transcript(from_item=since.item_id + 1)
-        pairs = ((entry.item_id, entry.message) for entry in stored)
-        difference = compare(conversation.spool, status.dialect, pairs, since)
+        self._is_old = conversation.format in AGENTS and status.agent is None and status.items > 0
+        difference = compare(conversation.spool, status.dialect, stored, since, is_old=self._is_old)
+        if self._is_old and not self._matches:
+            conversation.warnings.append(_MADE_EARLIER.format(self._name))
         self._matches.append(difference.shared)
         return difference
 
@@ -128,13 +134,24 @@ class Importer:
         if difference.outdated:
             session.rewind(before_item=difference.outdated)
         if conversation.frame and (new or difference.shared == START):
-            session.prepare(**conversation.frame)
+            self._send_frame(session, difference.shared.position)
         with progress(new) as done:
             sent = 0
             for matches in append_in_batches(session, difference.to_add(conversation.spool)):
                 self._matches += matches
                 sent += len(matches)
                 done(sent)
+
+    def _send_frame(self, session: Session, known_through: int) -> None:
+        """A log's system text and tools are sent only if they are new, since a prepare also closes running calls."""
+        conversation = self._conversation
+        if conversation.frame_position is None:
+            session.prepare(**conversation.frame)
+        elif conversation.frame_position >= known_through and not self._is_old:
+            try:
+                session.prepare(**conversation.frame)
+            except BudgetTooSmall:
+                conversation.warnings.append("its system text and tools do not fit the window, and were left out")
 
     @contextmanager
     def _transaction(
@@ -172,7 +189,9 @@ class Importer:
         if before:
             self._client.open(self._name)
             return False
-        opened = self._client.open(self._name, dialect=about.dialect, model=model, workspace=about.workspace).opened
+        opened = self._client.open(
+            self._name, dialect=about.dialect, model=model, workspace=about.workspace, agent=about.agent
+        ).opened
         return bool(opened and opened.created)
 
 

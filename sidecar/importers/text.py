@@ -8,7 +8,7 @@ import json
 import lzma
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any, Protocol
 
 from sidecar.importers.records import BadFile
@@ -72,6 +72,21 @@ class Text:
                 text = self._newlines.decode(data, not data)
             if text or not data:
                 return text
+
+
+class Joined:
+    """A stream of the texts that a generator yields."""
+
+    def __init__(self, texts: Generator[str, None, None]) -> None:
+        self._texts, self._current = texts, io.BytesIO()
+
+    def read(self, size: int) -> bytes:
+        while not (data := self._current.read(size)) and (text := next(self._texts, None)) is not None:
+            self._current = io.BytesIO(text.encode())
+        return data
+
+    def close(self) -> None:
+        self._texts.close()
 
 
 def is_compressed(head: bytes) -> bool:

@@ -69,10 +69,10 @@ def test_a_bad_file_holds_up_no_other_and_a_folder_may_hold_other_files(own_shel
         "Imported 2 messages into the new session chat. First",
         "Imported 2 messages into the new session chat-2. Second",
         "Imported 4 messages into the new session c. Répare le café ☕ 😀",
-        "8 files: 2 failed, 3 new, 3 without a conversation.",
+        "8 logs: 2 failed, 3 new, 3 without a conversation.",
     ]
     assert [line.split(": ")[1] for line in result.stderr.splitlines()] == ["logs/a/broken.jsonl", "missing.jsonl"]
-    assert own_shell.out("import", "logs/b", "logs/a/chat.jsonl") == "2 files: 2 unchanged.\n"
+    assert own_shell.out("import", "logs/b", "logs/a/chat.jsonl") == "2 logs: 2 unchanged.\n"
 
 
 @pytest.mark.parametrize("flags", [("--session", "one"), ("--follow",), ("--workspace", ".")])
