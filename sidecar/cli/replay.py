@@ -63,7 +63,8 @@ def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: b
     """Run a conversation through the engine, with a request before each reply, and store nothing.
 
     It is in a FILE that `sidecar import` reads, or else in the stored SESSION of that name. Your configuration
-    applies, and the options given here win over it. Summaries are extracted without a model, unless you name one with --set summarizer=NAME.
+    applies, and the options given here win over it. Summaries are extracted without a model, unless you
+    name one with --set summarizer=NAME.
     """
     short = {
         "triggerPercent": given.pop("trigger"),
@@ -111,9 +112,10 @@ def _conversation(name: str, choices: ImportOptions) -> Iterator[Conversation]:
         raise Failure(f"No such file. {failure.message}") from None
     with blaming(Log(name)), closing(Conversation(choices.dialect)) as conversation:
         with terminal.session_named(name) as session:
-            read(Joined(session_lines(session, session.status())), conversation)
-            if tools := session.preview().tools:
-                conversation.frame["tools"] = tools
+            status = session.status()
+            read(Joined(session_lines(session, status)), conversation)
+        if tokens := status.by_kind.get("tools"):
+            conversation.warnings.append(f"its tool definitions, of {tokens:,} tokens, are not counted")
         yield conversation
 
 

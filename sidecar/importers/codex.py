@@ -115,10 +115,8 @@ class Codex:
         elif event:
             about = fields(payload.get("info")) or payload
             into.window = natural(about.get("model_context_window")) or into.window
-            self._count(
-                fields(about.get("last_token_usage")),
-                natural(fields(about.get("total_token_usage")).get("total_tokens")),
-            )
+            total = natural(fields(about.get("total_token_usage")).get("total_tokens"))
+            self._count(fields(about.get("last_token_usage")), total)
         if event in _TURN_EDGES:
             self._in_task, self._is_working = event == "task_started", False
         elif event == "thread_rolled_back" and (turns := natural(payload.get("num_turns"))) and self._before_prompts:

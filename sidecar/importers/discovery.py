@@ -111,14 +111,10 @@ def _started_in(path: Path) -> str | None:
     with suppress(BadFile, OSError):
         for record in islice(records_of(path), _OPENING_RECORDS):
             about = fields(record.get("payload")) or record
-            if (
-                record.get("isSidechain")
-                or "subagent" in fields(about.get("source"))
-                or record.get("kind") == "subagent"
-            ):
+            if record.get("isSidechain") or "subagent" in fields(about.get("source")):
                 return None
             if "projectHash" in record:
-                return project_root(path)
+                return None if record.get("kind") == "subagent" else project_root(path)
             if folder := label(about.get("cwd")):
                 return folder
     return None

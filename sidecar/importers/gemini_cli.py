@@ -73,10 +73,7 @@ class GeminiCli:
     def _reply(self, name: str, record: Json, parts: list[Json]) -> None:
         into, calls, tokens = self._into, objects(record.get("toolCalls")), fields(record.get("tokens"))
         if not any("functionCall" in part or part.get("thought") for part in parts):
-            thoughts = (
-                f"**{each.get('subject')}** {each.get('description')}" for each in objects(record.get("thoughts"))
-            )
-            parts = [*({"text": text, "thought": True} for text in thoughts), *parts]
+            parts = [*map(_thought, objects(record.get("thoughts"))), *parts]
             parts += [{"functionCall": {key: call.get(key) for key in ("id", "name", "args")}} for call in calls]
         if not parts:
             return
@@ -126,6 +123,10 @@ def project_root(log: Path) -> str | None:
     with suppress(OSError, UnicodeError):
         return label((log.absolute().parent.parent / ".project_root").read_text(encoding="utf-8").strip())
     return None
+
+
+def _thought(logged: Json) -> Json:
+    return {"text": f"{text_of(logged.get('subject'))}\n{text_of(logged.get('description'))}".strip(), "thought": True}
 
 
 def _parts(content: Any) -> list[Json]:

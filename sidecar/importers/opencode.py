@@ -29,7 +29,8 @@ from sidecar_protocol.common import Restart
 
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+|application/pdf);base64,(.*)", re.DOTALL)
 _UNTITLED = re.compile(r"(?:New|Child) session - \d{4}-")
-_HEADER = """SELECT json_object('info', json_object('id', id, 'directory', directory, 'title', title, 'revert', json(revert)))
+_HEADER = """SELECT json_object('info',
+    json_object('id', id, 'directory', directory, 'title', title, 'revert', json(revert)))
     FROM session WHERE id = ?"""
 _MESSAGES = "SELECT id, json_set(data, '$.id', id) FROM message WHERE session_id = ? ORDER BY time_created, id"
 _PARTS = "SELECT data FROM part WHERE message_id = ? ORDER BY id"
@@ -138,10 +139,8 @@ def _result(part: Json) -> Json | None:
     state, result = fields(part.get("state")), {"type": "tool_result", "tool_use_id": anthropic_id(part.get("callID"))}
     if state.get("status") == "error":
         return result | {"content": as_text(state.get("error")), "is_error": True}
-    output, files = (
-        as_text(state.get("output")),
-        [b for each in objects(state.get("attachments")) for b in _blocks(each)],
-    )
+    output = as_text(state.get("output"))
+    files = [block for each in objects(state.get("attachments")) for block in _blocks(each)]
     content = [{"type": "text", "text": output}, *files] if files else output
     return result | {"content": content} if state.get("status") == "completed" else None
 

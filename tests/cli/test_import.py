@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import uuid
+from datetime import datetime
 
 import pytest
 from msgspec import Raw
@@ -16,7 +17,7 @@ from tests.importers import logs
 from tests.importers.logs import CLAUDE_LOG, PI_HEADER, assistant, lines, pi, user
 from tests.support import checkers
 from tests.support.host import Chat, Summarizer, files_holding, prose, until
-from tests.support.places import isolated_environment, shared, shared_records
+from tests.support.places import isolated_environment, shared, shared_json, shared_records
 from tests.support.wire import TIMEOUT
 
 
@@ -86,6 +87,47 @@ def test_a_real_log_keeps_every_call_and_result_and_then_compacts(log, agent):
     request = chat.call("context/prepare")
     checkers.check(dialect, request["messages"], request.get("system"))
     assert request["usage"]["used"] <= request["usage"]["size"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "name"),
+    [("claude-code", "cc-entire-fc99"), ("codex", "codex-gitsync-f272"), ("pi", "pi-before-compaction")],
+)
+def test_a_real_log_shows_the_agents_own_context_compactions_and_times(log, agent, name):
+    relative, usages = f"transcripts/native/{agent}.jsonl.xz", shared_json(f"transcripts/usage/{name}.json.xz")
+    last = [each for each in usages if each["prompt_tokens"]][-1]
+    log.shell.run("import", shared(relative), "--session", log.name)
+    status, rows = (chat := log.chat()).status(), chat.call("compaction/list")["compactions"]
+    assert status["reported"].items() >= {"input": last["prompt_tokens"], "output": last["completion_tokens"]}.items()
+    assert status["usage"]["used"] <= last["prompt_tokens"] < status["transcriptTokens"]
+    assert status["compactions"] == status["agentCompactions"] == len(rows) == last["compactions_before"]
+    assert all(row["byAgent"] and row["before"] > 3 * row["after"] for row in rows)
+    times = [
+        datetime.fromisoformat(each["timestamp"]).timestamp()
+        for each in shared_records(relative)
+        if "timestamp" in each
+    ]
+    assert min(times) <= status["createdAt"] <= rows[0]["time"] <= status["updatedAt"] <= max(times)
+    assert {each["fate"] for each in chat.call("compaction/handover")["memories"]} >= {"mentioned", "left"}
+    request = chat.call("context/preview")
+    checkers.check(status["dialect"], request["messages"], request.get("system"))
+
+
+def test_usage_that_is_logged_after_its_reply_is_not_missed(log):
+    counted = logs.codex("event_msg", type="token_count", info={"last_token_usage": {"input_tokens": 900}})
+    log.imports(*logs.CODEX_LOG)
+    assert [log.imports(*logs.CODEX_LOG, counted)["replaced"] for _ in range(2)] == [1, 0]
+    assert "900 of" in log.shell.out("status", log.name)
+
+
+def test_a_session_export_keeps_times_usage_and_what_a_compaction_kept(log):
+    compaction = {"type": "compaction", "summary": "So far.", "firstKeptEntryIndex": 4, "timestamp": 1_767_225_600}
+    log.imports(*logs.PI_LOG, compaction, pi("user", "More"), pi("assistant", "Yes.", usage={"input": 70}))
+    copy = Chat(log.chat().wire, f"{log.name}-copy")
+    log.shell.run("import", "-", "--session", copy.id, input=log.shell.out("export", log.name, "--format", "session"))
+    for method, key in (("transcript/read", "info"), ("context/preview", "messages"), ("session/status", "agent")):
+        assert copy.call(method)[key] == log.chat().call(method)[key]
+    assert [each["role"] for each in copy.call("context/preview")["messages"]] == ["user", "assistant"] * 2
 
 
 def test_it_says_what_it_read_and_what_it_skipped(log):
@@ -233,6 +275,9 @@ def test_a_daemon_that_cannot_start_is_one_line(tmp_path):
         (CLAUDE_LOG, "claude-code"),
         (logs.CODEX_LOG, "codex"),
         (logs.PI_LOG, "pi"),
+        (logs.GEMINI_LOG, "gemini-cli"),
+        (logs.QWEN_LOG, "qwen-code"),
+        (logs.OPENCODE_LOG, "opencode"),
         (turns(1), "messages"),
         ([{"messages": turns(1)}], "request"),
     ],
@@ -252,10 +297,10 @@ def test_a_missing_file_is_one_line(log):
 
 def test_a_request_body_keeps_its_system_and_tools(log):
     tools = [{"name": "read", "description": "Reads.", "input_schema": {"type": "object"}}]
-    body = {"messages": turns(1), "tools": tools, "system": "Be brief.", "model": "claude-x", "max_tokens": 900}
+    body = {"messages": turns(1), "tools": tools, "system": "Be brief.", "model": "claude-opus-4-5", "max_tokens": 900}
     log.shell.run("import", "-", "--session", log.name, input=json.dumps(body))
     status = (chat := log.chat()).status()
-    assert status["model"] == {"name": "claude-x", "contextWindow": 200_000, "maxOutputTokens": 900}
+    assert status["model"] == {"name": "claude-opus-4-5", "contextWindow": 200_000, "maxOutputTokens": 900}
     assert status["byKind"]["tools"] > 0 and "Be brief." in str(chat.call("context/prepare")["system"])
 
 

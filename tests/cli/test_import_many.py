@@ -2,6 +2,8 @@
 
 import json
 import lzma
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -30,7 +32,10 @@ def project(tmp_path, monkeypatch):
 LAYOUTS = [
     ("claude", "CLAUDE_CONFIG_DIR", ".claude", "projects/-my-app/{}.jsonl", logs.CLAUDE_LOG),
     ("codex", "CODEX_HOME", ".codex", "sessions/2026/01/01/rollout-{}.jsonl", logs.CODEX_LOG),
+    ("gemini", "GEMINI_CLI_HOME", "", ".gemini/tmp/{0}/chats/session-{0}.jsonl", logs.GEMINI_LOG),
+    ("opencode", "XDG_DATA_HOME", ".local/share", "opencode/opencode.db", logs.OPENCODE_LOG),
     ("pi", "PI_CODING_AGENT_DIR", ".pi/agent", "sessions/--my-app--/{}.jsonl", logs.PI_LOG),
+    ("qwen", "QWEN_HOME", ".qwen", "projects/-my-app/chats/{}.jsonl", logs.QWEN_LOG),
 ]
 
 
@@ -40,8 +45,14 @@ def test_with_no_file_it_finds_the_logs_of_this_workspace(own_shell, tmp_path, p
     for agent, variable, usual, layout, records in LAYOUTS:
         root = tmp_path / agent if is_moved else tmp_path / "user" / usual
         env |= {variable: str(root)} if is_moved else {}
-        write(root / layout.format(agent), *started_in(project, records))
-        write(root / layout.format("elsewhere"), *started_in(f"{project}-2", records))
+        for name, folder in ((agent, project), ("elsewhere", f"{project}-2")):
+            path, (first, *rest) = root / layout.format(name), started_in(folder, records)
+            if agent == "opencode":
+                logs.write_opencode_database(path, {"info": first["info"] | {"id": name}}, *rest)
+            else:
+                write(path, first, *rest)
+            if agent == "gemini":
+                (path.parent.parent / ".project_root").write_text(str(folder))
     first, again = (own_shell.json("import", **env) for _ in range(2))
     assert [(each["agent"], each["workspace"], each["title"], each["created"]) for each in first] == [
         (agent, str(project), "Répare le café ☕ 😀", True) for agent, *_ in LAYOUTS
@@ -49,6 +60,12 @@ def test_with_no_file_it_finds_the_logs_of_this_workspace(own_shell, tmp_path, p
     assert [(each["sessionId"], each["added"]) for each in again] == [(each["sessionId"], 0) for each in first]
     assert len(own_shell.json("import", "--workspace", tmp_path, "--dry-run", **env)) == 2 * len(LAYOUTS)
     assert len(own_shell.json("list")) == len(LAYOUTS)
+
+
+def test_a_database_of_another_program_is_refused(shell, project):
+    with closing(sqlite3.connect("other.db")) as database:
+        database.execute("CREATE TABLE notes (text)")
+    assert "cannot be read as opencode's" in shell.failure("import", "other.db")
 
 
 def test_finding_nothing_is_no_failure(shell, tmp_path, project):

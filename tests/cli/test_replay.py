@@ -128,3 +128,13 @@ def test_the_unmanaged_conversation_starts_anew_where_the_agent_compacted(home, 
     comparison = Shell(home).json("replay", path)["comparison"]
     assert comparison["unmanaged"]["largestRequest"] < 0.6 * comparison["managed"]["largestRequest"]
     assert comparison["cacheTtlS"] is None
+
+
+def test_a_stored_session_replays_as_its_log_does_and_is_left_alone(own_shell, tmp_path):
+    path = paused_log(tmp_path / "paused.jsonl", "5m")
+    own_shell.run("import", path)
+    before, flags = own_shell.json("status", "paused"), ("--window", "16k", "--max-output", "0")
+    outcome = own_shell.json("replay", "paused", *flags)
+    assert outcome == own_shell.json("replay", path, *flags) and outcome["comparison"]["expiries"] == 1
+    assert own_shell.json("status", "paused") == before
+    assert "No such file. There is no session 'pased'. Did you mean 'paused'?" in own_shell.failure("replay", "pased")

@@ -84,3 +84,17 @@ def test_the_request_reads_as_text(daemon, dialect):
     text = chat.wire.call("workspace/textDocumentContent", {"uri": f"sidecar://session/{chat.id}/request.md"})["text"]
     places = [text.index(each) for each in ("Be brief.", "name: recall_search", "## Summary", 'Print "two"\nlines.')]
     assert places == sorted(places)
+
+
+def test_an_agent_that_begins_its_array_anew_has_compacted_by_itself(daemon):
+    chat = daemon.chat(task=None)
+    chat.call("session/open", options={"passthrough": True})
+    build, rule, wish = chat.build, "Never touch the billing tables.", "Please use tabs in every file."
+    array = [build.user(rule), *build.reply("Noted."), build.user(wish), *build.reply(prose(300)), build.user("Go.")]
+    chat.call("context/prepare", messages=array)
+    chat.call("context/prepare", messages=[build.user(f"The story so far. {wish}")])
+    (row,) = chat.call("compaction/list")["compactions"]
+    assert row["byAgent"] and row["before"] > 300 > row["after"] > 0
+    assert chat.status().items() >= {"compactions": 1, "agentCompactions": 1}.items()
+    fates = {each["text"]: each["fate"] for each in chat.call("compaction/handover")["memories"]}
+    assert (fates[rule], fates[wish]) == ("left", "kept")

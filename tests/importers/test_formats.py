@@ -105,7 +105,17 @@ def test_codex_keeps_its_instructions_and_the_history_before_a_compaction():
         codex_message("user", "Next."),
     )
     assert found.messages[0] == codex_message("system", "Be brief.")["payload"]
-    assert found.marks == [None, "project_instructions", None, None, None, "steer", "summary", "reminder", None]
+    assert found.marks == [
+        None,
+        "project_instructions",
+        None,
+        None,
+        None,
+        "steer",
+        "summary",
+        "project_instructions",
+        None,
+    ]
     assert found.skipped == {"event_msg": 3, "session_meta": 1, "turn_context": 1, "empty reasoning": 1}
     assert (found.dialect, found.model) == ("openai-responses", ("gpt-5.4", 258_400, 16_000))
 
@@ -153,7 +163,7 @@ def test_pi_follows_the_branch_of_its_last_record(last_parent, expected):
     assert found.skipped["on an abandoned branch"] == 1
 
 
-@pytest.mark.parametrize("dialect", BUILDERS)
+@pytest.mark.parametrize("dialect", ["anthropic", "openai-chat", "openai-responses"])
 def test_the_dialect_may_show_only_in_the_last_message(dialect):
     messages = [*[user("Hi"), assistant("Hello")] * 200, BUILDERS[dialect].result("a", "ok")]
     found = read(*messages)
@@ -165,9 +175,16 @@ def test_a_stray_record_does_not_choose_the_dialect_in_silence():
     assert found.warnings == ["line 2 has no role, so the file was read as openai-responses"]
 
 
+def test_results_that_are_user_text_get_a_warning_and_one_interruption_does_not():
+    call = [assistant([use("a")])]
+    (warning,) = read(user("Go"), *call, user("Observation: ok"), *call, user("Observation: ok")).warnings
+    assert "followed by user text and no result, first at line 3" in warning
+    assert read(user("Go"), *call, user([result("a")]), *call, user("Stop.")).warnings == []
+
+
 def test_a_dumped_reply_tells_its_model():
-    found = read(user("Go"), assistant([text("Done.")]) | {"model": "claude-x", "stop_reason": None})
-    assert (found.dialect, found.model[:2]) == ("anthropic", ("claude-x", 200_000))
+    found = read(user("Go"), assistant([text("Done.")]) | {"model": "claude-opus-4-5", "stop_reason": None})
+    assert (found.dialect, found.model[:2]) == ("anthropic", ("claude-opus-4-5", 200_000))
 
 
 def test_dialects_cannot_be_mixed():
@@ -206,6 +223,8 @@ def test_a_request_body_tells_its_dialect_and_keeps_its_system_and_tools(body, d
         (claude_block("r", text("Hi")), ("claude-opus-4-5", 200_000, 16_000)),
         (claude_block("r", text("Hi"), prompt=450_000), ("claude-opus-4-5", 1_000_000, 16_000)),
         *(({"model": "o3", "max_tokens": n, "messages": HI}, ("o3", 200_000, 900)) for n in (900, 900.0, "900")),
+        (claude_block("r", text("Hi"), model="claude-opus-4-7"), ("claude-opus-4-7", 1_000_000, 16_000)),
+        (claude_block("r", text("Hi"), model="claude-opus-4-5[1m]"), ("claude-opus-4-5[1m]", 1_000_000, 16_000)),
         ({"model": "local", "max_tokens": 128_000, "messages": HI}, ("local", 128_000, 16_000)),
     ],
 )
