@@ -25,6 +25,7 @@ from sidecar.dialects.interface import BadMessage, Edit, Json, Parts, Request
 from sidecar.dialects.models import ModelFacts
 from sidecar.dialects.openai_roles import assemble, declares
 from sidecar.dialects.responses_items import read_lone
+from sidecar.history.injected import SUMMARY
 from sidecar.history.items import Call, Entry, Item, Kind
 from sidecar_protocol.common import DialectName
 
@@ -217,7 +218,7 @@ def _in_order_of_arrival(entries: list[Entry], *, everything: bool) -> list[Entr
         item = entry.items[0]
         if entry.id > 0 and not after_reasoning and (everything or item.call_id in late):
             place = entry.id
-        elif not (everything or after_reasoning):
+        elif not (everything or after_reasoning or entry.synthetic == SUMMARY):  # That stands before older items.
             place = newest = max(newest, entry.id)
         places.append(place)
         after_reasoning = item.kind == "reasoning"

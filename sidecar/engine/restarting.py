@@ -30,11 +30,24 @@ def restart_as_told(draft: Draft, told: Restart) -> None:
         if entry.id > 0 and ranges.holds(distances, ranges.size(ranges.clipped(history.branch, entry.id + 1, newest)))
     }
     kept.update(entry.id for entry in history.preamble if entry.kind == "system" and not entry.synthetic)
-    for each in rounds.newest_first(history.entries, draft.spans):
-        ids = [entry.id for entry in history.entries[each.start : each.end]]
-        if not kept.isdisjoint(ids):
-            kept.update(ids)
+    kept = _with_their_rounds(draft, kept)
     left = ranges.without(history.branch, ranges.union(history.given_up, ranges.of(kept)))
     if history.pending:
         draft.emit(ev.SummaryStored(None))
     restart(draft, f"the agent compacted {'when asked' if told.manual else 'by itself'}", left, kept)
+
+
+def _with_their_rounds(draft: Draft, kept: set[int]) -> set[int]:
+    """Adds the rest of each kept round, and the round of each call that a later, kept message answers."""
+    entries, whole = draft.history.entries, set(kept)
+    answered = {item.call_id for entry in entries if entry.id in kept for item in entry.items}
+    for each in rounds.newest_first(entries, draft.spans):
+        members = entries[each.start : each.end]
+        items = [item for entry in members for item in entry.items]
+        if any(entry.id in kept for entry in members) or any(
+            call.id in answered for one in items for call in one.calls
+        ):
+            whole.update(entry.id for entry in members)
+            answered.update(item.call_id for item in items)
+            answered.difference_update(call.id for item in items for call in item.calls)
+    return whole
