@@ -67,6 +67,9 @@ from sidecar_protocol.reading import (
     SegmentReadParams,
     SegmentReadResult,
     SegmentRow,
+    SessionHit,
+    SessionSearchParams,
+    SessionSearchResult,
 )
 from sidecar_protocol.sessions import (
     AppendParams,
@@ -177,8 +180,11 @@ __all__ = [
     "SegmentReadParams",
     "SegmentReadResult",
     "SegmentRow",
+    "SessionHit",
     "SessionParams",
     "SessionRow",
+    "SessionSearchParams",
+    "SessionSearchResult",
     "Share",
     "Signature",
     "Spend",

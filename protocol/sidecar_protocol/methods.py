@@ -24,6 +24,7 @@ REQUESTS: dict[str, Signature] = {
     "session/fork": Signature(sessions.ForkParams, sessions.ForkResult),
     "session/list": Signature(sessions.ListParams, sessions.ListResult),
     "session/status": Signature(SessionParams, sessions.StatusResult),
+    "session/search": Signature(reading.SessionSearchParams, reading.SessionSearchResult),
     "session/watch": Signature(SessionParams, RevisionResult),
     "session/watchList": Signature(Empty, Empty),
     "session/rename": Signature(sessions.RenameParams, RevisionResult),

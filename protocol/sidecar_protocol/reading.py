@@ -1,8 +1,11 @@
 """`transcript/*`, `segment/*` and `recall/*`: reading back what left the window."""
 
-from typing import Any
+from typing import Any, Literal
 
 from sidecar_protocol.common import IdRanges, Natural, Positive, Reported, Restart, SessionId, Wire
+from sidecar_protocol.sessions import Unreadable
+
+ItemKind = Literal["system", "user", "assistant", "tool_result", "backend_tool_call", "reasoning"]
 
 
 class ReadParams(Wire, frozen=True):
@@ -62,6 +65,36 @@ class SearchResult(Wire, frozen=True):
     """Best first."""
 
     hits: list[Hit]
+
+
+class SessionSearchParams(Wire, frozen=True):
+    """Searches the named sessions, or all. Times are seconds since the epoch: from `since`, and before `until`."""
+
+    query: str
+    session_ids: tuple[SessionId, ...] | None = None
+    workspace: str | None = None
+    kinds: tuple[ItemKind, ...] | None = None
+    since: float | None = None
+    until: float | None = None
+    limit: Positive | None = None
+    exact: bool = False
+    for_agent: bool = False
+
+
+class SessionHit(Hit, frozen=True, kw_only=True):
+    """A hit, with its message's time and its session."""
+
+    session_id: str
+    time: float
+    title: str | None = None
+    workspace: str | None = None
+
+
+class SessionSearchResult(Wire, frozen=True):
+    """Best first. `skipped` names the sessions that could not be searched."""
+
+    hits: list[SessionHit]
+    skipped: tuple[Unreadable, ...] = ()
 
 
 class SegmentRow(Wire, frozen=True):

@@ -33,7 +33,7 @@ def config(session_id: str | None, model: str | None, as_json: bool) -> None:
     configuration, options = Configuration(os.environ), {}
     if session_id:
         terminal.require_stored(session_id)
-        profile = audit(SessionFolder(places.home(), session_id)).session.profile
+        profile = audit(SessionFolder(places.home(), session_id)).state.session.profile
         model, options = model or profile.model.name, profile.options
     settings = configuration.explain(model or "", options, os.environ)
     if as_json:

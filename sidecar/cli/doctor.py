@@ -6,13 +6,14 @@ import shlex
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from heapq import nlargest
 from pathlib import Path
 from typing import Literal
 
 import click
 from msgspec import Struct
 
-from sidecar.cli import layout, terminal
+from sidecar.cli import layout, phrases, terminal
 from sidecar.cli.layout import Cell, Column
 from sidecar.config import extras, places
 from sidecar.config.configuration import Configuration
@@ -20,6 +21,7 @@ from sidecar.errors import Refusal
 from sidecar.process import address, system
 from sidecar.process.logs import log_path
 from sidecar.sessions.vocabulary import cache_folders, is_offline, read_cached
+from sidecar.storage import files, upkeep
 from sidecar.storage.folder import SessionFolder, stored_folders
 from sidecar.storage.loading import audit
 from sidecar.storage.reader import Damage
@@ -89,10 +91,10 @@ def _vocabulary(environment: Mapping[str, str]) -> Finding:
 
 
 def _configuration(environment: Mapping[str, str]) -> Iterator[Finding]:
-    files = Configuration(environment)
-    problems = list(files.problems)
+    configuration = Configuration(environment)
+    problems = list(configuration.problems)
     try:
-        summarizer = files.resolve("", {}, environment).options.summarizer
+        summarizer = configuration.resolve("", {}, environment).options.summarizer
         if summarizer in extras.PACKAGES and not extras.installed_version(summarizer):
             problems.append(f"The {summarizer} summarizer needs its SDK: {extras.install_command(summarizer)}")
     except Refusal as refusal:
@@ -148,7 +150,18 @@ def _sessions(home: Path) -> list[Finding]:
             findings += _session(folder)
             done(count)
     sound = len(folders) - len(findings)
-    return [Finding("ok", "sessions", f"{sound:,} of {len(folders):,} read without a fault"), *findings]
+    return [Finding("ok", "sessions", f"{sound:,} of {len(folders):,} read without a fault"), *findings, _disk(folders)]
+
+
+def _disk(folders: list[SessionFolder]) -> Finding:
+    sizes = {folder.session_id: folder.disk_bytes() for folder in folders}
+    if not sizes:
+        return Finding("ok", "disk", "no sessions are stored")
+    total, logs = sum(sizes.values()), sum(files.size_of(folder.log) for folder in folders)
+    spare = sum(files.size_of(path) for folder in folders for path in upkeep.spare_files(folder))
+    largest = ", ".join(f"{name} ({phrases.size(sizes[name])})" for name in nlargest(3, sizes, key=sizes.__getitem__))
+    detail = f"{phrases.size(total)}, of which {phrases.size(logs)} are logs. Largest: {largest}."
+    return Finding("ok", "disk", f"{detail} `sidecar gc` frees up to {phrases.size(spare)}." if spare else detail)
 
 
 def _session(folder: SessionFolder) -> Iterator[Finding]:

@@ -1,13 +1,18 @@
-"""`sidecar list`."""
+"""`sidecar list`. It reads the files itself, which is quicker than starting a daemon or paging through it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from pathlib import Path
 
 import click
+import msgspec
 
 from sidecar.cli import layout, phrases, terminal
 from sidecar.cli.layout import Cell, Column
+from sidecar.config.places import home
+from sidecar.storage import listing
+from sidecar.storage.folder import SessionFolder
 from sidecar_protocol import SessionRow
 
 _COLUMNS = (
@@ -16,6 +21,7 @@ _COLUMNS = (
     Column("TURNS", numeric=True),
     Column("ITEMS", numeric=True),
     Column("FULL", numeric=True),
+    Column("DISK", numeric=True),
     Column("TITLE", gives_way=True),
 )
 _DEEPEST_INDENT = 4
@@ -28,15 +34,17 @@ _DEEPEST_INDENT = 4
 @terminal.json_option
 def list_sessions(workspace: Path | None, as_json: bool) -> None:
     """List the stored sessions, newest first, with sub-agents under their parent."""
-    with terminal.connected() as client:
-        rows = list(client.sessions())
+    data = home()
+    rows, unreadable = listing.stored_rows(data)
+    for each in unreadable:
+        terminal.warn(f"Session {each.session_id} cannot be read: {each.problem}")
     if workspace:
-        names = {str(workspace), str(workspace.absolute()), str(workspace.resolve())}
-        rows = [row for row in rows if row.workspace in names]
+        rows = listing.in_workspace(rows, str(workspace.absolute()), str(workspace))
+    sized = [(depth, row, SessionFolder(data, row.session_id).disk_bytes()) for depth, row in _as_tree(rows)]
     if as_json:
-        terminal.print_json([row for _, row in _as_tree(rows)])
+        terminal.print_json([msgspec.to_builtins(row) | {"diskBytes": size} for _, row, size in sized])
     elif rows:
-        layout.table(_COLUMNS, (_cells(depth, row) for depth, row in _as_tree(rows)))
+        layout.table(_COLUMNS, starmap(_cells, sized))
     else:
         terminal.note("No sessions. `sidecar import FILE` brings one in.")
 
@@ -57,12 +65,13 @@ def _as_tree(rows: Sequence[SessionRow]) -> Iterator[tuple[int, SessionRow]]:
             stack += ((depth + 1, child) for child in reversed(children[row.session_id]))
 
 
-def _cells(depth: int, row: SessionRow) -> layout.Row:
+def _cells(depth: int, row: SessionRow, size: int) -> layout.Row:
     return (
         Cell(row.session_id, "cyan", prefix="  " * min(depth, _DEEPEST_INDENT)),
         phrases.moment(row.updated_at),
         row.turns,
         row.items,
         phrases.percent(row.usage.used, row.usage.size),
+        phrases.size(size),
         row.title or "",
     )

@@ -1,9 +1,10 @@
-"""`sidecar mcp`: the recall tools of named sessions, or of the sessions of a `sidecar run`."""
+"""`sidecar mcp`: the recall tools of named sessions, of a workspace, or of the sessions of a `sidecar run`."""
 
 import json
 import os
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 import click
 
@@ -19,21 +20,31 @@ _TIMEOUT_S = 300
 
 @click.command(
     cls=terminal.Command,
-    epilog=terminal.examples("claude mcp add recall -- sidecar mcp api", "sidecar mcp $(sidecar list | cut -f1)"),
+    epilog=terminal.examples("claude mcp add recall -- sidecar mcp api", "sidecar mcp --workspace ."),
 )
 @click.argument("session_ids", metavar="SESSION...", type=terminal.SESSION, nargs=-1)
-def mcp(session_ids: tuple[str, ...]) -> None:
+@click.option(
+    "--workspace", type=click.Path(path_type=Path), help="Serve all sessions of this folder, later ones too."
+)
+def mcp(session_ids: tuple[str, ...], workspace: Path | None) -> None:
     """Serve the recall tools over standard input and output, so that an MCP agent can search and read sessions.
 
-    The agent reaches only the sessions named here, and cannot change them. They need not exist yet.
+    The agent reaches only the sessions named here, or those of the workspace, and cannot change them. They need not
+    exist yet.
     `sidecar run` starts this by itself, with no names, for the sessions of that run.
     """
-    if names := list(dict.fromkeys(session_ids)):
+    if workspace and session_ids:
+        raise click.UsageError("Give sessions or --workspace, not both.")
+    if workspace:
+        from sidecar.cli import mcp_workspace  # Late, since an agent under `sidecar run` waits for this command.
+
+        serve(mcp_workspace.TOOLS, partial(mcp_workspace.call, str(workspace.absolute())))
+    elif names := list(dict.fromkeys(session_ids)):
         serve([_with_session_argument(tool, names) for tool in TOOLS], partial(_call_daemon, names))
     elif url := os.environ.get(RECALL_URL_VARIABLE):
         serve(TOOLS, partial(_call_proxy, url))
     else:
-        raise click.UsageError("Missing argument 'SESSION...'.")
+        raise click.UsageError("Missing argument 'SESSION...', or --workspace.")
 
 
 def _with_session_argument(tool: Tool, session_ids: Sequence[str]) -> Tool:

@@ -25,6 +25,14 @@ def moment(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
+def size(count: int) -> str:
+    """Bytes in decimal units."""
+    for unit, scale in (("GB", 1e9), ("MB", 1e6)):
+        if count >= 0.9995 * scale:
+            return f"{count / scale:,.1f} {unit}"
+    return f"{count / 1e3:.0f} kB" if count >= 1000 else f"{count} B"
+
+
 def percent(part: float, whole: float) -> str:
     return f"{part / max(whole, 1):.0%}"
 

@@ -1,54 +1,73 @@
 """`sidecar search`."""
 
+from pathlib import Path
+from typing import get_args
+
 import click
-import msgspec
 
-from sidecar.cli import layout, terminal
+from sidecar.cli import layout, phrases, terminal
 from sidecar.cli.layout import Cell, Column
-from sidecar_client import SessionBusy, StorageFailed, UnknownSession
-from sidecar_protocol import Hit
+from sidecar.cli.times import MOMENT
+from sidecar_protocol.reading import ItemKind, SessionHit, SessionSearchParams, SessionSearchResult
 
-_COLUMNS = Column("SESSION"), Column("ITEM", numeric=True), Column("KIND"), Column("TEXT", gives_way=True, wraps=True)
-
-
-@click.command(
-    cls=terminal.Command,
-    epilog=terminal.examples("sidecar search INC-42", "sidecar search 'connection refused' api --limit 50"),
+_COLUMNS = (
+    Column("SESSION"),
+    Column("ITEM", numeric=True),
+    Column("KIND"),
+    Column("DATE"),
+    Column("TEXT", gives_way=True, wraps=True),
 )
+_EXAMPLES = terminal.examples(
+    "sidecar search 'why did we drop redis' --workspace . --since 2w",
+    "sidecar search retry --kind user --kind assistant",
+    "sidecar search 'connection refused' api --limit 50",
+)
+
+
+@click.command(cls=terminal.Command, epilog=_EXAMPLES)
 @click.argument("query")
 @click.argument("session_ids", metavar="[SESSION]...", type=terminal.SESSION, nargs=-1)
-@click.option("-n", "--limit", type=terminal.POSITIVE, default=10, show_default=True, help="Most hits in each session.")
+@click.option("--workspace", type=click.Path(path_type=Path), help="Only the sessions of this folder.")
+@click.option("--kind", "kinds", type=click.Choice(get_args(ItemKind)), multiple=True, help="Only these. Repeatable.")
+@click.option("--since", type=MOMENT, help="Only from this date on, or younger than this: 2026-03-01, 12h, 3d, 2w.")
+@click.option("--until", type=MOMENT, help="Only before this date, or older than this.")
+@click.option("-n", "--limit", type=terminal.POSITIVE, default=10, show_default=True, help="Most hits.")
+@click.option("--ranked", is_flag=True, help="With --json, the same hits as without it.")
 @terminal.json_option
-def search(query: str, session_ids: tuple[str, ...], limit: int, as_json: bool) -> None:
+def search(
+    query: str,
+    session_ids: tuple[str, ...],
+    workspace: Path | None,
+    kinds: tuple[ItemKind, ...],
+    since: float | None,
+    until: float | None,
+    limit: int,
+    ranked: bool,
+    as_json: bool,
+) -> None:
     """Search all that was ever said in these sessions, or in every session.
 
-    QUERY is plain text. Exact matches come first, then the items that match its words best. With --json, only the
-    items that hold all its words are listed.
+    QUERY is plain text. Exact matches come first, then the items that match its words best, from whichever session.
+    With --json alone, only the items that hold all its words are listed, session by session, up to the limit in each.
     """
-    found: list[tuple[str, Hit]] = []
-    is_complete = True
-    with terminal.connected() as client:
-        names = list(dict.fromkeys(session_ids)) or [row.session_id for row in client.sessions()]
-        with terminal.progress("Searching", len(names)) as done:
-            for count, name in enumerate(names, 1):
-                try:
-                    hits = client.session(name).search(query, limit=limit, ranked=not as_json)
-                    found += ((name, hit) for hit in hits)
-                except (SessionBusy, StorageFailed, UnknownSession) as error:
-                    terminal.warn(str(error))
-                    is_complete = False
-                done(count)
+    folder, is_exact = str(workspace.absolute()) if workspace else None, as_json and not ranked
+    params = SessionSearchParams(query, session_ids or None, folder, kinds or None, since, until, limit, is_exact)
+    with terminal.connected() as client, terminal.progress("Searching"):
+        result = client.request("session/search", params)
+    assert isinstance(result, SessionSearchResult)
+    for each in result.skipped:
+        terminal.warn(each.problem if each.session_id in each.problem else f"{each.session_id}: {each.problem}")
     if as_json:
-        terminal.print_json([{"sessionId": name, **msgspec.to_builtins(hit)} for name, hit in found])
-    elif found:
-        layout.table(
-            _COLUMNS,
-            (
-                (Cell(name, "cyan"), str(hit.item_id), hit.kind, Cell(hit.excerpt, marked=query.split()))
-                for name, hit in found
-            ),
-        )
-    elif is_complete:
-        terminal.note("No item holds any of these words.")
-    if not is_complete:
+        terminal.print_json(result.hits)
+    elif result.hits:
+        layout.table(_COLUMNS, (_cells(hit, query) for hit in result.hits))
+    elif not result.skipped:
+        is_filtered = workspace or kinds or since or until
+        terminal.note(f"No item {'that passes the filters ' if is_filtered else ''}holds any of these words.")
+    if result.skipped:
         raise click.exceptions.Exit(1)
+
+
+def _cells(hit: SessionHit, query: str) -> layout.Row:
+    text = Cell(hit.excerpt, marked=query.split())
+    return Cell(hit.session_id, "cyan"), str(hit.item_id), hit.kind, phrases.moment(hit.time), text

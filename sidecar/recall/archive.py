@@ -9,7 +9,7 @@ from sidecar.history.events import Appended, Compacted
 from sidecar.history.state import Session
 from sidecar.recall import tool_calls, transcript
 from sidecar.recall.documents import Address, item_document, items_document, page_before
-from sidecar.recall.index import SearchIndex
+from sidecar.recall.index import DatabaseIndexer, FlatIndexer, Indexer
 from sidecar.recall.ranking import RankedSearch
 from sidecar.recall.search import DEFAULT_HITS, MAX_HITS, Search, parse_query
 from sidecar.recall.segment_format import render_index
@@ -31,6 +31,8 @@ from sidecar_protocol.reading import (
 from sidecar_protocol.recall_tools import TOOLS
 
 SEGMENT_PAGE_CHARS = 128_000
+LARGE_LOG = 8 << 20
+"""Up to this size a search scans the flat index, in some tens of milliseconds. SQLite takes four times the disk."""
 # A page of recall takes a tenth of the budget at most, even in a script that needs a token per character.
 _RECALL_SHARE, _LEAST_RECALL_CHARS, _MOST_RECALL_CHARS = 0.1, 1000, 24_000
 _PAGES: dict[str, Callable[..., str]] = {
@@ -50,8 +52,12 @@ class Archive:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._index = SearchIndex(store)
+        self._flat, self._database = FlatIndexer(store), DatabaseIndexer(store)
         self._segments = Segments(store)
+
+    @property
+    def _index(self) -> Indexer:
+        return self._database if self._store.size > LARGE_LOG else self._flat
 
     @refusing("read the transcript")
     def read(self, session: Session, params: ReadParams) -> ReadResult:
@@ -76,7 +82,18 @@ class Archive:
 
     def stop_catching_up(self) -> None:
         """Interrupts a `catch_up` with a limit, before the archive is closed. Does not block."""
-        self._index.give_way()
+        self._flat.give_way()
+        self._database.give_way()
+
+    @refusing("index the session")
+    def update_flat_index(self, session: Session) -> None:
+        """Makes the session ready for a search across sessions."""
+        self._flat.update(session)
+
+    def finish(self, session: Session) -> None:
+        """Does the same before the session is closed, if that is quick. Never raises."""
+        if self._index is self._flat:
+            self._flat.finish(session)
 
     @refusing("write the segment")
     def write_segment(self, session: Session, event: Compacted, time: float, fresh: Sequence[Appended] = ()) -> None:
@@ -137,5 +154,6 @@ class Archive:
 
     def close(self) -> None:
         """Stops all writing to the session's folder."""
-        self._index.close()
+        self._flat.close()
+        self._database.close()
         self._segments.close()

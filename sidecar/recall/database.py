@@ -1,4 +1,4 @@
-"""The search index's tables. One thread at a time may use a `Database`.
+"""The tables of a large session's search index. One thread at a time may use a `Database`.
 
 The text is kept as compressed passages, so a search never reads the log. Two FTS5 tables lead to them. `words` ranks
 chunks of passages by BM25. `trigrams` proposes the passages that may hold a substring; it has no positions, which would
@@ -10,18 +10,20 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from sidecar.recall.words import folded, split_words
+from sidecar.recall.passages import Chunk, NotedCall, Passage
+from sidecar.recall.words import TOKENIZER, folded, split_words
 from sidecar.storage.files import FILE_MODE
 from sidecar_protocol.common import IdRanges
 
 _VERSION = 2
 _SCHEMA = f"""
+PRAGMA auto_vacuum = FULL;
 BEGIN;
-CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='porter unicode61 remove_diacritics 2');
+CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='{TOKENIZER}');
 CREATE VIRTUAL TABLE trigrams
     USING fts5(text, content='', columnsize=0, detail=none, tokenize='trigram case_sensitive 1');
 CREATE VIRTUAL TABLE occurrences USING fts5vocab(trigrams, instance);
@@ -49,36 +51,6 @@ class Damaged(sqlite3.DatabaseError):
     """The file is not an index that this version wrote for this log."""
 
 
-class Passage(NamedTuple):
-    """A piece of an item's text. `echo` marks the agent's own recall calls and their results.
-
-    The message's calls start at `calls_at`. A result has the item that called for it, and that call's first words.
-    """
-
-    item_id: int
-    kind: str
-    turn: int
-    echo: bool
-    calls_at: int
-    call_item: int
-    call: str
-    text: str
-
-
-class Chunk(NamedTuple):
-    """A stretch of a passage that is ranked by itself. Its score is multiplied by `weight`."""
-
-    start: int
-    stop: int
-    weight: float
-
-
-class NotedCall(NamedTuple):
-    item_id: int = 0
-    text: str = ""
-    is_recall: bool = False
-
-
 class Progress(msgspec.Struct, frozen=True):
     """What is indexed. `witness` is the newest id and its digest; if the log disagrees, this is of another past."""
 
@@ -92,6 +64,8 @@ def remove(path: Path) -> None:
 
 
 class Database:
+    """An `Index`, and the `Calls` that fill it."""
+
     def __init__(self, path: Path) -> None:
         path.touch(mode=FILE_MODE)  # SQLite would create it readable by all. Its journal takes the same mode.
         is_new = path.stat().st_size == 0
@@ -131,7 +105,6 @@ class Database:
             self._db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (chunk_id, words))
 
     def note_call(self, call_id: str, call: NotedCall) -> None:
-        """Records a call for its result. Some models use one id for many calls, so the latest decides."""
         self._db.execute("REPLACE INTO calls VALUES (?, ?, ?, ?)", (call_id, *call))
 
     def noted_call(self, call_id: str | None) -> NotedCall:
@@ -155,13 +128,11 @@ class Database:
         return self._keys("SELECT key FROM passages WHERE item = :item ORDER BY key", item=item_id)
 
     def results_of(self, item_id: int) -> list[tuple[int, str]]:
-        """Returns the first passage of the result of each of an item's calls, with the call's first words."""
         query = """SELECT min(key), call FROM passages WHERE call_item AND call_item = ? AND NOT echo
             GROUP BY item, call ORDER BY 1"""
         return self._db.execute(query, (item_id,)).fetchall()
 
     def ranked(self, terms: Sequence[str]) -> Iterator[tuple[float, int, int, int]]:
-        """Best first, then newest: the score, key, start and stop of each chunk that has any of the terms."""
         if not terms:
             return iter(())
         newest = f"SELECT * FROM (SELECT rowid FROM words(?) ORDER BY rowid DESC LIMIT {_SCORED})"
@@ -172,7 +143,6 @@ class Database:
         return self._db.execute(query, (" OR ".join(quoted), *quoted))
 
     def candidates(self, terms: Sequence[str], *, of_split_items: bool = False) -> Iterator[int]:
-        """Newest first: the passages that hold all of these folded terms, and perhaps others."""
         terms = [term.replace(" ", "") for term in terms]
         long = sorted((term for term in terms if len(term) >= 3), key=len, reverse=True)[:_FILTER_TERMS]
         short = [term for term in terms if len(term) < 3][:_FILTER_TERMS]
@@ -189,7 +159,6 @@ class Database:
         return keys if allowed is None else filter(allowed.__contains__, keys)
 
     def can_list(self, term: str) -> bool:
-        """Whether the term's candidates are quick to list in full."""
         return len(term) >= 3 or self._places(term) is not None
 
     def _places(self, short_term: str) -> set[int] | None:

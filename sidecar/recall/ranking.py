@@ -8,8 +8,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from sidecar.history import ranges
-from sidecar.recall.database import Database, Passage
 from sidecar.recall.markdown import inline
+from sidecar.recall.passages import Index, Passage
 from sidecar.recall.search import Query, Search, excerpt, hit_at, parse_query
 from sidecar.recall.words import folded, terms_of, unfolded
 from sidecar_protocol.common import IdRanges
@@ -22,7 +22,7 @@ _LEAST_QUOTE = 80
 _SEQUELS_TRIED = 3
 
 
-class _Found(NamedTuple):
+class Found(NamedTuple):
     """A hit that sorts best last. `start` and `stop` are the best stretch of the passage, in its folded text."""
 
     is_own_text: bool
@@ -33,27 +33,31 @@ class _Found(NamedTuple):
     passage: Passage
 
 
+def unquoted(query: Query) -> Query:
+    """Takes off the quotes that models put around a phrase out of habit."""
+    inner = parse_query(query.text.strip('"`'))
+    return inner if inner.words else query
+
+
 class RankedSearch:
     """One run of a query over the items in `scope`: those that hold it exactly, then the others, each by BM25."""
 
-    def __init__(self, database: Database, query: Query, scope: IdRanges, *, with_echoes: bool) -> None:
-        self._database = database
-        # Models quote a phrase out of habit.
-        unquoted = parse_query(query.text.strip('"`'))
-        self._query = unquoted if unquoted.words else query
+    def __init__(self, index: Index, query: Query, scope: IdRanges, *, with_echoes: bool) -> None:
+        self._index = index
+        self._query = unquoted(query)
         self._scope = scope
         self._with_echoes = with_echoes
         self._terms = terms_of(query.text)
 
     def hits(self, limit: int) -> list[Hit]:
-        return [hit_at(each.passage, *self._focus(each)) for each in self._best(limit)[:limit]]
+        return [hit_at(each.passage, *self.focus(each)) for each in self.best(limit)[:limit]]
 
     def quotes(self, limit: int, width: int) -> list[str]:
         """Renders the best hits for the agent, each in `width` characters. What was already shown is passed over."""
         quotes: list[str] = []
         shown: set[object] = set()
-        for found in self._best(limit):
-            passage, place = found.passage, unfolded(found.passage.text, self._focus(found)[0])
+        for found in self.best(limit):
+            passage, place = found.passage, unfolded(found.passage.text, self.focus(found)[0])
             sequel = self._sequel(passage, place)
             # The same command with another result is no repeat.
             content = folded(passage.text)[found.start : found.stop], passage.call, sequel.text if sequel else ""
@@ -74,34 +78,34 @@ class RankedSearch:
                 break
         return quotes
 
-    def _best(self, limit: int) -> list[_Found]:
+    def best(self, limit: int) -> list[Found]:
         """Returns the best stretch of each message that is worth reading, best first."""
-        best: dict[int, _Found] = {}
+        best: dict[int, Found] = {}
         for found in self._candidates(limit):
             item_id = found.passage.item_id
             best[item_id] = max(best.get(item_id, found), found, key=lambda each: each[:3])
         return sorted(best.values(), key=lambda each: each[:3], reverse=True)
 
-    def _candidates(self, limit: int) -> Iterator[_Found]:
+    def _candidates(self, limit: int) -> Iterator[Found]:
         if not self._query.words:
             return
-        database, phrase, read = self._database, self._query.phrase, Counter[int]()
-        for score, key, start, stop in database.ranked(self._terms):
-            item_id = database.item_of(key)
+        index, phrase, read = self._index, self._query.phrase, Counter[int]()
+        for score, key, start, stop in index.ranked(self._terms):
+            item_id = index.item_of(key)
             if ranges.holds(self._scope, item_id) and read[item_id] < _CHUNKS_READ:
                 read[item_id] += 1
-                passage = database.passage(key)
+                passage = index.passage(key)
                 start, stop = (len(passage.text[:at].casefold()) for at in (start, stop))
-                yield _Found(True, phrase in folded(passage.text)[start:stop], score, start, stop, passage)
+                yield Found(True, phrase in folded(passage.text)[start:stop], score, start, stop, passage)
                 if len(read) >= max(limit, _ITEMS_READ):
                     break
         # Parts of words are found only as substrings. All but the phrase itself just fill the places that are left.
-        substrings = Search(database, self._query, self._scope, with_echoes=self._with_echoes)
+        substrings = Search(index, self._query, self._scope, with_echoes=self._with_echoes)
         for match in substrings.matches(limit if len(read) < limit else 0):
             start, stop = max(0, match.place[0] - _CLUSTER_CHARS), match.place[0] + len(phrase) + _CLUSTER_CHARS
-            yield _Found(match.is_own_text, match.closeness == 2, 0, start, stop, match.passage)
+            yield Found(match.is_own_text, match.closeness == 2, 0, start, stop, match.passage)
 
-    def _focus(self, found: _Found) -> tuple[int, int]:
+    def focus(self, found: Found) -> tuple[int, int]:
         """Finds the phrase in a hit, or else the word that starts its richest cluster of the query's words."""
         text, phrase = folded(found.passage.text), self._query.phrase
         if (at := text.find(phrase, found.start, found.stop)) >= 0:
@@ -118,14 +122,14 @@ class RankedSearch:
 
     def _sequel(self, passage: Passage, place: int) -> Passage | None:
         """Finds what answered a hit: the result of the call at `place`, or else the next message."""
-        database = self._database
+        index = self._index
         if passage.kind in ("tool_result", "system"):
             return None
-        results = database.results_of(passage.item_id) if place >= passage.calls_at else []
+        results = index.results_of(passage.item_id) if place >= passage.calls_at else []
         results.sort(key=lambda result: -passage.text.rfind(result[1], 0, place + len(result[1])))
         later = islice(ranges.ids(ranges.clipped(self._scope, passage.item_id + 1, sys.maxsize)), _SEQUELS_TRIED)
-        keys = [key for key, _ in results[:1]] or [key for item in later for key in islice(database.keys_of(item), 2)]
-        for each in map(database.passage, keys):
+        keys = [key for key, _ in results[:1]] or [key for item in later for key in islice(index.keys_of(item), 2)]
+        for each in map(index.passage, keys):
             if not each.echo and each.kind != "reasoning" and ranges.holds(self._scope, each.item_id):
                 return each
         return None

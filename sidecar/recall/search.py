@@ -1,6 +1,6 @@
 """Finds the messages that hold every word of a query as a substring.
 
-The database proposes passages, and their text decides.
+The index proposes passages, and their text decides.
 """
 
 from collections import Counter
@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from sidecar.errors import Refusal
 from sidecar.history import ranges
-from sidecar.recall.database import Database, Passage
-from sidecar.recall.index import TERM_CHARS
+from sidecar.recall.passages import TERM_CHARS, Index, Passage
 from sidecar.recall.words import folded, plain, unfolded
 from sidecar_protocol.common import IdRanges
 from sidecar_protocol.reading import Hit
@@ -23,7 +22,7 @@ _RANKED = 150
 # The hunt for a whole word within one message gives up after this many.
 _PASSAGES_TRIED = 10
 _OCCURRENCES_TRIED = 20
-_EXCERPT_MARGIN = 100
+EXCERPT_MARGIN = 100
 
 
 class Query(NamedTuple):
@@ -58,8 +57,8 @@ def parse_query(text: str) -> Query:
 class Search:
     """One run of a query, over the items in `scope`."""
 
-    def __init__(self, database: Database, query: Query, scope: IdRanges, *, with_echoes: bool) -> None:
-        self._database = database
+    def __init__(self, index: Index, query: Query, scope: IdRanges, *, with_echoes: bool) -> None:
+        self._index = index
         self._query = query
         self._scope = scope
         self._with_echoes = with_echoes
@@ -73,9 +72,9 @@ class Search:
     def matches(self, limit: int) -> list[Match]:
         """Returns a match for each message, best first. Past the phrase, it goes on only while under `limit`."""
         _, phrase, words = self._query
-        self._gather(self._matches([phrase], self._database.candidates([phrase[:TERM_CHARS]])), limit)
+        self._gather(self._matches([phrase], self._index.candidates([phrase[:TERM_CHARS]])), limit)
         if words != [phrase] and self._found < limit:
-            self._gather(self._matches(words, self._database.candidates(words)), limit)
+            self._gather(self._matches(words, self._index.candidates(words)), limit)
         if len(words) > 1 and self._found < limit:
             self._gather(self._spread_matches(), limit)
         return sorted(self._best.values(), reverse=True)
@@ -93,10 +92,10 @@ class Search:
         if closeness is None:
             closeness = 2 if terms == [self._query.phrase] else 1
         for key in keys:
-            item_id = self._database.item_of(key)
+            item_id = self._index.item_of(key)
             if not ranges.holds(self._scope, item_id) or self._is_settled(item_id, closeness):
                 continue
-            passage = self._database.passage(key)
+            passage = self._index.passage(key)
             text = folded(passage.text)
             if (self._with_echoes or not passage.echo) and all(term in text for term in terms):
                 places = [_place(text, term) for term in terms]
@@ -113,11 +112,11 @@ class Search:
         """Messages that hold the words in different passages."""
         places: dict[int, dict[str, list[int]]] = {}
         # Short words that can be listed are rare, so they go first and may end this at once.
-        listed = sorted(filter(self._database.can_list, self._query.words), key=lambda word: len(word) >= 3)
+        listed = sorted(filter(self._index.can_list, self._query.words), key=lambda word: len(word) >= 3)
         for count, word in enumerate(listed or self._query.words[:1]):
             found: dict[int, dict[str, list[int]]] = {}
-            for key in self._database.candidates([word], of_split_items=True):
-                item_id = self._database.item_of(key)
+            for key in self._index.candidates([word], of_split_items=True):
+                item_id = self._index.item_of(key)
                 if item_id not in self._best and (count == 0 or item_id in places):
                     found.setdefault(item_id, places.get(item_id, {})).setdefault(word, []).append(key)
             places = found
@@ -126,7 +125,7 @@ class Search:
         for item_id, keys in places.items():
             matches = []
             for word in self._query.words:
-                match = next(self._matches([word], keys.get(word) or self._database.keys_of(item_id), 0), None)
+                match = next(self._matches([word], keys.get(word) or self._index.keys_of(item_id), 0), None)
                 if match is None:
                     break
                 matches.append(match)
@@ -147,11 +146,11 @@ def _place(text: str, term: str) -> tuple[int, bool]:
     return first, False
 
 
-def hit_at(passage: Passage, start: int, end: int) -> Hit:
+def hit_at(passage: Passage, start: int, end: int, margin: int = EXCERPT_MARGIN) -> Hit:
     """Makes a hit whose excerpt is one line around a place in the folded text."""
     text = passage.text
     start, end = unfolded(text, start), unfolded(text, end)
-    line = excerpt(text, max(0, start - _EXCERPT_MARGIN), end + _EXCERPT_MARGIN).replace("\n", " ")
+    line = excerpt(text, max(0, start - margin), end + margin).replace("\n", " ")
     return Hit(passage.item_id, line, passage.kind, passage.turn, text[start:end].partition("\n")[0])
 
 

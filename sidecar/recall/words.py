@@ -1,10 +1,14 @@
 """Prepares text for search. The index and the queries go through the same functions, so that they agree."""
 
 import re
+import sqlite3
 import unicodedata
 from bisect import bisect_left
-from itertools import pairwise
+from collections.abc import Iterable
+from contextlib import closing
+from itertools import chain, pairwise
 
+TOKENIZER = "porter unicode61 remove_diacritics 2"
 # Thai, Lao, kana, Han and Hangul, which put no space between words, or none before a word's endings.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
 _UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
@@ -55,3 +59,22 @@ def terms_of(query: str) -> list[str]:
         terms += map(" ".join, pairwise(parts)) if is_unspaced else [" ".join(parts), *parts]
     terms = [term for term in dict.fromkeys(terms) if term]
     return ([term for term in terms if not _IS_STOP_WORD(term)] or terms)[:_MOST_TERMS]
+
+
+def stemmed(texts: Iterable[str]) -> list[str]:
+    """Gives each text as the stems that FTS5 would index, each between its own two spaces.
+
+    So a stemmed term is a substring of a stemmed text just where FTS5 would match it.
+    """
+    words = [_WORD.findall(split_words(text)) for text in texts]
+    distinct = list(set(chain.from_iterable(words)))
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(f"CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='{TOKENIZER}')")
+        database.execute("CREATE VIRTUAL TABLE stems USING fts5vocab(words, instance)")
+        database.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", enumerate(distinct))
+        # The stemmer may cut a word inside a character, so a stem need not be UTF-8.
+        rows = database.execute("SELECT doc, CAST(term AS BLOB) FROM stems ORDER BY offset")
+        stems = dict.fromkeys(distinct, "")
+        for number, stem in rows:
+            stems[distinct[number]] += f" {stem.decode(errors='replace')} "
+    return ["".join(map(stems.__getitem__, each)) for each in words]

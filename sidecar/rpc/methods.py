@@ -10,6 +10,7 @@ from sidecar_protocol.common import Wire
 METHODS: dict[str, Callable[[SessionService, Client, Any], Awaitable[Wire]]] = {
     "session/open": SessionService.open,
     "session/list": SessionService.list_sessions,
+    "session/search": SessionService.search_sessions,
     "session/watch": SessionService.watch,
     "session/watchList": SessionService.watch_list,
     "session/rename": SessionService.rename,

@@ -105,6 +105,7 @@ class LoadedSession:
         return [entry_of(original.event, parse) for original in self.store.originals(ranges.of(item_ids))]
 
     def close(self) -> None:
+        self.archive.finish(self.session)
         self.archive.close()
         self.store.close(self.session)
 

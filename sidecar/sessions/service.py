@@ -5,7 +5,7 @@ import os
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import Protocol, TypeVar, TypeVarTuple
 
@@ -24,6 +24,7 @@ from sidecar.engine.request_stats import tokens_by_kind, tokens_by_tool, usage_o
 from sidecar.errors import Refusal
 from sidecar.history.events import Rewound
 from sidecar.history.state import Session
+from sidecar.recall.across import SessionSearch
 from sidecar.recall.archive import Archive
 from sidecar.recall.documents import parse_uri, request_document
 from sidecar.recall.inspection import handover, shares, spending, timeline, whereabouts
@@ -32,7 +33,7 @@ from sidecar.sessions.clients import Client
 from sidecar.sessions.live import LiveSession
 from sidecar.sessions.making_room import Waits, try_compact, try_prepare
 from sidecar.sessions.registry import Registry
-from sidecar.sessions.runtime import Runtime, uninterrupted
+from sidecar.sessions.runtime import Runtime, raise_if_cancelled, uninterrupted
 from sidecar.sessions.summary_jobs import Job
 from sidecar.sessions.vocabulary import Vocabulary
 from sidecar.storage import listing
@@ -87,8 +88,7 @@ class SessionService:
 
     async def list_sessions(self, _: Client, params: wire.ListParams) -> wire.ListResult:
         validation.check(params)
-        loaded = {live.id: listing.row_of(live.session) for live in self._registry.all() if live.is_loaded}
-        return await self._runtime.in_thread(listing.page, self._runtime.home, loaded, params)
+        return await self._runtime.in_thread(listing.page, self._runtime.home, self._loaded_rows(), params)
 
     async def watch(self, client: Client, params: wire.SessionParams) -> wire.RevisionResult:
         async with self._turn(client, params) as live:
@@ -332,6 +332,22 @@ class SessionService:
     async def search(self, client: Client, params: wire.SearchParams) -> wire.SearchResult:
         return await self._read(client, params, Archive.search, params)
 
+    async def search_sessions(self, client: Client, params: wire.SessionSearchParams) -> wire.SessionSearchResult:
+        """Opens only the sessions whose index is behind their log."""
+        validation.check(params)
+        search = SessionSearch(self._runtime.home, params)
+        behind = await self._runtime.in_thread(search.start, self._loaded_rows())
+        with client.progress("Indexing sessions") if behind else nullcontext():
+            for session_id in behind:
+                raise_if_cancelled()
+                try:
+                    await self._read(client, wire.SessionParams(session_id), Archive.update_flat_index)
+                except Refusal as refusal:
+                    search.skip(session_id, str(refusal))
+                else:
+                    await self._runtime.in_thread(search.add, session_id)
+        return await self._runtime.in_thread(search.result)
+
     async def list_segments(self, client: Client, params: wire.SessionParams) -> wire.SegmentListResult:
         return await self._read(client, params, Archive.segments)
 
@@ -359,6 +375,9 @@ class SessionService:
         for live in self._registry.all():
             live.leave(client)
         self._registry.sweep()
+
+    def _loaded_rows(self) -> dict[str, wire.SessionRow]:
+        return {live.id: listing.row_of(live.session) for live in self._registry.all() if live.is_loaded}
 
     def _live(self, params: _NamesSession) -> LiveSession:
         assert isinstance(params, wire.Wire)

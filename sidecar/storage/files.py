@@ -80,6 +80,17 @@ def discard(path: Path) -> None:
         remove(path)
 
 
+def size_of(path: Path | os.DirEntry[str]) -> int:
+    """The bytes of a file, or of all the files in a folder. What vanishes meanwhile counts for nothing."""
+    try:
+        if not path.is_dir():
+            return path.stat().st_size
+        with os.scandir(path) as entries:
+            return sum(size_of(entry) for entry in entries if not entry.is_symlink())
+    except OSError:
+        return 0
+
+
 def open_to_append(path: Path, *, new: bool = False) -> int:
     flags = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0) | (os.O_CREAT | os.O_EXCL if new else 0)
     return os.open(path, flags, FILE_MODE)

@@ -19,29 +19,44 @@ _NEW, _DELETED = ".new", ".deleted"  # No session id starts with a dot.
 _ABANDONED_AFTER_S = 3600  # Creating takes milliseconds; anything this old is no other process's work in progress.
 
 
+class _Child:
+    """A path in a session's folder. It is made on use, since a listing of thousands needs few of them."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, folder: "SessionFolder", _: type) -> Path:
+        return folder.path / self._name
+
+
 class SessionFolder:
+    log = _Child("updates.jsonl")
+    mirror = _Child("chat_history.jsonl")
+    checkpoints = _Child("checkpoints")
+    row = _Child("row.json")
+    segments = _Child("compaction")
+    segment_index = _Child("compaction/INDEX.md")
+    flat_index = _Child("search.flat")
+    search = _Child("search.sqlite")
+    damaged = _Child("damaged")
+    repair_due = _Child("repair-due")
+    lock = _Child("lock")
+
     def __init__(self, home: Path, session_id: str) -> None:
         if not _SESSION_ID.match(session_id):
             raise Refusal("invalidParams", f"{session_id[:140]!r} is not a session id.")
         self.home = home
         self.session_id = session_id
-        self.path = home / "sessions" / session_id
-        self.log = self.path / "updates.jsonl"
-        self.mirror = self.path / "chat_history.jsonl"
-        self.checkpoints = self.path / "checkpoints"
-        self.row = self.path / "row.json"
-        self.segments = self.path / "compaction"
-        self.segment_index = self.segments / "INDEX.md"
-        self.search = self.path / "search.sqlite"
-        self.damaged = self.path / "damaged"
-        self.repair_due = self.path / "repair-due"
-        self.lock = self.path / "lock"
+        self.path = home.joinpath("sessions", session_id)
 
     def segment(self, number: int) -> Path:
         return self.segments / f"segment_{number:03}.md"
 
     def exists(self) -> bool:
         return self._is_occupied() and not self._belongs_to_another_spelling()
+
+    def disk_bytes(self) -> int:
+        return files.size_of(self.path)
 
     def acquire(self) -> BaseFileLock:
         # Not thread-local: the thread that closes a session is seldom the one that opened it.

@@ -1,7 +1,8 @@
 """Lists the stored sessions and their forks. These reads take no lock and change nothing."""
 
+import os
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -15,7 +16,7 @@ from sidecar.storage import files
 from sidecar.storage.folder import SessionFolder, stored_folders
 from sidecar.storage.lines import UNREADABLE, Position, is_sealed, sealed
 from sidecar.storage.loading import load, own_mirror
-from sidecar.storage.reader import Damage, LogReader
+from sidecar.storage.reader import Damage, LogReader, ends_with
 from sidecar.storage.recovery import Salvage
 from sidecar.storage.replay import first_state
 from sidecar.storage.snapshots import VERSION, Checkpoints, Snapshot
@@ -31,6 +32,9 @@ class _SavedRow(Struct):
     position: Position
     row: SessionRow
     version: int = 0
+
+
+_decode_row = msgspec.json.Decoder(_SavedRow).decode
 
 
 def row_of(session: Session) -> SessionRow:
@@ -60,19 +64,35 @@ def save_row(path: Path, state: Snapshot) -> None:
     files.replace_file(path, sealed(msgspec.json.encode(_SavedRow(state.position, row_of(state.session), VERSION))))
 
 
-def stored_rows(home: Path, skip: Collection[str]) -> tuple[list[SessionRow], list[Unreadable]]:
+def stored_rows(home: Path, skip: Collection[str] = ()) -> tuple[list[SessionRow], list[Unreadable]]:
     """Reads the row of each stored session, newest first, and names those that cannot be read."""
-    rows, unreadable = [], []
     with files.refusing("list the sessions"):
-        folders = [folder for folder in stored_folders(home) if folder.session_id not in skip]
+        return rows_of([folder for folder in stored_folders(home) if folder.session_id not in skip])
+
+
+def rows_of(folders: Sequence[SessionFolder]) -> tuple[list[SessionRow], list[Unreadable]]:
+    rows, unreadable = [], []
     for folder in folders:
         try:
-            if folder.exists():
+            if (saved := _saved_row(folder)) and ends_with(folder.log, saved.position):
+                rows.append(saved.row)
+            elif folder.exists():
                 rows.append(_stored_row(folder))
         except (Refusal, OSError, ArithmeticError) as error:
             if folder.path.exists():
                 unreadable.append(Unreadable(session_id=folder.session_id, problem=str(error)))
-    return sorted(rows, key=lambda row: row.updated_at, reverse=True), unreadable
+    return sorted(rows, key=recency, reverse=True), unreadable
+
+
+def in_workspace(rows: Sequence[SessionRow], *paths: str) -> list[SessionRow]:
+    """Picks the sessions of a folder, by whatever path their hosts named it."""
+    real = set(map(_real_path, paths))
+    names = {name for name in {row.workspace for row in rows} if name and _real_path(name) in real}
+    return [row for row in rows if row.workspace in names]
+
+
+def _real_path(name: str) -> str:
+    return os.path.realpath(name) if Path(name).is_absolute() and "\0" not in name else name
 
 
 def forks_of(home: Path, session_id: str) -> list[str]:
@@ -101,7 +121,7 @@ def _stored_row(folder: SessionFolder) -> SessionRow:
 def _saved_row(folder: SessionFolder) -> _SavedRow | None:
     try:
         data = folder.row.read_bytes()
-        saved = msgspec.json.decode(data, type=_SavedRow)
+        saved = _decode_row(data)
     except (OSError, *UNREADABLE):
         return None
     is_current = saved.version == VERSION and saved.row.session_id == folder.session_id
@@ -122,17 +142,17 @@ def page(home: Path, loaded: Mapping[str, SessionRow], params: ListParams) -> Li
     on_disk, unreadable = stored_rows(home, loaded)
     rows = [
         row
-        for row in sorted([*loaded.values(), *on_disk], key=_recency, reverse=True)
+        for row in sorted([*loaded.values(), *on_disk], key=recency, reverse=True)
         if params.workspace in (None, row.workspace) and params.parent_id in (None, row.parent_id)
     ]
     if params.cursor is not None:
         after = _position(params.cursor)
-        rows = [row for row in rows if _recency(row) < after]
-    cursor = "{!r} {}".format(*_recency(rows[_PAGE - 1])) if len(rows) > _PAGE else None
+        rows = [row for row in rows if recency(row) < after]
+    cursor = "{!r} {}".format(*recency(rows[_PAGE - 1])) if len(rows) > _PAGE else None
     return ListResult(tuple(rows[:_PAGE]), cursor, () if params.cursor else tuple(unreadable))
 
 
-def _recency(row: SessionRow) -> tuple[float, str]:
+def recency(row: SessionRow) -> tuple[float, str]:
     return row.updated_at, row.session_id
 
 

@@ -4,7 +4,6 @@ from collections import deque
 from typing import NamedTuple
 
 from sidecar.errors import Refusal
-from sidecar.history.state import Session
 from sidecar.storage import files, snapshots
 from sidecar.storage.folder import SessionFolder
 from sidecar.storage.reader import Damage, LogReader
@@ -44,7 +43,7 @@ def check_if_suspect(folder: SessionFolder, log: LogReader, mirror: Snapshot | N
 class Audit(NamedTuple):
     """What reading a whole log found. It `is_torn` if its last line is unfinished, or still being written."""
 
-    session: Session
+    state: Snapshot
     is_torn: bool
 
 
@@ -59,4 +58,4 @@ def audit(folder: SessionFolder) -> Audit:
             for line in log.after(None):
                 line.change()
             state = load(folder, log, mirror, Checkpoints(folder.checkpoints, read_only=True))
-    return Audit(state.session, torn is not None)
+    return Audit(state, torn is not None)

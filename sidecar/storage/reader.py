@@ -159,3 +159,15 @@ class LogReader:
         self.header = lines.decode_header(first.data) if isinstance(first, Garbage) else None
         if isinstance(first, Garbage) and self.header:
             self._first, self.id = first.start + len(first.data), self.header.id
+
+
+def ends_with(path: Path, position: Position) -> bool:
+    """Whether that line is the log's last. This is the quick test for a log as we left it, and may miss others."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            header = lines.Header(lines.VERSION, position.log).encode()
+            is_same_log = file.read(len(header)) == header and file.seek(0, os.SEEK_END) == position.end
+            file.seek(position.start)
+            return is_same_log and lines.checksum_of(file.read(lines.SEAL_SIZE)) == position.seal
+    except OSError:
+        return False

@@ -95,6 +95,11 @@ class Store:
         self._derived.note(change, self._writer.last)
 
     @property
+    def size(self) -> int:
+        """The log's bytes."""
+        return self._writer.last.end
+
+    @property
     def untidy(self) -> bool:
         return self._derived.has_work
 
@@ -154,16 +159,25 @@ class Store:
         with self._reading(past_known_damage=True) as log:
             return self._finder.compaction(log, segment_number)
 
+    def position_of(self, revision: int) -> Position:
+        with self._reading() as log:
+            if (last := self._writer.last).head.revision == revision:
+                return last
+            if (line := log.find(lambda head: head.revision >= revision).line) is None:
+                raise Damage(log.path, log.end)
+            return line.position
+
+    def holds(self, position: Position) -> bool:
+        with self._reading() as log:
+            return log.holds(position)
+
     def fork(self, session: Session, new_id: str, point: Rewound | None, now: float) -> None:
         fork = self.state_at(point.revision) if point else session.copy()
         change = forking.first_change(session, fork, new_id, point, now)
+        through = self.position_of(fork.revision)
         with self._reading(action=f"fork to {new_id!r}") as log:
-            revision = fork.revision
-            last = log.find(lambda head: head.revision >= revision).line
-            if last is None:
-                raise Damage(log.path, log.end)
             apply_change(fork, change, Sources(parser(fork.dialect), self.restore))
-            forking.write_fork(self.folder, log, last.position, change, fork)
+            forking.write_fork(self.folder, log, through, change, fork)
 
     def redact(self, session: Session, text: str, now: float) -> tuple[Session, int]:
         """Removes a text from every file. Returns the new state, and how often it occurred in appended messages."""

@@ -48,6 +48,7 @@ STEPS = [
     ("session/unpin", {"itemId": 1}),
     ("transcript/read", {"limit": 2}),
     ("transcript/search", {"query": "INC-3"}),
+    ("session/search", {"query": "INC-3", "kinds": ["user"]}),
     ("segment/list", {}),
     ("segment/read", {"number": 1}),
     ("recall/tools", {}),

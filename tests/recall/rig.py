@@ -9,6 +9,7 @@ from sidecar.history import events as ev
 from sidecar.history import ranges
 from sidecar.history.apply import Sources, apply_change, start
 from sidecar.history.state import Profile
+from sidecar.recall import archive
 from sidecar.recall.archive import Archive
 from sidecar.storage.store import Store
 from sidecar_protocol.common import Model
@@ -46,6 +47,10 @@ class Rig:
         self.store = Store.create(home, first, self.session)
         self.folder = self.store.folder
         self.archive = Archive(self.store)
+
+    @property
+    def index_file(self):
+        return self.folder.search if self.store.size > archive.LARGE_LOG else self.folder.flat_index
 
     def close(self):
         self.archive.close()

@@ -7,6 +7,8 @@ import pytest
 from tests.recall.rig import assistant, call, result, user
 from tests.recall.test_search import CASES, CONVERSATION
 
+pytestmark = pytest.mark.usefixtures("index")
+
 FILLER = [result(f"line {n} of some other output") for n in range(12)]
 
 

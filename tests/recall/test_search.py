@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 
 from sidecar.errors import Refusal
 from sidecar.recall.database import Database
-from sidecar.recall.index import PASSAGE_CHARS
+from sidecar.recall.passages import PASSAGE_CHARS
 from tests.recall.rig import Rig, assistant, call, result, user
 
+only_database = pytest.mark.parametrize("index", ["database"], indirect=True)
+pytestmark = pytest.mark.usefixtures("index")
 CONVERSATION = [
     user("Fix INC-42 in parseConfigFile, and\r\nkeep load_user_rows fast"),
     call("read", {"path": "src\\données\\main.py", "line": 48213}),
@@ -119,6 +121,7 @@ def test_recall_calls_do_not_crowd_out_real_hits(rig):
     assert rig.found("needle") == rig.found("needle", ranked=True) == [5, 1, 3, 2]
 
 
+@only_database
 def test_the_index_catches_up_in_slices_and_is_private(rig):
     rig.append(*CONVERSATION)
     assert not rig.folder.search.exists()
@@ -150,6 +153,7 @@ def run_sql(statement):
         run_sql("DELETE FROM passages"),
     ],
 )
+@only_database
 def test_a_damaged_index_is_rebuilt(rig, damage):
     rig.append(*CONVERSATION)
     rig.archive.catch_up(rig.session)
@@ -158,25 +162,38 @@ def test_a_damaged_index_is_rebuilt(rig, damage):
     assert rig.found("ConfigFile") == [1]
 
 
+@pytest.mark.parametrize("index", ["flat"], indirect=True)
+def test_a_flat_index_is_private_and_is_rebuilt_wherever_it_is_damaged(rig):
+    rig.append(*CONVERSATION)
+    rig.archive.finish(rig.session)
+    sound = rig.index_file.read_bytes()
+    assert rig.index_file.stat().st_mode & 0o777 == 0o600
+    for at in (*range(0, len(sound), 37), len(sound) - 8):
+        for damaged in (sound[:at], sound[:at] + bytes([sound[at] ^ 0x80]) + sound[at + 1 :]):
+            rig.index_file.write_bytes(damaged)
+            assert rig.found("ConfigFile") == [1]
+            assert rig.index_file.read_bytes() == sound
+
+
 @pytest.mark.parametrize("length", [1, 2])
 def test_an_index_of_another_past_is_rebuilt(rig, tmp_path, length):
     with closing(Rig(tmp_path)) as other:
         other.append(*[user("lost words")] * length)
         other.archive.catch_up(other.session)
     rig.append(user("true words"))
-    rig.folder.search.write_bytes(other.folder.search.read_bytes())
+    rig.index_file.write_bytes(other.index_file.read_bytes())
     assert (rig.found("lost"), rig.found("true")) == ([], [1])
 
 
 def test_an_unwritable_index_is_reported_and_does_not_keep_the_daemon_busy(rig):
     rig.append(user("needle"))
-    rig.folder.search.mkdir()
+    rig.index_file.mkdir()
     rig.archive.catch_up(rig.session)
     assert rig.archive.lag(rig.session) == 0
     with pytest.raises(Refusal) as refusal:
         rig.found("needle")
     assert refusal.value.data.reason == "storageFailed"
-    rig.folder.search.rmdir()
+    rig.index_file.rmdir()
     assert rig.found("needle") == [1]
 
 
@@ -187,7 +204,8 @@ def test_a_closed_archive_writes_nothing(rig):
     rig.folder.segment(1).unlink()
     rig.archive.catch_up(rig.session)
     rig.archive.refresh(rig.session)
-    assert not rig.folder.search.exists()
+    rig.archive.finish(rig.session)
+    assert not rig.index_file.exists()
     assert not rig.folder.segment(1).exists()
 
 
@@ -221,6 +239,7 @@ def test_each_part_of_a_message_is_searched_under_its_own_kind(tmp_path):
     assert kinds == [["reasoning"], ["assistant"], ["user"], ["reasoning"]]
 
 
+@only_database
 def test_indexing_in_the_background_gives_way_and_a_search_still_finds_all(rig, monkeypatch):
     rig.append(user("a needle"))
     rig.archive.stop_catching_up()

@@ -485,6 +485,18 @@
 ---@field keywords string[]
 ---@field topic? string
 
+--- A hit, with its message's time and its session.
+---@class sidecar.SessionHit
+---@field itemId integer
+---@field excerpt string
+---@field kind string
+---@field turn integer
+---@field match? string
+---@field sessionId string
+---@field time number
+---@field title? string
+---@field workspace? string
+
 --- Names a session.
 ---@class sidecar.SessionParams
 ---@field sessionId? string
@@ -507,6 +519,23 @@
 ---@field forkedFrom? string
 ---@field agent? string
 ---@field firstPrompt? string
+
+--- Searches the named sessions, or all. Times are seconds since the epoch: from `since`, and before `until`.
+---@class sidecar.SessionSearchParams
+---@field query string
+---@field sessionIds? string[]
+---@field workspace? string
+---@field kinds? "assistant"|"backend_tool_call"|"reasoning"|"system"|"tool_result"|"user"[]
+---@field since? number
+---@field until? number
+---@field limit? integer
+---@field exact? boolean
+---@field forAgent? boolean
+
+--- Best first. `skipped` names the sessions that could not be searched.
+---@class sidecar.SessionSearchResult
+---@field hits sidecar.SessionHit[]
+---@field skipped? sidecar.Unreadable[]
 
 --- An item, a file or a command, and the tokens that it takes. `itemIds` has the largest first.
 ---@class sidecar.Share
