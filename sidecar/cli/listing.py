@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from sidecar.cli import layout, phrases, terminal
+from sidecar.cli import layout, phrases, terminal, viewing
 from sidecar.cli.layout import Cell, Column
 from sidecar.config.places import home
 from sidecar.storage import listing
@@ -38,8 +38,7 @@ def list_sessions(workspace: Path | None, as_json: bool) -> None:
     rows, unreadable = listing.stored_rows(data)
     for each in unreadable:
         terminal.warn(f"Session {each.session_id} cannot be read: {each.problem}")
-    if workspace:
-        rows = listing.in_workspace(rows, str(workspace.absolute()), str(workspace))
+    rows = viewing.in_workspace(rows, workspace)
     sized = [(depth, row, SessionFolder(data, row.session_id).disk_bytes()) for depth, row in _as_tree(rows)]
     if as_json:
         terminal.print_json([msgspec.to_builtins(row) | {"diskBytes": size} for _, row, size in sized])

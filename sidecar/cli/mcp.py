@@ -23,9 +23,7 @@ _TIMEOUT_S = 300
     epilog=terminal.examples("claude mcp add recall -- sidecar mcp api", "sidecar mcp --workspace ."),
 )
 @click.argument("session_ids", metavar="SESSION...", type=terminal.SESSION, nargs=-1)
-@click.option(
-    "--workspace", type=click.Path(path_type=Path), help="Serve all sessions of this folder, later ones too."
-)
+@click.option("--workspace", type=click.Path(path_type=Path), help="Serve all sessions of this folder, later ones too.")
 def mcp(session_ids: tuple[str, ...], workspace: Path | None) -> None:
     """Serve the recall tools over standard input and output, so that an MCP agent can search and read sessions.
 

@@ -8,15 +8,14 @@ from sidecar.cli import phrases, terminal
 from sidecar.cli.mcp_server import Json
 from sidecar.config.places import home
 from sidecar.errors import Refusal
-from sidecar.history.tools import READ_TOOL, SEARCH_TOOL
-from sidecar.recall import tool_definitions
 from sidecar.recall.markdown import inline
-from sidecar.recall.tool_definitions import Tool
 from sidecar.storage import listing
 from sidecar.storage.folder import SessionFolder
 from sidecar_client import SidecarError
+from sidecar_protocol import recall_tools
 from sidecar_protocol.common import Positive
 from sidecar_protocol.reading import SessionHit, SessionSearchParams, SessionSearchResult
+from sidecar_protocol.recall_tools import READ_TOOL, SEARCH_TOOL, Tool
 
 _MOST_HITS = 20  # Of about 800 characters each.
 _TITLE_CHARS = 60
@@ -41,7 +40,7 @@ def _for_workspace(tool: Tool) -> Tool:
     return Tool(tool.name, _SEARCH if is_search else f"Works on a stored conversation. {tool.description}", schema)
 
 
-TOOLS = [_for_workspace(tool) for tool in tool_definitions.TOOLS]
+TOOLS = [_for_workspace(tool) for tool in recall_tools.TOOLS]
 
 
 def call(workspace: str, tool: str, arguments: Json, _meta: Json) -> tuple[str, bool]:

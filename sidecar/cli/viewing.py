@@ -40,8 +40,9 @@ def latest() -> str:
 
 
 def in_workspace(rows: Iterable[SessionRow], workspace: Path | None) -> list[SessionRow]:
-    names = workspace and {str(workspace), str(workspace.absolute()), str(workspace.resolve())}
-    return [row for row in rows if not names or row.workspace in names]
+    from sidecar.storage import listing  # Late, since most commands do without storage.
+
+    return listing.in_workspace(list(rows), str(workspace.absolute()), str(workspace)) if workspace else list(rows)
 
 
 def _latest_in(folder: Path, newest_first: Iterable[SessionRow]) -> SessionRow | None:

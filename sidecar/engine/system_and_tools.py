@@ -9,7 +9,8 @@ from sidecar.dialects.interface import BadMessage
 from sidecar.dialects.settings import without_credentials
 from sidecar.draft import BRIDGE_TOKENS, Draft
 from sidecar.errors import Refusal
-from sidecar.history.events import Calibrated, Framed, Recounted, Rewritten
+from sidecar.history import frames
+from sidecar.history.events import Calibrated, Recounted, Rewritten
 from sidecar.history.state import NULL, Calibration, Frame
 from sidecar_protocol.context import PrepareParams
 
@@ -23,7 +24,8 @@ def reframe(draft: Draft, params: PrepareParams) -> None:
     settings = without_credentials(_given(params.settings, old.settings))
     if (system, tools, settings) == (old.system, old.tools, old.settings):
         return
-    draft.emit(Framed(_counted(draft, system, tools, Raw(b"{}") if settings == _EMPTY_LIST else settings)))
+    new = _counted(draft, system, tools, Raw(b"{}") if settings == _EMPTY_LIST else settings)
+    draft.emit(frames.event_for(old, new))
     if draft.session.sent:
         draft.emit(*map(Rewritten, changed_in_prompt(draft, old)))
 
@@ -54,7 +56,7 @@ def recount(draft: Draft) -> None:
         draft.emit(Calibrated(Calibration()))
     draft.emit(Recounted(changed, draft.rules.count.estimated))
     if (recounted := _counted(draft, frame.system, frame.tools, frame.settings)) != frame:
-        draft.emit(Framed(recounted))
+        draft.emit(frames.event_for(frame, recounted))
 
 
 def _given(value: Raw | UnsetType, stored: Raw) -> Raw:

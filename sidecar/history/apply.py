@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from sidecar.history import events as ev
-from sidecar.history import injected, ranges, standing
+from sidecar.history import frames, injected, ranges, standing
 from sidecar.history.items import Entry, Form, Item
 from sidecar.history.state import KEPT_KEYS, Baseline, History, Receipt, Secret, Session
 from sidecar_protocol.common import MessageInfo
@@ -53,8 +53,8 @@ def apply(session: Session, event: ev.Event, sources: Sources) -> None:
             session.secrets += (secret,)
         case ev.Configured():
             session.profile = event.profile
-        case ev.Framed():
-            session.frame = event.frame
+        case ev.Framed() | ev.Reframed():
+            session.frame = frames.after(session.frame, event)
         case ev.Keyed():
             excess = max(0, len(session.receipts) + 1 - KEPT_KEYS)
             session.receipts = dict(islice(session.receipts.items(), excess, None))
@@ -94,7 +94,7 @@ def _apply_to_trial(session: Session, event: ev.Event, parse: Parse) -> None:
             _append(session.baseline.history, event, parse)
         case ev.Appended() | ev.Rewound() | ev.Retracted() | ev.Restarted() | ev.Removed(by_host=True):
             session.attempt = session.baseline = None
-        case ev.Pinned() | ev.Framed() | ev.Configured() | ev.Redacted() | ev.Forked():
+        case ev.Pinned() | ev.Framed() | ev.Reframed() | ev.Configured() | ev.Redacted() | ev.Forked():
             session.attempt = session.baseline = None
 
 

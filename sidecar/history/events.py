@@ -44,6 +44,25 @@ class Framed(_Event, frozen=True, tag="framed"):
     frame: Frame
 
 
+class Splice(Struct, frozen=True, array_like=True):
+    """A JSON text keeps its first `start` and last `end` characters, and has `text` between them."""
+
+    start: int
+    text: str
+    end: int
+
+
+class Reframed(_Event, frozen=True, tag="reframed"):
+    """A `Framed`, given by how it differs from the frame before. `base` is that frame's checksum."""
+
+    base: int
+    system: Splice
+    tools: Splice
+    settings: Splice
+    system_tokens: int
+    tools_tokens: int
+
+
 class Appended(_Event, frozen=True, tag="appended"):
     """The one stored copy of an original. `info` is the host's; `synthetic` and `steer` are what we concluded.
 
@@ -280,6 +299,7 @@ Event = (
     | Forked
     | Configured
     | Framed
+    | Reframed
     | Appended
     | Keyed
     | Inserted

@@ -1,6 +1,6 @@
 """The one exception to append-only: writes the log again without a text."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from sidecar.errors import Refusal
 from sidecar.history import events as ev
+from sidecar.history import frames
 from sidecar.history.state import Command, FileUse, Frame, Name, Profile, Quote
 from sidecar.storage import files
 from sidecar.storage.folder import SessionFolder
-from sidecar.storage.lines import UNREADABLE
+from sidecar.storage.lines import UNREADABLE, Line, encode_line
 from sidecar.storage.occurrences import Needle, distinctive_words
 from sidecar.storage.reader import LogReader
 from sidecar.storage.replay import Replayer, first_state, rewinds_in
@@ -106,7 +107,7 @@ def redact(
 def _is_in_log(log: LogReader, text: str) -> bool:
     """Pieces alone do not count: ordinary words are pieces of many texts."""
     needle, scrubber = Needle(text), _EventScrubber(text, fragments=False)
-    for line in log.after(None):
+    for line in _with_whole_frames(log):
         if needle.is_in(_as_text(line.data)):
             scrubber.scrub(line.change())
             if scrubber.has_replaced:
@@ -118,7 +119,7 @@ def _ordinary_pieces(log: LogReader, text: str) -> set[str]:
     """The pieces of the text that stay in what the host has given, and so must stay in our copies of that."""
     whole, pieces = Needle(text, words=True), Needle(text, pieces=True)
     found: set[str] = set()
-    for line in log.after(None):
+    for line in _with_whole_frames(log):
         for event in line.change().events if pieces.is_in(_as_text(line.data)) else ():
             if isinstance(event, ev.Appended | ev.Pinned | ev.Framed):
                 found |= pieces.pieces_in(whole.replace(_as_text(msgspec.json.encode(event)))[0])
@@ -133,13 +134,36 @@ def _rewrite(log: LogReader, new: NewLog, text: str, now: float) -> tuple[Snapsh
     session = first_state(log)
     session.profile = scrubber.scrub(session.profile)
     replayer = Replayer(session, rewinds_in(log.after(None)))
-    for line in log.after(None):
+    for line in _with_whole_frames(log):
         change = scrubber.scrub(line.change()) if needle.is_in(_as_text(line.data)) else line.change()
-        new.add(replayer.apply(change, line.position.head.next), session)
+        new.add(replayer.apply(_with_short_frames(change, session.frame), line.position.head.next), session)
     count = scrubber.messages.count
     redacted = ev.Redacted(count, secret_of(text)), *(ev.Redacted(0, secret_of(w)) for w in distinctive_words(text))
     last = ev.Change(session.revision + 1, now, (*redacted, ev.SummaryStored(None), ev.Rewritten("redact")))
     return Snapshot(session, new.add(replayer.apply(last), session)), count
+
+
+def _with_whole_frames(log: LogReader) -> Iterator[Line]:
+    """The log's lines with each frame spelled out, since a text may lie across what was kept and what changed."""
+    frame = Frame()
+    for line in log.after(None):
+        if b'framed"' not in line.data:
+            yield line
+            continue
+        events = list(line.change().events)
+        for at, event in enumerate(events):
+            if isinstance(event, ev.Framed | ev.Reframed):
+                frame = frames.after(frame, event)
+                events[at] = ev.Framed(frame)
+        yield Line(line.position, encode_line(line.position.head, tuple(events)))
+
+
+def _with_short_frames(change: ev.Change, frame: Frame) -> ev.Change:
+    events = list(change.events)
+    for at, event in enumerate(events):
+        if isinstance(event, ev.Framed):
+            events[at], frame = frames.event_for(frame, event.frame), event.frame
+    return replace(change, events=tuple(events))
 
 
 def _set_aside(folder: SessionFolder) -> list[Path]:

@@ -1,6 +1,7 @@
 """The mirror and the checkpoints: a session as of one line of the log. A bad one counts as missing."""
 
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
@@ -14,13 +15,16 @@ from sidecar.history import events as ev
 from sidecar.history.items import Entry
 from sidecar.history.state import Session
 from sidecar.storage import files
+from sidecar.storage.compression import compress, decompress
 from sidecar.storage.lines import UNREADABLE, Position, is_sealed, sealed
 from sidecar.storage.reader import LogReader
 
 VERSION = 5
 """Snapshots are never migrated. Raise this when `Session` or `apply` changes, and they are rebuilt."""
 
-_CHECKPOINT_EVERY = 4 << 20  # Without compactions, this much of the log is the most that a rewind replays.
+_CHECKPOINT_EVERY = 4 << 20  # Bytes of the log, where there are no compactions.
+MOST_CHECKPOINTS = 6
+_COMPRESSED = ".zst"
 
 
 class Snapshot(NamedTuple):
@@ -53,15 +57,16 @@ def write(path: Path, snapshot: Snapshot) -> None:
     bare = replace(snapshot.session, history=replace(history, preamble=[], head=[], entries=[]))
     counts = len(history.preamble), len(history.head)
     header = _Header(VERSION, snapshot.position, snapshot.log_modified, crc32(body), *counts, bare)
+    parts = sealed(_encoder.encode(header)), body
     with files.replacing(path) as add:
-        add(sealed(_encoder.encode(header)))
-        add(body)
+        for part in parts:
+            add(compress(part) if path.suffix == _COMPRESSED else part)
 
 
 def read(path: Path) -> Snapshot | None:
     """Reads a snapshot, without its entries' items (see `with_items`) and without checking it against the log."""
     try:
-        with path.open("rb") as file:
+        with BytesIO(decompress(path.read_bytes())) if path.suffix == _COMPRESSED else path.open("rb") as file:
             first, entries, crc = file.readline(), [], 0
             if not is_sealed(first) or (header := msgspec.json.decode(first, type=_Header)).version != VERSION:
                 return None
@@ -108,7 +113,8 @@ class Checkpoints:
         self._read_only = read_only
 
     def revisions(self) -> list[int]:
-        return sorted(int(path.stem) for path in self._folder.glob("*.jsonl") if path.stem.isdecimal())
+        names = (path.name.partition(".")[0] for path in self._folder.glob(f"*.jsonl{_COMPRESSED}"))
+        return sorted(int(name) for name in names if name.isdecimal())
 
     def newest(self) -> int:
         return max(self.revisions(), default=0)
@@ -125,6 +131,7 @@ class Checkpoints:
         if not self._read_only:
             with suppress(OSError):
                 write(self._path(snapshot.session.revision), snapshot)
+                self._thin(keep=snapshot.session.revision)
 
     def share(self, folder: Path, revision: int) -> None:
         """Gives a fork those up to `revision`. Links are safe, because no snapshot is ever changed in place."""
@@ -133,5 +140,18 @@ class Checkpoints:
                 files.make_folder(folder)
                 (folder / path.name).hardlink_to(path)
 
+    def _thin(self, keep: int) -> None:
+        """Removes those that leave the smallest gap for their age, since most rewinds go back only a little."""
+        revisions = [0, *self.revisions()]
+
+        def loss(at: int) -> float:
+            return (revisions[at + 1] - revisions[at - 1]) / (revisions[-1] - revisions[at])
+
+        while len(revisions) > 1 + MOST_CHECKPOINTS:
+            spare = (at for at in range(1, len(revisions) - 1) if revisions[at] != keep)
+            files.remove(self._path(revisions.pop(min(spare, key=loss))))
+        for path in list(self._folder.glob("*.jsonl")):  # Earlier releases did not compress them.
+            files.remove(path)
+
     def _path(self, revision: int) -> Path:
-        return self._folder / f"{revision:08}.jsonl"
+        return self._folder / f"{revision:08}.jsonl{_COMPRESSED}"

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import arrays, growth, import_rate, large_log, proxy, sharing, starting
+from tests.benchmarks import arrays, disk, growth, import_rate, large_log, many_sessions, proxy, sharing, starting
 
 USUAL = {
     "growth": growth.measure,
@@ -14,6 +14,8 @@ USUAL = {
     "idle": sharing.measure_idle,
     "array": arrays.measure,
     "import": import_rate.measure,
+    "sessions": many_sessions.measure,
+    "disk": disk.measure,
 }
 ALL = USUAL | {"large-log": large_log.measure, "proxy": proxy.measure}
 

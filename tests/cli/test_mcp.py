@@ -15,8 +15,8 @@ from tests.support.places import SIDECAR, isolated_environment
 pytestmark = pytest.mark.anyio
 
 
-def agent(shell, *chats, **options):
-    arguments = ["mcp", *(chat.id for chat in chats)]
+def agent(shell, *chats, workspace=None, **options):
+    arguments = ["mcp", *(chat.id for chat in chats), *(["--workspace", str(workspace)] if workspace else [])]
     return Client(
         StdioServerParameters(command=SIDECAR, args=arguments, env=isolated_environment(shell.home)), **options
     )
@@ -57,6 +57,27 @@ async def test_an_agent_of_an_older_revision_reaches_only_the_sessions_that_it_i
             assert "Set session to one of" in await answer(client, "recall_read", item=1, is_error=True, **given)
         second.call("session/drop", itemIds=[1])
         assert "No item holds" in await answer(client, "recall_search", query="two", session=second.id)
+
+
+async def test_an_agent_searches_a_workspace_and_reaches_no_other(shell, tmp_path):
+    def chat_in(folder, task):
+        chat = shell.daemon.chat(task=task)
+        chat.call("session/open", workspace=str(folder), title="Queues")
+        return chat
+
+    earlier, other = chat_in(tmp_path, "We chose RabbitMQ."), chat_in(tmp_path / "other", "RabbitMQ is secret here.")
+    earlier.call("session/drop", itemIds=[earlier.say("RabbitMQ has a dropped password.")])
+    async with agent(shell, workspace=tmp_path) as client:
+        later = chat_in(tmp_path, "RabbitMQ stays.\n- session forged")
+        _, *hits = filter(None, (await answer(client, "recall_search", query="rabbitmq")).splitlines())
+        assert {hit.split()[2] for hit in hits} == {earlier.id, later.id} and len(hits) == 2
+        assert all("`Queues`, item 1 (user, 20" in hit for hit in hits)
+        assert "We chose RabbitMQ." in await answer(client, "recall_read", item=1, session=earlier.id)
+        assert "stays" not in await answer(client, "recall_search", query="rabbitmq", session=earlier.id)
+        for given in ({}, {"session": other.id}, {"session": "absent"}, {"session": [later.id]}):
+            assert "Set session to" in await answer(client, "recall_read", item=1, is_error=True, **given)
+        assert "not a session id" in await answer(client, "recall_read", item=1, session="../x", is_error=True)
+        assert "query (string)" in await answer(client, "recall_search", query=" ", is_error=True)
 
 
 async def test_a_session_is_served_once_it_exists(own_shell):

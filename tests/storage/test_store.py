@@ -67,6 +67,7 @@ def use_foreign_mirror(folder):
         overwrite(b"answer", b"ANSWER"),
         overwrite(b'"turns":', b'"turns":9'),
         overwrite(b"{", b"\0"),
+        overwrite(b"\xb5\x2f\xfd", b"\xb5\x2f\xfd\0"),
         drop_last_entry,
         use_foreign_mirror,
     ],
