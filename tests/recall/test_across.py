@@ -21,7 +21,7 @@ def sessions(tmp_path_factory):
     """The same messages in four sessions of several blocks, and in one that SQLite ranks."""
     home, work = tmp_path_factory.mktemp("apart"), list(islice(rounds(), 40))
     with closing(Rig(tmp_path_factory.mktemp("together"))) as whole, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(flat_file, "_BLOCK_CHARS", 8000)
+        patch.setattr(flat_file, "_BLOCK_CHARS", 3000)
         patch.setattr(archive, "LARGE_LOG", 0)
         offsets = {}
         for number in range(4):

@@ -62,6 +62,7 @@ def test_checkpoints_are_bounded_and_every_state_can_still_be_reached(home):
         script.chat(1).compact()
         script.tidy()
     kept = Checkpoints(script.folder.checkpoints).revisions()
-    assert len(kept) == MOST_CHECKPOINTS and kept[-1] == script.session.revision and kept[0] < kept[-1] / 2
+    assert len(kept) == MOST_CHECKPOINTS and kept[-1] == script.session.revision
+    assert kept[1] - kept[0] > 4 * (kept[-1] - kept[-2])
     assert all(script.store.state_at(revision) == state for revision, state in script.states.items())
     assert len(list(script.folder.checkpoints.iterdir())) == MOST_CHECKPOINTS
