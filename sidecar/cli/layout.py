@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from rich.console import Console
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -55,10 +56,11 @@ def heading(text: str, style: str = "bold") -> None:
 def table(columns: Sequence[Column], rows: Iterable[Row]) -> None:
     cells = [[_cell(value) for value in row] for row in rows]
     if not is_for_people():
-        for row in cells:
-            say("\t".join(one_line(cell.text) for cell in row))
+        if cells:
+            say("\n".join("\t".join([one_line(cell.text) for cell in row]) for row in cells))
     elif cells:
-        _console().print(_aligned(columns, [[_text(cell) for cell in row] for row in cells]))
+        texts = [[_text(cell) for cell in row] for row in cells]
+        _console().print(_wrapped(columns, texts) if any(each.wraps for each in columns) else _cut(columns, texts))
 
 
 def section(columns: Sequence[Column], rows: Sequence[Row]) -> None:
@@ -78,19 +80,39 @@ def _cell(value: str | int | Cell) -> Cell:
     return Cell(value) if isinstance(value, str) else value
 
 
-def _aligned(columns: Sequence[Column], rows: list[list[Text]]) -> Table:
-    grid = Table(box=None, pad_edge=False, header_style="bold", show_header=any(each.title for each in columns))
+def _widths(columns: Sequence[Column], rows: list[list[Text]]) -> list[int]:
     widths = [max(len(each.title), *(row[at].cell_len for row in rows)) for at, each in enumerate(columns)]
     yielding = [width for each, width in zip(columns, widths, strict=True) if each.gives_way]
     room = _console().width - 2 * (len(columns) - 1) - (sum(widths) - sum(yielding))
-    for each, width in zip(columns, widths, strict=True):
+    most = max(room // max(len(yielding), 1), 8)
+    return [min(width, most) if each.gives_way else width for each, width in zip(columns, widths, strict=True)]
+
+
+def _cut(columns: Sequence[Column], rows: list[list[Text]]) -> Segments:
+    """Lays out one line for each row. Rich's table would take seconds over thousands of them."""
+    widths, segments, console = _widths(columns, rows), [], _console()
+    header = [[Text(each.title, "bold") for each in columns]] if any(each.title for each in columns) else []
+    for row in (*header, *rows):
+        for at, (column, width, text) in enumerate(zip(columns, widths, row, strict=True)):
+            if text.cell_len > width:
+                text.truncate(width, overflow="ellipsis")
+            gap = " " * (width - text.cell_len)
+            shown = "  " * (at > 0) + (gap + text.plain if column.numeric else text.plain + gap)
+            segments.append(Segment(shown, console.get_style(text.style) if text.style else None))
+        segments.append(Segment.line())
+    return Segments(segments)
+
+
+def _wrapped(columns: Sequence[Column], rows: list[list[Text]]) -> Table:
+    grid = Table(box=None, pad_edge=False, header_style="bold", show_header=any(each.title for each in columns))
+    for each, width in zip(columns, _widths(columns, rows), strict=True):
         grid.add_column(
             each.title,
             justify="right" if each.numeric else "left",
             no_wrap=not each.wraps,
             overflow="fold" if each.wraps else "ellipsis",
             min_width=None if each.gives_way else width,
-            max_width=max(room // len(yielding), 8) if each.gives_way else None,
+            max_width=width if each.gives_way else None,
         )
     for row in rows:
         grid.add_row(*row)

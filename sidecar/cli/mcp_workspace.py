@@ -61,7 +61,7 @@ def call(workspace: str, tool: str, arguments: Json, _meta: Json) -> tuple[str, 
 
 def _is_in(workspace: str, session_id: object) -> bool:
     rows, _ = listing.rows_of([SessionFolder(home(), session_id)] if isinstance(session_id, str) else [])
-    return bool(listing.in_workspace(rows, workspace))
+    return any(listing.workspace_test(workspace)(row.workspace) for row in rows)
 
 
 def _search(workspace: str, asked: _Search) -> str:

@@ -42,7 +42,8 @@ def latest() -> str:
 def in_workspace(rows: Iterable[SessionRow], workspace: Path | None) -> list[SessionRow]:
     from sidecar.storage import listing  # Late, since most commands do without storage.
 
-    return listing.in_workspace(list(rows), str(workspace.absolute()), str(workspace)) if workspace else list(rows)
+    is_wanted = listing.workspace_test(*((str(workspace.absolute()), str(workspace)) if workspace else ()))
+    return [row for row in rows if is_wanted(row.workspace)]
 
 
 def _latest_in(folder: Path, newest_first: Iterable[SessionRow]) -> SessionRow | None:

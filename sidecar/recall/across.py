@@ -3,7 +3,7 @@
 No file holds the text of two sessions, so a redaction, a deletion or a copy has nothing else to keep in step.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from operator import itemgetter
@@ -20,12 +20,12 @@ from sidecar.recall.passages import Passage
 from sidecar.recall.ranking import Found, RankedSearch, unquoted
 from sidecar.recall.search import DEFAULT_HITS, EXCERPT_MARGIN, MAX_HITS, Match, Search, hit_at, parse_query
 from sidecar.recall.words import folded, terms_of
-from sidecar.storage import listing
-from sidecar.storage.folder import SessionFolder
+from sidecar.storage import files, listing
+from sidecar.storage.folder import SessionFolder, stored_folders
 from sidecar.storage.reader import ends_with
 from sidecar_protocol.common import IdRanges
 from sidecar_protocol.reading import SessionHit, SessionSearchParams, SessionSearchResult
-from sidecar_protocol.sessions import SessionRow, Unreadable
+from sidecar_protocol.sessions import Unreadable
 
 _AGENTS_MARGIN = 350
 
@@ -33,7 +33,7 @@ _AGENTS_MARGIN = 350
 class _Lead(NamedTuple):
     """A block that may have hits. Of its chunks with the same weight and counts, the `shortest` scores best."""
 
-    session: SessionRow
+    session_id: str
     number: int
     has_phrase: bool
     shortest: dict[tuple[float, tuple[int, ...]], int]
@@ -58,56 +58,55 @@ class SessionSearch:
         self._query, self._limit = parse_query(params.query), min(params.limit or DEFAULT_HITS, MAX_HITS)
         self._phrase = unquoted(self._query).phrase
         self._bm25 = Bm25(terms_of(self._query.text))
-        self._sessions: dict[str, SessionRow] = {}
+        self._is_wanted = listing.workspace_test(*filter(None, [params.workspace]))
         self._leads: list[_Lead] = []
-        self._exact_hits: dict[str, list[SessionHit]] = {}
+        self._exact_hits: dict[str, tuple[float, list[SessionHit]]] = {}  # With the time of the last change.
         self._skipped: list[Unreadable] = []
 
-    def start(self, loaded: Mapping[str, SessionRow]) -> list[str]:
-        """Takes in each session whose index is up to date, and names the others. `loaded` has the rows in memory."""
-        self._sessions = {row.session_id: row for row in self._chosen(loaded)}
-        return [name for name in self._sessions if self._query.words and not self._add(name, if_current=True)]
+    def start(self) -> list[str]:
+        """Takes in each session whose index is up to date, and names the others."""
+        named = self._params.session_ids
+        with files.refusing("list the sessions"):
+            folders = stored_folders(self._home) if named is None else [self._folder(n) for n in dict.fromkeys(named)]
+            behind = [each for each in folders if not self._add(each, if_current=True) and (named or each.exists())]
+        if self._params.workspace is not None:
+            rows, _ = listing.rows_of(behind)
+            elsewhere = {row.session_id for row in rows if not self._is_wanted(row.workspace)}
+            behind = [folder for folder in behind if folder.session_id not in elsewhere]
+        return [folder.session_id for folder in behind]
 
     def add(self, session_id: str) -> None:
         """Takes in a session whose index has just been updated. Its log may have grown since."""
-        if not self._add(session_id, if_current=False):
+        if not self._add(self._folder(session_id), if_current=False):
             self._skip_changed(session_id)
 
     def skip(self, session_id: str, problem: str) -> None:
         self._skipped.append(Unreadable(session_id, problem))
 
     def result(self) -> SessionSearchResult:
-        exact = [hit for name in self._sessions for hit in self._exact_hits.get(name, ())]
-        return SessionSearchResult(exact if self._params.exact else self._best(), tuple(self._skipped))
+        exact = self._exact_hits
+        order = self._params.session_ids or sorted(exact, key=lambda name: (exact[name][0], name), reverse=True)
+        hits = [hit for name in dict.fromkeys(order) if name in exact for hit in exact[name][1]]
+        return SessionSearchResult(hits if self._params.exact else self._best(), tuple(self._skipped))
 
-    def _chosen(self, loaded: Mapping[str, SessionRow]) -> list[SessionRow]:
-        names, workspace = self._params.session_ids, self._params.workspace
-        if names is None:
-            stored, self._skipped = listing.stored_rows(self._home, loaded)
-            rows = sorted([*loaded.values(), *stored], key=listing.recency, reverse=True)
-        else:
-            names = tuple(dict.fromkeys(names))
-            stored, self._skipped = listing.rows_of([SessionFolder(self._home, n) for n in names if n not in loaded])
-            known = {row.session_id: row for row in stored} | dict(loaded)
-            unreadable = {each.session_id for each in self._skipped}
-            rows = [known[name] for name in names if name in known]
-            for name in names:
-                if name not in known and name not in unreadable:
-                    self.skip(name, f"There is no session {name!r}.")
-        return rows if workspace is None else listing.in_workspace(rows, workspace)
+    def _folder(self, session_id: str) -> SessionFolder:
+        return SessionFolder(self._home, session_id)
 
-    def _add(self, session_id: str, *, if_current: bool) -> bool:
-        folder, session = SessionFolder(self._home, session_id), self._sessions[session_id]
+    def _add(self, folder: SessionFolder, *, if_current: bool) -> bool:
+        """Returns whether the session's index could be used."""
         try:
             header, blocks = flat_file.read(folder.flat_index)
             with closing(blocks):
                 is_whole = not ranges.without(header.branch, header.indexed)
                 if not is_whole or (if_current and not ends_with(folder.log, header.position)):
                     return False
+                if not (self._query.words and self._is_wanted(header.workspace)):
+                    return True
                 if self._params.exact:
-                    self._exact_hits[session_id] = self._exact(session, header, blocks)
+                    hits = self._exact(folder.session_id, header, blocks)
+                    self._exact_hits[folder.session_id] = header.updated_at, hits
                 else:
-                    self._leads += list(self._leads_in(session, header, blocks))
+                    self._leads += list(self._leads_in(folder.session_id, header, blocks))
         except Unusable:
             return False
         return True
@@ -128,24 +127,29 @@ class SessionSearch:
             rows = [row for row in rows if row.time < params.until]
         return rows
 
-    def _exact(self, session: SessionRow, header: Header, blocks: Iterator[Block]) -> list[SessionHit]:
+    def _exact(self, session_id: str, header: Header, blocks: Iterator[Block]) -> list[SessionHit]:
         best: list[tuple[Match, float]] = []
         for block in blocks:
             rows = self._rows(header, block)
+            if not self._holds_all(_folded(rows)):
+                continue
             search = Search(FlatIndex(rows), self._query, header.branch, with_echoes=not self._params.for_agent)
             times = _times(rows)
             best += ((each, times[each.item_id]) for each in search.matches(self._limit))
             best = sorted(best, reverse=True)[: self._limit]
-        return [self._hit(session, each.passage, each.place, time) for each, time in best]
+        return [self._hit(session_id, header, each.passage, each.place, time) for each, time in best]
 
-    def _leads_in(self, session: SessionRow, header: Header, blocks: Iterator[Block]) -> Iterator[_Lead]:
+    def _leads_in(self, session_id: str, header: Header, blocks: Iterator[Block]) -> Iterator[_Lead]:
         for number, block in enumerate(blocks):
             rows, shortest = self._rows(header, block), dict[tuple[float, tuple[int, ...]], int]()
             for _, chunk, length, counts in self._bm25.count(rows):
                 shortest[chunk.weight, counts] = min(length, shortest.get((chunk.weight, counts), length))
-            text = folded("\0".join([row.passage.text for row in rows]))
-            if shortest or all(word in text for word in self._query.words) or self._phrase in text:
-                yield _Lead(session, number, self._phrase in text, shortest)
+            text = _folded(rows)
+            if shortest or self._holds_all(text) or self._phrase in text:
+                yield _Lead(session_id, number, self._phrase in text, shortest)
+
+    def _holds_all(self, text: str) -> bool:
+        return all(word in text for word in self._query.words)
 
     def _best(self) -> list[SessionHit]:
         best: dict[object, _Ranked] = {}
@@ -164,13 +168,13 @@ class SessionSearch:
 
     def _ranked(self, lead: _Lead) -> Iterator[tuple[object, _Ranked]]:
         """Yields a block's best hits, each with what it has in common with its copies."""
-        session = lead.session
+        session_id = lead.session_id
         try:
-            header, blocks = flat_file.read(SessionFolder(self._home, session.session_id).flat_index, lead.number)
+            header, blocks = flat_file.read(self._folder(session_id).flat_index, lead.number)
             with closing(blocks):
                 rows = [row for block in islice(blocks, 1) for row in self._rows(header, block)]
         except Unusable:
-            self._skip_changed(session.session_id)
+            self._skip_changed(session_id)
             return
         index, times = FlatIndex(rows, self._bm25), _times(rows)
         search = RankedSearch(index, self._query, header.branch, with_echoes=not self._params.for_agent)
@@ -179,13 +183,15 @@ class SessionSearch:
             time = times[found.passage.item_id]
             if (identity := _identity(found, time)) not in seen and len(seen) < self._limit:
                 seen.add(identity)
-                hit = self._hit(session, found.passage, search.focus(found), time)
+                hit = self._hit(session_id, header, found.passage, search.focus(found), time)
                 yield identity, _Ranked((found.is_own_text, found.has_phrase, found.score, time), hit)
 
-    def _hit(self, session: SessionRow, passage: Passage, place: tuple[int, int], time: float) -> SessionHit:
+    def _hit(
+        self, session_id: str, header: Header, passage: Passage, place: tuple[int, int], time: float
+    ) -> SessionHit:
         hit = hit_at(passage, *place, _AGENTS_MARGIN if self._params.for_agent else EXCERPT_MARGIN)
         return SessionHit(
-            **asdict(hit), session_id=session.session_id, time=time, title=session.title, workspace=session.workspace
+            **asdict(hit), session_id=session_id, time=time, title=header.title, workspace=header.workspace
         )
 
     def _skip_changed(self, session_id: str) -> None:
@@ -198,6 +204,10 @@ def _identity(found: Found, time: float) -> object:
     if passage.kind == "system":
         return folded(passage.text)[found.start : found.stop]
     return passage.item_id, time, passage.text
+
+
+def _folded(rows: list[Row]) -> str:
+    return "\0".join([folded(row.passage.text) for row in rows])  # One by one, since ASCII folds far quicker.
 
 
 def _times(rows: list[Row]) -> dict[int, float]:

@@ -31,12 +31,15 @@ class Unusable(OSError):
 
 
 class Header(Struct, frozen=True):
-    """The items that are `indexed`, and the session's branch as of one line of its log."""
+    """The items that are `indexed`, and what a search needs to know of the session, as of one line of its log."""
 
     position: Position
     branch: IdRanges
     dropped: IdRanges
     indexed: IdRanges
+    updated_at: float
+    title: str | None
+    workspace: str | None
 
 
 _decode_header = msgspec.msgpack.Decoder(Header).decode

@@ -21,6 +21,7 @@ from sidecar.recall.database import Damaged, Database, Progress
 from sidecar.recall.flat import FlatIndex, Row
 from sidecar.recall.flat_file import Header, Unusable
 from sidecar.recall.passages import Index, NotedCall, chunks_of, passages_of
+from sidecar.storage.listing import row_of
 from sidecar.storage.store import Store
 from sidecar_protocol.common import IdRanges
 
@@ -114,8 +115,9 @@ class FlatIndexer(Indexer):
             old = None
         indexed = old.indexed if old else ()
         due, history = _due(session, indexed, limit), session.history
-        position = self._store.position_of(session.revision)
-        new = Header(position, history.branch, history.dropped, ranges.union(indexed, due))
+        position, row = self._store.position_of(session.revision), row_of(session)
+        about = row.updated_at, row.title, row.workspace
+        new = Header(position, history.branch, history.dropped, ranges.union(indexed, due), *about)
         if old and old.position.end > position.end:  # A read that started later has been here first.
             new = replace(old, indexed=new.indexed)
         if new != old:

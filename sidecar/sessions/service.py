@@ -88,7 +88,8 @@ class SessionService:
 
     async def list_sessions(self, _: Client, params: wire.ListParams) -> wire.ListResult:
         validation.check(params)
-        return await self._runtime.in_thread(listing.page, self._runtime.home, self._loaded_rows(), params)
+        loaded = {live.id: listing.row_of(live.session) for live in self._registry.all() if live.is_loaded}
+        return await self._runtime.in_thread(listing.page, self._runtime.home, loaded, params)
 
     async def watch(self, client: Client, params: wire.SessionParams) -> wire.RevisionResult:
         async with self._turn(client, params) as live:
@@ -336,7 +337,7 @@ class SessionService:
         """Opens only the sessions whose index is behind their log."""
         validation.check(params)
         search = SessionSearch(self._runtime.home, params)
-        behind = await self._runtime.in_thread(search.start, self._loaded_rows())
+        behind = await self._runtime.in_thread(search.start)
         with client.progress("Indexing sessions") if behind else nullcontext():
             for session_id in behind:
                 raise_if_cancelled()
@@ -375,9 +376,6 @@ class SessionService:
         for live in self._registry.all():
             live.leave(client)
         self._registry.sweep()
-
-    def _loaded_rows(self) -> dict[str, wire.SessionRow]:
-        return {live.id: listing.row_of(live.session) for live in self._registry.all() if live.is_loaded}
 
     def _live(self, params: _NamesSession) -> LiveSession:
         assert isinstance(params, wire.Wire)

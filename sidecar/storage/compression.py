@@ -14,7 +14,11 @@ def compress(data: bytes) -> bytes:
 
 def decompress(data: bytes) -> bytes:
     """Raises `ValueError` for bad bytes."""
+    frame = zstd.ZstdDecompressor()
     try:
-        return zstd.decompress(data)
+        whole = frame.decompress(data)
     except zstd.ZstdError as error:
         raise ValueError(error) from error
+    if not frame.eof:
+        raise ValueError("the data is cut short")
+    return whole

@@ -2,7 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -81,14 +82,13 @@ def rows_of(folders: Sequence[SessionFolder]) -> tuple[list[SessionRow], list[Un
         except (Refusal, OSError, ArithmeticError) as error:
             if folder.path.exists():
                 unreadable.append(Unreadable(session_id=folder.session_id, problem=str(error)))
-    return sorted(rows, key=recency, reverse=True), unreadable
+    return sorted(rows, key=_recency, reverse=True), unreadable
 
 
-def in_workspace(rows: Sequence[SessionRow], *paths: str) -> list[SessionRow]:
-    """Picks the sessions of a folder, by whatever path their hosts named it."""
+def workspace_test(*paths: str) -> Callable[[str | None], bool]:
+    """Tells whether a session's workspace is one of these folders, by whatever path. With none, every one passes."""
     real = set(map(_real_path, paths))
-    names = {name for name in {row.workspace for row in rows} if name and _real_path(name) in real}
-    return [row for row in rows if row.workspace in names]
+    return cache(lambda name: not real or (name is not None and _real_path(name) in real))
 
 
 def _real_path(name: str) -> str:
@@ -120,7 +120,8 @@ def _stored_row(folder: SessionFolder) -> SessionRow:
 
 def _saved_row(folder: SessionFolder) -> _SavedRow | None:
     try:
-        data = folder.row.read_bytes()
+        with folder.row.open("rb", buffering=0) as file:
+            data = file.read()
         saved = _decode_row(data)
     except (OSError, *UNREADABLE):
         return None
@@ -142,17 +143,17 @@ def page(home: Path, loaded: Mapping[str, SessionRow], params: ListParams) -> Li
     on_disk, unreadable = stored_rows(home, loaded)
     rows = [
         row
-        for row in sorted([*loaded.values(), *on_disk], key=recency, reverse=True)
+        for row in sorted([*loaded.values(), *on_disk], key=_recency, reverse=True)
         if params.workspace in (None, row.workspace) and params.parent_id in (None, row.parent_id)
     ]
     if params.cursor is not None:
         after = _position(params.cursor)
-        rows = [row for row in rows if recency(row) < after]
-    cursor = "{!r} {}".format(*recency(rows[_PAGE - 1])) if len(rows) > _PAGE else None
+        rows = [row for row in rows if _recency(row) < after]
+    cursor = "{!r} {}".format(*_recency(rows[_PAGE - 1])) if len(rows) > _PAGE else None
     return ListResult(tuple(rows[:_PAGE]), cursor, () if params.cursor else tuple(unreadable))
 
 
-def recency(row: SessionRow) -> tuple[float, str]:
+def _recency(row: SessionRow) -> tuple[float, str]:
     return row.updated_at, row.session_id
 
 

@@ -59,8 +59,8 @@ def write(path: Path, snapshot: Snapshot) -> None:
     header = _Header(VERSION, snapshot.position, snapshot.log_modified, crc32(body), *counts, bare)
     parts = sealed(_encoder.encode(header)), body
     with files.replacing(path) as add:
-        for part in parts:
-            add(compress(part) if path.suffix == _COMPRESSED else part)
+        for part in [compress(b"".join(parts))] if path.suffix == _COMPRESSED else parts:
+            add(part)
 
 
 def read(path: Path) -> Snapshot | None:

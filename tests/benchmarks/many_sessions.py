@@ -10,9 +10,10 @@ from statistics import median
 from tests.benchmarks.conversation import messages_of, rounds
 from tests.benchmarks.rig import Figure, Window, cpu_ms
 from tests.support.host import Daemon
-from tests.support.places import SIDECAR, isolated_environment
+from tests.support.places import SIDECAR, TOOLS, isolated_environment
 
 SESSIONS, ROUNDS, RUNS = 2000, 3, 3
+BYTECODE = str(TOOLS / "bytecode")
 COMMANDS = (
     (["list"], 0.3),
     (["search", "INC-4200"], 1),
@@ -36,8 +37,10 @@ def cpu_seconds(daemon, arguments):
     def spent():
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) + cpu_ms(daemon) / 1000
 
+    # With compiled modules, as in an install.
+    environment = isolated_environment(daemon.home, PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=BYTECODE)
     before = spent()
-    done = subprocess.run([SIDECAR, *arguments], env=isolated_environment(daemon.home), capture_output=True, check=True)
+    done = subprocess.run([SIDECAR, *arguments], env=environment, capture_output=True, check=True)
     assert len(done.stdout) > 100
     return spent() - before
 

@@ -37,7 +37,7 @@ def sessions(tmp_path_factory):
 
 def search(home, query, **params):
     running = SessionSearch(home, SessionSearchParams(query, **params))
-    assert running.start({}) == []
+    assert running.start() == []
     return running.result().hits
 
 
