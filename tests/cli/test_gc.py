@@ -30,7 +30,7 @@ def test_idle_sessions_lose_only_what_is_rebuilt(own_shell):
     is_open.call("session/open")
     folder, before, log = own_shell.daemon.folder(idle), sizes(own_shell), own_shell.log(idle)
     files = contents(folder)
-    assert before[idle.id] == sum(map(len, files.values()))
+    assert before[idle.id] == sum((folder / name).stat().st_size for name in files)
     assert "`sidecar gc` frees up to" in own_shell.out("doctor")
     (planned,) = own_shell.json("gc", "--dry-run")
     assert (planned["sessionId"], planned["removes"], contents(folder)) == (idle.id, "derived files", files)

@@ -5,21 +5,15 @@ from datetime import datetime
 
 import pytest
 
-from sidecar.recall import flat_file
 from sidecar.storage.folder import SessionFolder
 from tests.cli.shell import Shell
-from tests.support.host import Daemon, prose
+from tests.support.host import Daemon, files_holding, prose
 
 MARCH, MAY = (datetime(2025, month, 10, 9, 30).timestamp() for month in (3, 5))
 
 
 def places(shell, *arguments):
     return [(row[0], int(row[1])) for row in shell.rows("search", *arguments)]
-
-
-def indexed_text(home):
-    """The index is compressed, so looking through the files' bytes would prove nothing."""
-    return repr([block.rows() for path in home.rglob("search.flat") for block in flat_file.blocks(path)])
 
 
 def test_hits_are_ranked_across_sessions_and_filtered(own_shell, tmp_path):
@@ -61,14 +55,15 @@ def test_a_fork_repeats_no_hit_and_a_rewind_hides_one(own_shell):
     assert [item for _, item in places(own_shell, "needle")] == [1]
 
 
-def test_a_redaction_and_a_deletion_leave_nothing_in_any_index(own_shell):
+def test_a_redaction_and_a_deletion_leave_nothing_in_any_file(own_shell):
     redacted, deleted = own_shell.daemon.chat(task="Use hunter2xq."), own_shell.daemon.chat(task="Use zebra7kw.")
     assert len(places(own_shell, "hunter2xq zebra7kw")) == 2
-    assert "hunter2xq" in indexed_text(own_shell.home) and "zebra7kw" in indexed_text(own_shell.home)
+    for secret in ("hunter2xq", "zebra7kw"):
+        assert "search.flat" in [path.name for path in files_holding(own_shell.home, secret)]
     redacted.call("session/redact", text="hunter2xq")
     deleted.call("session/delete")
     for _ in ("at once", "after a search"):
-        assert "hunter2xq" not in indexed_text(own_shell.home) and "zebra7kw" not in indexed_text(own_shell.home)
+        assert files_holding(own_shell.home, "hunter2xq") == files_holding(own_shell.home, "zebra7kw") == []
         assert places(own_shell, "hunter2xq zebra7kw") == []
     assert places(own_shell, "use") == [(redacted.id, 1)]
 

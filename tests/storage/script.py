@@ -15,6 +15,7 @@ from sidecar.history.state import Ledger, Profile
 from sidecar.storage.store import Store
 from sidecar_protocol.common import Model
 from sidecar_protocol.compactions import Compaction, Summary
+from tests.support.host import unpacked
 
 MODEL = Model(name="m", context_window=10_000, max_output_tokens=1_000)
 EVERYTHING = ((1, 2**53),)
@@ -40,7 +41,7 @@ def refused(reason, match=None):
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {str(path.relative_to(folder)): unpacked(path) for path in folder.rglob("*") if path.is_file()}
 
 
 class Script:

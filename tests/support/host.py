@@ -6,10 +6,12 @@ import subprocess
 import threading
 import time
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
+from sidecar.recall import flat_file
+from sidecar.storage.compression import decompress
 from tests.support import checkers
 from tests.support.checkers.builders import BUILDERS
 from tests.support.places import SIDECAR, isolated_environment
@@ -51,7 +53,18 @@ def refused(reason, call, *arguments, **params):
 
 
 def files_holding(folder, text):
-    return [path for path in folder.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+    return [path for path in folder.rglob("*") if path.is_file() and text.encode() in unpacked(path)]
+
+
+def unpacked(path):
+    """A file's bytes, followed by what can be decompressed of them."""
+    data = path.read_bytes()
+    with suppress(ValueError, flat_file.Unusable):
+        if ".zst" in path.suffixes:
+            data += decompress(data)
+        for block in flat_file.blocks(path) if ".flat" in path.suffixes else ():
+            data += decompress(block.data)
+    return data
 
 
 class Summarizer:
