@@ -24,7 +24,8 @@ class GeminiCli:
 
     @staticmethod
     def recognises(record: Json) -> bool:
-        return "sessionId" in record and "projectHash" in record
+        is_message = record.get("type") in ("user", "gemini") and {"id", "timestamp", "content"} <= record.keys()
+        return {"sessionId", "projectHash"} <= record.keys() or (is_message and "role" not in record)
 
     def __init__(self, into: Conversation) -> None:
         into.require("gemini")

@@ -12,6 +12,7 @@ from sidecar.history import injected, ranges
 from sidecar.history.items import REPLY_KINDS, Item
 from sidecar.importers.conversation import Conversation
 from sidecar.importers.records import INJECTED, synthetic
+from sidecar.importers.spool import encoded
 from sidecar_protocol.common import Restart
 
 
@@ -31,7 +32,8 @@ class Held:
                 self._positions[key].append(each.position)
         self._read_through = into.spool.last_position
         earlier, kept, new = self._positions, defaultdict[Hashable, list[int]](list), []
-        for message in others:
+        for given in others:
+            message = msgspec.json.decode(encoded(given))
             into.check(message)
             items = parse(message)
             is_standing = items[0].kind == "system" or injected.separate_parts(items)[1] == injected.INSTRUCTIONS

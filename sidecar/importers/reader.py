@@ -21,6 +21,8 @@ from sidecar.importers.text import Bytes, Text
 Result = TypeVar("Result")
 
 _FORMATS = (Exported, Codex, Pi, Opencode, GeminiCli, QwenCode, Messages, ClaudeCode)
+_ONE_OBJECT = (GeminiCli, Opencode)
+"""These may also write a header and its messages as one object."""
 _MOST_UNRECOGNISED = 100
 """A log may open with bookkeeping of a type that is newer than this code."""
 _LISTS = ("messages", "input", "contents")
@@ -132,12 +134,12 @@ def _read_array(cursor: Cursor, records: _Records) -> bool:
 
 def _read_object(cursor: Cursor, records: _Records, into: Conversation) -> bool:
     """Reads a request body field by field, since it may be of any size. False if the object is only a record."""
-    line, body, list_key, has_messages, is_log = cursor.line, dict[str, Any](), None, False, False
+    line, body, list_key, has_messages = cursor.line, dict[str, Any](), None, False
     for key in cursor.members():
         if key in _LISTS and cursor.peek() == "[":
             start = cursor.line
-            if is_log := not list_key and any(each.recognises(body) for each in (GeminiCli, Opencode)):
-                records.take(body, line)  # These two also write a header and its messages as one object.
+            if not list_key and any(each.recognises(body) for each in _ONE_OBJECT):
+                records.take(body, line)
             if _read_array(cursor, records):
                 if has_messages:
                     raise BadFile(f"{key} is a second list of messages", start)
@@ -151,7 +153,9 @@ def _read_object(cursor: Cursor, records: _Records, into: Conversation) -> bool:
     if not list_key:
         records.take(body, line)
         return False
-    if not is_log:
+    if any(into.format == each.name and each.recognises(body) for each in _ONE_OBJECT):
+        records.take(body, line)  # For the fields that follow the messages.
+    else:
         into.format = "request"
         _at(line, read_body, into, body, list_key)
     return True

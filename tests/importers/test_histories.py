@@ -194,7 +194,9 @@ def test_gemini_cli_has_each_reply_and_result_once_in_both_of_its_forms():
     found = read(*logs.GEMINI_LOG)
     assert (found.messages, found.usages[1], found.times[0]) == (ROUND, Reported(90, 50, output=4), 1_767_225_600)
     document = logs.GEMINI_HEADER | {"messages": [logs.GEMINI_LOG[at] for at in (1, 3, 6)]}
-    assert imported(json.dumps(document, indent=2)).messages == ROUND
+    for is_sorted in (False, True):
+        found = imported(json.dumps(document | {"summary": "Café"}, indent=2, sort_keys=is_sorted))
+        assert (found.messages, found.format, found.title) == (ROUND, "gemini-cli", "Café")
 
 
 def test_gemini_cli_rewinds():
