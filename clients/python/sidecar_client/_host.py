@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypedDict, TypeVar
 import msgspec
 
 import sidecar_protocol as wire
+from sidecar_client._callers import Caller
 from sidecar_client._calls import Fields, ModelCall
 from sidecar_client._conversations import Conversation, Conversations, session_id_of
 from sidecar_client._errors import SidecarError, UnknownSession, log
@@ -22,8 +23,6 @@ from sidecar_client._sync import Client
 from sidecar_protocol.recall_tools import SEARCH_TOOL
 
 Result = TypeVar("Result")
-Run = Callable[[Callable[[], Result]], Awaitable[Result]]
-"""How a caller waits for one of the host's methods, all of which block: `directly` or `in_thread`."""
 
 
 class Settings(TypedDict, total=False):
@@ -48,17 +47,6 @@ class SummaryCallFailed(Exception):
     """The daemon reads the status and the provider's words, to choose what to try next."""
 
 
-async def directly(function: Callable[[], Result]) -> Result:
-    return function()
-
-
-async def in_thread(function: Callable[[], Result]) -> Result:
-    """The work goes on if its caller is cancelled, and so does a summary that it started."""
-    from anyio import to_thread  # Late, since a blocking program never needs it.
-
-    return await to_thread.run_sync(function, abandon_on_cancel=True)
-
-
 class Host:
     def __init__(
         self,
@@ -73,12 +61,7 @@ class Host:
         if context_window is not None and (type(context_window) is not int or context_window < 1):
             raise ValueError(f"context_window is a number of tokens, not {context_window!r}.")
         self.session, self._window, self._options = session, context_window, dict(options or {})
-        try:
-            msgspec.convert(
-                {name: each for name, each in plain(self._options).items() if each is not None}, wire.Options
-            )
-        except msgspec.ValidationError as error:
-            raise ValueError(f"The options are wrong: {error}.") from None
+        _check(self._options)
         self.warn_once: Callable[[str], None] = lru_cache(maxsize=256)(partial(log.warning, "%s"))
         self._new_client = partial(Client, private=private, command=command, env=env, reconnect=True)
         self._connecting = threading.Lock()
@@ -144,13 +127,13 @@ class Host:
                 self.client.submit("context/report", params)
 
     async def send(
-        self, call: ModelCall, function: Callable[[Fields], Awaitable[Result]], run: Run[Any]
+        self, call: ModelCall, function: Callable[[Fields], Awaitable[Result]], caller: Caller
     ) -> tuple[Step, Result]:
         """Makes the call through a function that raises the provider's errors."""
         return await exchange_or_raise(
-            lambda _: run(partial(self.prepare, call)),
+            lambda _: caller.run(partial(self.prepare, call)),
             lambda step: function(step.fields),
-            lambda step, error: run(partial(self.says_retry, step, error)),
+            lambda step, error: caller.run(partial(self.says_retry, step, error)),
         )
 
     def recall(self, call_id: str, name: str, arguments: object) -> str:
@@ -208,6 +191,14 @@ class Host:
         if conversation is None or conversation.last is None:
             raise SummaryCallFailed("HTTP 404: this conversation no longer passes through this client")
         return conversation.last.summarize(conversation.last.summary_fields(params), cancelled)
+
+
+def _check(options: Mapping[str, Any]) -> None:
+    """At once, since the daemon's refusal would only be a warning."""
+    try:
+        msgspec.convert({name: each for name, each in plain(options).items() if each is not None}, wire.Options)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"The options are wrong: {error}.") from None
 
 
 def reply_in(body: bytes) -> Reply:

@@ -1,19 +1,13 @@
 """One interface to a blocking and an async HTTP client, of httpx2 or of the older httpx."""
 
 import sys
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from concurrent.futures import CancelledError
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
+from sidecar_client._callers import AsyncCaller, BlockingCaller, Caller, directly
 from sidecar_client._flavors import finish
-from sidecar_client._host import directly, in_thread
-
-Result = TypeVar("Result")
-Work = Callable[[], Coroutine[Any, Any, Result]]
 
 
 class Body(Protocol):
@@ -26,8 +20,8 @@ class Body(Protocol):
 class Http(ABC):
     """The user's own HTTP client. What the blocking one awaits never suspends."""
 
-    def __init__(self, client: Any, package: Any) -> None:
-        self.client, self.package = client, package
+    def __init__(self, client: Any, package: Any, caller: Caller) -> None:
+        self.client, self.package, self.caller = client, package, caller
 
     @abstractmethod
     async def send(self, request: Any, **arguments: Any) -> Any: ...
@@ -46,14 +40,6 @@ class Http(ABC):
     def stream_of(self, body: Body) -> Any:
         """The body as the stream of a response."""
 
-    @abstractmethod
-    async def run(self, function: Callable[[], Result]) -> Result:
-        """Waits for a function that blocks."""
-
-    @abstractmethod
-    def from_thread(self, work: Work[Result], cancelled: threading.Event) -> Result:
-        """Does work that uses the client, for another thread."""
-
 
 class BlockingHttp(Http):
     async def send(self, request: Any, **arguments: Any) -> Any:
@@ -64,19 +50,13 @@ class BlockingHttp(Http):
 
     def chunks(self, response: Any) -> Callable[[], Awaitable[bytes | None]]:
         pieces = response.iter_bytes()
-        return lambda: directly(lambda: next(pieces, None))
+        return lambda: directly(next, pieces, None)
 
     async def close(self, response: Any) -> None:
         response.close()
 
     def stream_of(self, body: Body) -> Any:
         return combined(_BlockingStream, self.package.SyncByteStream)(body)
-
-    async def run(self, function: Callable[[], Result]) -> Result:
-        return function()
-
-    def from_thread(self, work: Work[Result], cancelled: threading.Event) -> Result:
-        return finish(work())
 
 
 class AsyncHttp(Http):
@@ -96,31 +76,13 @@ class AsyncHttp(Http):
     def stream_of(self, body: Body) -> Any:
         return combined(_AsyncStream, self.package.AsyncByteStream)(body)
 
-    async def run(self, function: Callable[[], Result]) -> Result:
-        from anyio.lowlevel import current_token
-
-        self._loop = current_token()
-        return await in_thread(function)
-
-    def from_thread(self, work: Work[Result], cancelled: threading.Event) -> Result:
-        """In the event loop of the latest call. If that ends first, as with one loop for each turn, in the next."""
-        from anyio import RunFinishedError, from_thread
-
-        while not cancelled.is_set():
-            loop = self._loop
-            with suppress(RunFinishedError, CancelledError):
-                return from_thread.run(work, token=loop)
-            while self._loop is loop and not cancelled.wait(0.05):
-                pass
-        raise CancelledError
-
 
 def http_of(client: object) -> Http | None:
     for package in filter(None, map(sys.modules.get, ("httpx2", "httpx"))):
         if isinstance(client, package.Client):
-            return BlockingHttp(client, package)
+            return BlockingHttp(client, package, BlockingCaller())
         if isinstance(client, package.AsyncClient):
-            return AsyncHttp(client, package)
+            return AsyncHttp(client, package, AsyncCaller())
     return None
 
 

@@ -53,9 +53,9 @@ async def relay(host: Host, http: Http, request: Any, arguments: dict[str, Any])
         return body, await body.begin(is_stream=bool(fields.get("stream")))
 
     last = await exchange(
-        lambda _: http.run(partial(host.quote if endpoint[2] else host.prepare, call)),
+        lambda _: http.caller.run(partial(host.quote if endpoint[2] else host.prepare, call)),
         attempt,
-        lambda step, error: http.run(partial(host.says_retry, step, error)),
+        lambda step, error: http.caller.run(partial(host.says_retry, step, error)),
     )
     host.expect_results(last.request, last.answer.reply.call_ids)
     return await last.answer.for_caller()
@@ -103,7 +103,7 @@ def _summarize(http: Http, post: Callable[[Fields], Any], fields: Fields, cancel
             raise SummaryCallFailed(f"HTTP {response.status_code}: {response.text[:_ERROR_CHARS]}")
         return summary_in(body)
 
-    return http.from_thread(ask, cancelled)
+    return http.caller.from_thread(ask, cancelled)
 
 
 class _Body:

@@ -5,9 +5,10 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
+from sidecar_client._callers import AsyncCaller
 from sidecar_client._connection import spawn
 from sidecar_client._conversations import session_id_of
-from sidecar_client._host import Host, in_thread
+from sidecar_client._host import Host
 from sidecar_client._sync import Client, Session
 from sidecar_protocol import DialectName
 from sidecar_protocol.recall_tools import TOOLS
@@ -49,7 +50,7 @@ class Sidecar:
 
     async def arecall(self, call_id: str, name: str, arguments: object = None) -> str | None:
         """`recall`, without blocking the event loop."""
-        return await in_thread(partial(self.recall, call_id, name, arguments))
+        return await AsyncCaller().run(partial(self.recall, call_id, name, arguments))
 
     def close(self) -> None:
         self._host.close()

@@ -3,7 +3,7 @@
 from typing import Any, TypeVar, Unpack, cast
 
 from sidecar_client._flavors import finish
-from sidecar_client._host import Host, Settings, in_thread
+from sidecar_client._host import Host, Settings
 from sidecar_client._http import AsyncHttp, Http, combined, http_of
 from sidecar_client._relay import relay
 from sidecar_client._sidecar import Sidecar
@@ -66,4 +66,4 @@ class _AsyncStandIn(_StandIn):
 
     async def aclose(self) -> None:
         self._has_closed = True
-        await in_thread(self.sidecar.close)
+        await self.http.caller.run(self.sidecar.close)

@@ -12,9 +12,10 @@ from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 import sidecar_protocol as wire
+from sidecar_client._callers import AsyncCaller, BlockingCaller, Caller, directly
 from sidecar_client._calls import Fields, ModelCall
 from sidecar_client._flavors import finish
-from sidecar_client._host import Host, Run, Settings, directly, in_thread
+from sidecar_client._host import Host, Settings
 from sidecar_client._sidecar import Sidecar
 from sidecar_client.adapters._langchain_messages import Translation
 
@@ -41,15 +42,15 @@ class SidecarMiddleware(AgentMiddleware):
         self.tools = [_tool(self._host, **each["function"]) for each in self.sidecar.recall_tools("openai-chat")]
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
-        return finish(self._send(request, lambda fitted: directly(partial(handler, fitted)), directly))
+        return finish(self._send(request, partial(directly, handler), BlockingCaller()))
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        return await self._send(request, handler, in_thread)
+        return await self._send(request, handler, AsyncCaller())
 
     async def _send(
-        self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]], run: Run[Any]
+        self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]], caller: Caller
     ) -> ModelResponse:
         translation = Translation([*filter(None, [request.system_message]), *request.messages])
         fields = {
@@ -68,7 +69,7 @@ class SidecarMiddleware(AgentMiddleware):
 
         session = self._session(request) if callable(self._session) else self._session
         call = ModelCall("openai-chat", fields, partial(_summarize, request, translation), session)
-        step, response = await self._host.send(call, send, run)
+        step, response = await self._host.send(call, send, caller)
         for reply in (each for each in response.result if isinstance(each, AIMessage)):
             self._host.expect_results(step, {each["id"] for each in reply.tool_calls})
             self._host.report(step, reply.usage_metadata and {"prompt_tokens": reply.usage_metadata["input_tokens"]})

@@ -1,18 +1,18 @@
 """`wrap` for LiteLLM's `completion` and `acompletion`, with any provider behind them."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial, wraps
 from inspect import iscoroutinefunction
 from threading import Event
 from typing import Any, Self, TypeVar, Unpack, cast
 
-import litellm
 from litellm.constants import OPENAI_CHAT_COMPLETION_PARAMS, OPENAI_CHAT_COMPLETION_TRANSPORT_PARAMS
 
 import sidecar_protocol as wire
+from sidecar_client._callers import AsyncCaller, BlockingCaller, Caller, directly
 from sidecar_client._calls import Fields, ModelCall
 from sidecar_client._flavors import finish
-from sidecar_client._host import Host, Run, Settings, Step, directly, in_thread, reply_in, summary_in
+from sidecar_client._host import Host, Settings, Step, reply_in, summary_in
 from sidecar_client._json import encode, plain
 from sidecar_client._replies import Reply
 from sidecar_client._sdk import provider_error
@@ -34,13 +34,16 @@ def wrap(completion: Function, session: str | None = None, **settings: Unpack[Se
     options = {"cacheMarkers": "always", **(settings.get("options") or {})}
     host = Host(session, **cast(Settings, settings | {"options": options}))
 
-    async def send(function: Callable[..., Awaitable[Any]], run: Run[Any], arguments: Fields) -> Any:
+    is_async = iscoroutinefunction(completion)
+    caller, function = (AsyncCaller(), completion) if is_async else (BlockingCaller(), partial(directly, completion))
+
+    async def send(model: str, messages: Any = (), **rest: Any) -> Any:
+        arguments = {"model": model, "messages": plain(messages), **rest}
         name = arguments.pop("sidecar_session", None) or session
         fields = {key: each for key, each in arguments.items() if key in _OF_THE_REQUEST and each is not None}
         own = {key: each for key, each in arguments.items() if key not in fields}
-        fields["messages"] = plain(fields.get("messages", []))
-        call = ModelCall("openai-chat", fields, partial(_summarize, own), name)
-        step, answer = await host.send(call, lambda sent: function(**own, **sent), run)
+        call = ModelCall("openai-chat", fields, partial(_summarize, caller, partial(function, **own)), name)
+        step, answer = await host.send(call, lambda sent: function(**own, **sent), caller)
         reply = Reply() if fields.get("stream") else reply_in(encode(answer))
         host.expect_results(step, reply.call_ids)
         if fields.get("stream"):
@@ -48,22 +51,17 @@ def wrap(completion: Function, session: str | None = None, **settings: Unpack[Se
         host.report(step, reply.usage)
         return answer
 
-    def blocking(model: str, messages: Any = (), **rest: Any) -> Any:
-        arguments = {"model": model, "messages": messages, **rest}
-        return finish(send(lambda **sent: directly(partial(completion, **sent)), directly, arguments))
+    def blocking(*positional: Any, **named: Any) -> Any:
+        return finish(send(*positional, **named))
 
-    async def awaiting(model: str, messages: Any = (), **rest: Any) -> Any:
-        return await send(completion, in_thread, {"model": model, "messages": messages, **rest})
-
-    wrapped: Any = wraps(completion)(awaiting if iscoroutinefunction(completion) else blocking)
+    wrapped: Any = wraps(completion)(send if is_async else blocking)
     wrapped.sidecar = Sidecar(host)
     return cast(Function, wrapped)
 
 
-def _summarize(own: Fields, fields: Fields, _cancelled: Event) -> wire.CompleteResult:
-    """By the blocking function, which needs no event loop."""
+def _summarize(caller: Caller, function: Callable[..., Any], fields: Fields, cancelled: Event) -> wire.CompleteResult:
     whole = {key: each for key, each in fields.items() if key not in ("stream", "stream_options")}
-    return summary_in(encode(litellm.completion(**own, **whole)))
+    return summary_in(encode(caller.from_thread(partial(function, **whole), cancelled)))
 
 
 class _Stream:
