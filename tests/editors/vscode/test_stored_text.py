@@ -8,7 +8,8 @@ from tests.support.vscode import EDITOR_TEST, eventually
 
 pytestmark = EDITOR_TEST
 
-ACTIVE = "$(bug) [x](command:workbench.action.files.newUntitledFile) <img src=x> **b**"
+# Short enough to be a name that is not cut.
+ACTIVE = "$(bug) [x](command:sidecar.refresh) <img src=x> **b**"
 
 
 def assert_is_text(element, shown=ACTIVE):
@@ -49,8 +50,8 @@ def test_it_is_text_in_the_context_view(window, lively):
 @pytest.mark.parametrize("command", ["follow", "unpin", "rewind", "search"])
 def test_it_is_text_in_a_picker(window, lively, command):
     window.command(f"sidecar.{command}", wait=False)
-    window.type("", "newUntitledFile", enter=False)
-    assert_is_text(window.choices.filter(has_text="newUntitledFile").first, "$(bug) [x](command:")
+    window.type("", "sidecar.refresh", enter=False)
+    assert_is_text(window.choices.filter(has_text="sidecar.refresh").first, "$(bug) [x](command:")
 
 
 def test_text_in_an_error_is_no_link_in_its_notification(window):

@@ -82,9 +82,12 @@ def test_a_long_transcript_shows_its_end_and_pages_both_ways(window, wire):
     window.follow(session.id)
     window.command("sidecar.openTranscript")
     assert "Answer 1:" not in window.document("Answer 12:")["text"]
-    window.palette("Sidecar: Show Earlier Items")
+    window.command("sidecar.earlier")
     assert "Answer 12:" not in window.document("Answer 1:")["text"]
-    window.page.keyboard.press("Control+End")
+    window.run("""
+        const editor = vscode.window.activeTextEditor;
+        editor.revealRange(editor.document.lineAt(editor.document.lineCount - 1).range);
+    """)
     window.lenses.filter(has_text="Later items").click()
     window.document("Answer 12:")
 

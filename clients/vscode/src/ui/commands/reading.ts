@@ -83,7 +83,10 @@ export async function search({ client, sessionId, name }: Target): Promise<void>
   const found = await pickHit(client, sessionId, `Search ${name}`);
   if (!found) return;
   const { hit, query } = found;
-  await showItem(sessionId, hit.itemId, [query, hit.match ?? "", ...query.split(/\s+/)]);
+  const match = (hit.match ?? "").toLowerCase();
+  const words = query.toLowerCase().split(/\s+/);
+  // The daemon's match may be only the stem of a word.
+  await showItem(sessionId, hit.itemId, [query, ...words.filter((word) => word.includes(match)), match, ...words]);
 }
 
 /** If another session would still take the commands, this one's transcript comes to the front. */
