@@ -16,7 +16,7 @@ from tests.agents.provider import Provider
 from tests.agents.streams import Reply
 from tests.support.checkers.builders import BUILDERS
 from tests.support.host import prose, until
-from tests.support.places import SIDECAR, isolated_environment
+from tests.support.places import ON_WINDOWS, SIDECAR, isolated_environment
 
 KILL = 9  # On Windows, `os.kill` ends a process with any number.
 WINDOW = 12_000
@@ -115,6 +115,8 @@ class Proxy:
 
     def __enter__(self):
         self.start()
+        if ON_WINDOWS:  # Under Wine the daemon can be so slow to start that the proxy would go around it.
+            self.sessions()
         return self
 
     def __exit__(self, *_):

@@ -27,7 +27,7 @@ GROUPS = {
     ),
     "proxy": Selection(
         "tests/proxy/test_http.py tests/proxy/test_requests.py tests/proxy/test_without_daemon.py",
-        "byte_for_byte or hangs_up or breaks_off or programs_get_in or (writes_the_summary and anthropic) "
+        "byte_for_byte or hangs_up or breaks_off or programs_get_in or (writes_the_summary and anthropic-True) "
         "or after_a_restart",
     ),
     "storage": Selection("tests/storage", "not hypothesis and not chained and (not test_crashes or redact or delete)"),
