@@ -3,6 +3,7 @@
 Under Wine a daemon takes seconds to start and a file milliseconds to open, so each group names what it is there for.
 """
 
+import re
 from typing import NamedTuple
 
 import pytest
@@ -51,4 +52,5 @@ def wine(tmp_path_factory):
 def test_they_pass_on_windows(wine, group):
     paths, keywords = GROUPS[group]
     options = ["-p", "no:cacheprovider", "--tb=short", "--durations=5", "-k", keywords]
-    print(wine.run(wine.python, "-m", "pytest", *options, *paths.split()))
+    print(output := wine.run(wine.python, "-m", "pytest", *options, *paths.split()))
+    assert re.search(r"^\d+ passed", output, re.MULTILINE)  # Wine reports status 0 for a process that a signal ended.
