@@ -123,8 +123,15 @@ def _code(draft: Draft, ledger: Ledger) -> Iterator[Line]:
     rewritten = {each.path for each in changes if each.is_whole}
     for edit in sorted(ledger.edits, key=lambda edit: edit.about):
         if edit.about in in_hand and edit.about not in rewritten and not is_among(edit.text, shown):
-            text = f"### [{edit.item_id}] {edit.about.rpartition('/')[2]}\n{edit.text.rstrip()}"
+            text = f"### [{edit.item_id}] {_short_path(edit.about, touched)}\n{edit.text.rstrip()}"
             yield Line(text, edit.item_id / draft.session.next_item - in_hand.index(edit.about))
+
+
+def _short_path(path: str, others: Sequence[str]) -> str:
+    """The shortest end of a path that no other path has."""
+    parts = path.split("/")
+    ends = ("/".join(parts[-count:]) for count in range(1, len(parts)))
+    return next((end for end in ends if not any(f"/{o}".endswith(f"/{end}") for o in others if o != path)), path)
 
 
 def _names(draft: Draft, ledger: Ledger, shown: str) -> list[Line]:

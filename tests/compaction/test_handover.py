@@ -318,3 +318,10 @@ def test_a_change_to_the_order_of_an_unknown_task_adds_none():
     created = ("TaskCreate", {"subject": "Part 1"}, "Task #1 created successfully")
     plan = section(compacted(created, ("TaskUpdate", {"taskId": "7", "addBlockedBy": ["1"]}, "Updated")), "Latest plan")
     assert "#1 pending" in plan and "#7" not in plan
+
+
+def test_code_from_two_files_of_one_name_is_told_apart():
+    paths = "/app/claude/hooks.go", "/app/gemini/hooks.go", "/app/main.go"
+    edits = [("Edit", EDIT[1] | {"file_path": path, "new_string": f"{LINE} # {path}"}, "Updated.") for path in paths]
+    labels = re.findall(r"### \[\d+\] (\S+)", ledger_after_chatter(worked(*edits)))
+    assert labels == ["claude/hooks.go", "gemini/hooks.go", "main.go"]
