@@ -10,6 +10,7 @@ from tests.agents.drivers import DRIVERS, KEY
 from tests.agents.provider import text_of
 from tests.agents.rig import provider_in, sandbox_for, sidecar_run, totals
 from tests.agents.script import cue, place, scripted
+from tests.agents.streams import Reply
 from tests.support.places import SIDECAR
 
 pytestmark = [pytest.mark.agent, pytest.mark.timeout(900)]
@@ -56,7 +57,12 @@ def turns(provider):
 )
 def test_an_upstream_replaces_a_built_in_provider(tmp_path, line, environment, path):
     driver = DRIVERS[line.split()[0]]
-    model = scripted(short=[driver.recall("hello")])
+    script = scripted(short=[driver.recall("hello")])
+
+    def model(request):
+        """Some agents drop the ids of Gemini's calls, by which a script finds its place."""
+        return Reply("Found.") if "functionResponse" in json.dumps(request.messages[-1]) else script(request)
+
     with sandbox_for(driver.name, tmp_path) as sandbox, provider_in(sandbox, model) as provider:
         sandbox.environment |= environment
         if driver.name == "qwen":  # It has no default address for this provider.

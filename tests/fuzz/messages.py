@@ -52,6 +52,14 @@ _RARER = {
         {"type": "web_search_call", "id": "ws_1", "status": "completed", "action": {"query": "x"}},
         {"type": "item_reference", "id": "msg_1"},
     ],
+    "gemini": [
+        {"role": "model", "parts": [{"executableCode": {"code": "1"}}, {"text": "", "thoughtSignature": "c2ln"}]},
+        {"role": "model", "parts": [{"function_call": {"name": "f"}}, {"function_call": {"name": "f", "args": None}}]},
+        {"role": "function", "parts": [{"function_response": {"name": "f", "response": {}, "will_continue": True}}]},
+        {"parts": [{"functionResponse": {"id": "own", "name": "f", "response": {"error": "No."}}}]},
+        {"role": "user", "parts": [{"fileData": {"mimeType": "application/pdf", "fileUri": "files/a"}}]},
+        {"role": "model"},
+    ],
 }
 
 
