@@ -74,7 +74,7 @@ class Agent:
         messages, on = now[session], {"sessionId": session}
         if len(now) > MOST_SESSIONS or len(messages) > MOST_MESSAGES:
             return Call("session/delete", on, {name: each for name, each in now.items() if name != session})
-        turns = [index for index, each in enumerate(messages) if str(each.get("content")).startswith("Task")]
+        turns = [index for index, each in enumerate(messages) if '"Task ' in text_of(each)]
         turn = rng.randint(max(1, len(turns) - 3), max(1, len(turns)))
         secrets = SECRET.findall(text_of(messages))
         match rng.choices(["append", "prepare", "compact", "rewind", "fork", "redact"], [12, 6, 1, 1, 1, 1])[0]:
