@@ -1,6 +1,7 @@
 """What only Gemini's API has: a key in the URL, `countTokens`, and two spellings. Also with Google's own SDK."""
 
 import json
+import re
 
 import pytest
 from google import genai
@@ -77,6 +78,18 @@ def test_gemini_clis_requests_without_its_tools_start_no_session(proxy):
     for tools in (None, [{"googleSearch": {}}]):
         assert agent.send(tools=tools).messages == agent.messages
     assert proxy.sessions().keys() == before
+
+
+def test_gemini_clis_resume_with_a_new_context_and_no_signatures_keeps_the_summary(proxy):
+    agent = proxy.agent("gemini")
+    agent.messages[0]["parts"].insert(0, {"text": "<session_context>Monday. Use tabs.</session_context>"})
+    assert SUMMARY in agent.work(800, rounds=20, thinking="Hm.").text
+    resumed = re.sub(r'(?<="thoughtSignature": ")\w+', "skip_thought_signature_validator", json.dumps(agent.messages))
+    agent.messages = json.loads(resumed.replace("Monday", "Tuesday"))
+    agent.answer_and_ask("Go on.")
+    request = agent.send()
+    assert SUMMARY in request.text and request.text.count("Use tabs.") == 1
+    assert proxy.session_of(agent).items == len(agent.messages)
 
 
 @pytest.mark.parametrize("query", [f"?key={KEY}", ""])
