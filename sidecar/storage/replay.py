@@ -78,7 +78,7 @@ def replay(
         replayer.apply(change, position.head.next)
         is_due = snapshots.needs_checkpoint(change, saved_revision)
         if is_due or snapshots.is_long_replay(position.end - saved_end, replayer.session):
-            checkpoints.save(Snapshot(replayer.session, position))
+            checkpoints.save(Snapshot(replayer.session, position), log.end)
             saved_revision, saved_end = change.revision, position.end
     if position is None:
         raise Refusal("invalidParams", f"The session has no revision {until.revision}.")

@@ -23,7 +23,7 @@ VERSION = 5
 """Snapshots are never migrated. Raise this when `Session` or `apply` changes, and they are rebuilt."""
 
 _CHECKPOINT_EVERY = 4 << 20  # Bytes of the log, where there are no compactions.
-MOST_CHECKPOINTS = 6
+FEWEST_CHECKPOINTS, MOST_CHECKPOINTS = 2, 6  # A short log is quick to replay, so it gets the fewest.
 _COMPRESSED = ".zst"
 
 
@@ -127,11 +127,12 @@ class Checkpoints:
                 return snapshot
         return None
 
-    def save(self, snapshot: Snapshot) -> None:
+    def save(self, snapshot: Snapshot, log_bytes: int) -> None:
         if not self._read_only:
             with suppress(OSError):
                 write(self._path(snapshot.session.revision), snapshot)
-                self._thin(keep=snapshot.session.revision)
+                most = min(FEWEST_CHECKPOINTS + log_bytes // _CHECKPOINT_EVERY, MOST_CHECKPOINTS)
+                self._thin(most, keep=snapshot.session.revision)
 
     def share(self, folder: Path, revision: int) -> None:
         """Gives a fork those up to `revision`. Links are safe, because no snapshot is ever changed in place."""
@@ -140,14 +141,14 @@ class Checkpoints:
                 files.make_folder(folder)
                 (folder / path.name).hardlink_to(path)
 
-    def _thin(self, keep: int) -> None:
+    def _thin(self, most: int, keep: int) -> None:
         """Removes those that leave the smallest gap for their age, since most rewinds go back only a little."""
         revisions = [0, *self.revisions()]
 
         def loss(at: int) -> float:
             return (revisions[at + 1] - revisions[at - 1]) / (revisions[-1] - revisions[at])
 
-        while len(revisions) > 1 + MOST_CHECKPOINTS:
+        while len(revisions) > 1 + most:
             spare = (at for at in range(1, len(revisions) - 1) if revisions[at] != keep)
             files.remove(self._path(revisions.pop(min(spare, key=loss))))
         for path in list(self._folder.glob("*.jsonl")):  # Earlier releases did not compress them.

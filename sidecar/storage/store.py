@@ -300,7 +300,7 @@ class _DerivedFiles:
         milestones, self._milestones = self._milestones, []
         is_due = any(snapshots.needs_checkpoint(change, self._checkpoints.newest()) for change in milestones)
         if is_due or snapshots.is_long_replay(self._end - self._checkpoint_end, state.session):
-            self._checkpoints.save(state)
+            self._checkpoints.save(state, self._end)
             self._checkpoint_end = self._end
         snapshots.write(self._folder.mirror, state)
         save_row(self._folder.row, state)

@@ -12,7 +12,7 @@ from tests.support.host import Daemon, model_of
 from tests.support.places import SHARED, SIDECAR, isolated_environment, shared_json
 
 MOST = 4
-RECORDED = (("cc-entire-cd95", 64_000), ("cc-entire-cd95", 32_000), ("cc-zh-tail-5f51", 200_000))
+RECORDED = (("cc-entire-cd95", 128_000), ("cc-entire-cd95", 64_000), ("cc-zh-tail-5f51", 200_000))
 LOGS = ("claude-code", "codex", "pi")
 
 

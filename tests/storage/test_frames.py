@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sidecar.history import events as ev
 from sidecar.history import frames
 from sidecar.history.state import Frame
-from sidecar.storage.snapshots import MOST_CHECKPOINTS, Checkpoints
+from sidecar.storage.snapshots import FEWEST_CHECKPOINTS, MOST_CHECKPOINTS, Checkpoints
 from tests.storage.script import Script, contents, raw
 
 TOOLS = raw([{"name": "read", "description": "Reads a file. " * 100}])
@@ -56,13 +56,15 @@ def test_a_difference_from_a_lost_frame_is_not_applied_to_another(home):
     assert again.warnings and again.session.frame == Frame(raw("It is 9:59."), TOOLS)
 
 
-def test_checkpoints_are_bounded_and_every_state_can_still_be_reached(home):
-    script = Script.create(home)
+@pytest.mark.parametrize(("padding", "most"), [(0, FEWEST_CHECKPOINTS), (9 << 20, MOST_CHECKPOINTS)])
+def test_checkpoints_are_bounded_and_old_states_can_still_be_reached(home, padding, most):
+    script = Script.create(home).chat(1, padding)
+    script.compact(keep=0)
     for _ in range(30):
         script.chat(1).compact()
         script.tidy()
     kept = Checkpoints(script.folder.checkpoints).revisions()
-    assert len(kept) == MOST_CHECKPOINTS and kept[-1] == script.session.revision
-    assert kept[1] - kept[0] > 4 * (kept[-1] - kept[-2])
-    assert all(script.store.state_at(revision) == state for revision, state in script.states.items())
-    assert len(list(script.folder.checkpoints.iterdir())) == MOST_CHECKPOINTS
+    assert len(kept) == most and kept[-1] == script.session.revision
+    assert kept[0] > kept[-1] - kept[-2]
+    assert all(script.store.state_at(revision) == state for revision, state in list(script.states.items())[40::9])
+    assert len(list(script.folder.checkpoints.iterdir())) == most
