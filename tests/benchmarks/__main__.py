@@ -14,10 +14,13 @@ USUAL = {
     "idle": sharing.measure_idle,
     "array": arrays.measure,
     "import": import_rate.measure,
+}
+ALL = USUAL | {
     "sessions": many_sessions.measure,
     "disk": disk.measure,
+    "large-log": large_log.measure,
+    "proxy": proxy.measure,
 }
-ALL = USUAL | {"large-log": large_log.measure, "proxy": proxy.measure}
 
 
 def run(name):
@@ -33,7 +36,7 @@ def run(name):
 
 
 parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(ALL)}; default: all but the last two")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(ALL)}; default: all but the last four")
 names = parser.parse_args().names or USUAL
 if unknown := set(names) - set(ALL):
     parser.error(f"there is no benchmark {unknown.pop()!r}")
