@@ -45,7 +45,7 @@ class _EventScrubber:
             ev.Appended: {"message": self.messages.message, "synthetic": given.label},
             MessageInfo: {"meta": meta, "synthetic": given.label},
             ev.Keyed: {"key": given.label},
-            Profile: {"title": given.text, "workspace": given.text},
+            Profile: {"title": derived.text, "workspace": given.text},  # A title may be a clipped prompt.
             Frame: {"system": given.message, "tools": given.message, "settings": given.message},
             Pin: {"text": given.text},
             ev.Replaced: {"message": derived.message},

@@ -25,6 +25,15 @@ def test_ordinary_words_stay_in_pins_rules_and_summaries(daemon):
     assert not files_holding(daemon.folder(chat), PASSWORD)
 
 
+def test_a_title_that_was_cut_in_the_middle_of_the_secret_loses_its_part(daemon):
+    chat, key = daemon.chat(task=None, passthrough=True), "sk-live-9fK2mQ7xB4nV8cZ1wE5rT3yU6iO0pA"
+    chat.prepare(messages=[chat.build.user(f"Deploy the staging service, and then check its health, with {key}.")])
+    assert chat.status()["title"].endswith(f"with {key[:19]}…")
+    chat.call("session/redact", text=key)
+    assert chat.status()["title"].endswith("with [redacted]…")
+    assert not files_holding(daemon.folder(chat), key[8:16])
+
+
 def whole_array(method):
     return lambda chat, text: chat.call(method, messages=[chat.build.user(f"Use {URL}."), chat.build.user(text)])
 
