@@ -68,6 +68,12 @@ _CAUSES: tuple[tuple[Cause, str], ...] = (
     ),
     ("bytes", r"request_too_large|(?:entity|payload|body) (?:is )?too large|payload size exceeds"),
 )
+# An overflow in other words: one sentence that names the input, its size and an excess.
+_OVERFLOW_PARTS = (
+    r"\b(?:prompt|input|context|message)s?\b",
+    r"\btokens\b|token (?:count|limit)|(?:prompt|input|context) length",
+    r"exceed|overflow|(?:longer|larger|more) than|supports? up to|too (?:long|large)",
+)
 _LIMITS: dict[Cause, tuple[str, ...]] = {
     "overflow": (
         rf"n_ctx\W{{1,5}}{_N}",
@@ -75,6 +81,7 @@ _LIMITS: dict[Cause, tuple[str, ...]] = {
         rf"(?:context|maximum prompt|allowed input) (?:length|size|window)(?: is only| is| of)? \(?{_N}",
         rf"(?:limit of|token limit:|tokens allowed) \(?{_N}",
         rf"{_N} maximum context length",
+        rf"(?:supports? up to|the maximum length(?: of)?|tokens limit|window limit) \(?{_N}",
         rf"(?:model length of|max_model_len\W{{1,3}}|should be \[\d, ?|must be <=|must have less than|max size:) ?{_N}",
     ),
     "images": (
@@ -88,7 +95,7 @@ _LIMITS: dict[Cause, tuple[str, ...]] = {
 _REQUESTED = (
     rf"n_prompt_tokens\W{{1,5}}{_N}",
     rf"{_N} (?:tokens|images) >",
-    rf"(?:requested|resulted in|contains|request has|you passed|token count(?: of)?|input length)"
+    rf"(?:requested|resulted in|contains|request has|you passed|token count(?: of| is)?|input length)"
     rf":? (?:about )?\(?{_N}(?! output)",
     rf"(?:request|input) \({_N} tokens\)",
     rf"{_N} input tokens",
@@ -208,9 +215,17 @@ def _cause(status: int | None, text: str) -> Cause:
         return "other"
     if found := next((cause for cause, pattern in _CAUSES if re.search(pattern, text)), None):
         return found
+    if _reads_as_overflow(text):
+        return "overflow"
     if status == 413:
         return "bytes"
     return "overflow" if is_unexplained(status, text) else "other"  # As Cerebras answers an overflow.
+
+
+def _reads_as_overflow(text: str) -> bool:
+    if re.search(_NOT_THE_HISTORY, text) or re.search(_IN_A_MESSAGE, text):
+        return False
+    return any(all(re.search(part, each) for part in _OVERFLOW_PARTS) for each in re.split(r"""\. |["']""", text))
 
 
 def _first_number(patterns: tuple[str, ...], text: str) -> int | None:

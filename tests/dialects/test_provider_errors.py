@@ -36,6 +36,12 @@ OVERFLOWS = [
     ("token limit exceeded", None, None),
     ("Prompt has 9,000 tokens, but the configured context size is 8,192 tokens", 8192, 9000),
     ("`inputs` tokens + `max_new_tokens` must be <= 4096.", 4096, None),
+    ("Input length 140000 exceeds the maximum length 131072", 131072, 140000),
+    ("Unable to submit request: the input token count is 40000 but model only supports up to 32768.", 32768, 40000),
+    ("The number of input tokens 9000 cannot exceed the total tokens limit 8192 for this model", 8192, None),
+    ("Total tokens of image and text exceed max message tokens.", None, None),
+    ("Prompt length exceeds maximum allowed", None, None),
+    ("This model does not support prompts longer than 8192 tokens", None, None),
 ]
 WITH_OUTPUT = [
     ("input length and `max_tokens` exceed context limit: 188240 + 21333 > 200000", 200000, 209573),
@@ -78,6 +84,11 @@ OTHERS = [
         "Invalid `signature` in `thinking` block. The block is bound to a different conversation.",
         Diagnosis("reasoning"),
     ),
+    (413, "The input tokens (9000) exceeded this model context window limit (8192).", Diagnosis("overflow", 8192)),
+    (400, "Invalid input: the length of a function name exceeds 64", Diagnosis("other")),
+    (400, "The input audio is longer than 30 seconds. It has 900 tokens.", Diagnosis("other")),
+    (400, "The cost of the tokens in this prompt exceeds your credit balance", Diagnosis("other")),
+    (400, "Output tokens exceed what the model can write", Diagnosis("other")),
     (529, "Overloaded", Diagnosis("other")),
     (400, "messages: roles must alternate", Diagnosis("other")),
 ]
