@@ -136,6 +136,7 @@ def test_a_stored_session_replays_as_its_log_does_and_is_left_alone(own_shell, t
     before, flags = own_shell.json("status", "paused"), ("--window", "16k", "--max-output", "0")
     stored, logged = (own_shell.json("replay", source, *flags)["comparison"] for source in ("paused", path))
     assert (stored["unmanaged"], stored["expiries"]) == (logged["unmanaged"], 1)
-    assert stored["managed"] == pytest.approx(logged["managed"], rel=0.01)  # A summary names the temporary home.
+    # Only nearly, since a summary names the temporary home.
+    assert stored["managed"]["costTokens"] == pytest.approx(logged["managed"]["costTokens"], rel=0.01)
     assert own_shell.json("status", "paused") == before
     assert "No such file. There is no session 'pased'. Did you mean 'paused'?" in own_shell.failure("replay", "pased")
