@@ -104,7 +104,10 @@ export class Following implements vscode.Disposable {
       const before = this.current?.session;
       if (!before || this.client.state !== "connected") return;
       try {
-        if (what === "all") return await this.load(before.sessionId);
+        if (what === "all") {
+          await this.load(before.sessionId);
+          return;
+        }
         const session = await this.client.request("session/status", { sessionId: before.sessionId });
         if (this.current) this.show({ ...this.current, session });
       } catch (error) {
