@@ -34,7 +34,7 @@ _LONGEST_REMARK = 60
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]++")
 _SHORT_HISTORY_TOKENS = 1000
 _QUOTATION = re.compile(r'(?<=.)(?:"[^"]*+"|“[^”]*+”)|`[^`]*+`')
-_FIRST_OR_SECOND_PERSON = re.compile(r"\b(?:I(?![/.])|(?i:me|my|your?|let['’]s|we['’]ll))\b")
+_FIRST_OR_SECOND_PERSON = re.compile(r"\b(?:I(?![/.])|(?i:me|my|your?|please|let['’]s|we['’]ll))\b")
 _THIRD_PERSON = re.compile(r"\b(?:user|agent)\b", re.IGNORECASE)
 # A past tense, but no participle as in "is restricted"; or a statement about something with a digit in its name.
 _STATEMENT = re.compile(

@@ -41,6 +41,7 @@ REJECTED = {
         "Understood.\n" * 15,
         "Done.",
         "Let me run the next check.",
+        "Rate limit reached, please retry.",
         "Running the next check now.",
         "Vou executar a próxima verificação.",
         "Sure, here is the summary:",
