@@ -133,13 +133,15 @@ def editors() -> Things:
     for name, setting in vscode["configuration"]["properties"].items():
         yield f"vscode setting {name}", list(leaves("", setting))
     nvim = ROOT / "clients/nvim"
-    for name, file, pattern in (
-        ("commands", "lua/sidecar/_commands.lua", r"^function commands\.(\w+)"),
-        ("settings", "lua/sidecar/_config.lua", r"^M\.([a-z]\w* = .*)"),
-        ("functions", "lua/sidecar/init.lua", r"^function M\.(\w+)"),
-        ("help tags", "doc/sidecar.txt", r"\*(:?[Ss]idecar[^ *]*)\*"),
-    ):
-        yield f"nvim {name}", re.findall(pattern, (nvim / file).read_text(), re.M)
+
+    def found(file: str, pattern: str) -> list[str]:
+        return re.findall(pattern, (nvim / file).read_text(), re.M)
+
+    changes = found("lua/sidecar/_changes.lua", r"^function M\.(\w+)")
+    yield "nvim commands", [*found("lua/sidecar/_commands.lua", r"^(?:function )?commands\.(\w+)"), *changes]
+    yield "nvim settings", found("lua/sidecar/_config.lua", r"^M\.([a-z]\w* = .*)")
+    yield "nvim functions", found("lua/sidecar/init.lua", r"^function M\.(\w+)")
+    yield "nvim help tags", found("doc/sidecar.txt", r"\*(:?[Ss]idecar[^ *]*)\*")
 
 
 if __name__ == "__main__":
