@@ -11,7 +11,7 @@ KINDS = {
     "tools": "tool definitions",
     "instructions": "project instructions",
     "summary": "summaries",
-    "ledger": "facts kept word for word",
+    "ledger": "kept word for word",
     "user": "user messages",
     "assistant": "replies and calls",
     "reasoning": "reasoning",

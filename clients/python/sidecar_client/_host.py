@@ -213,4 +213,4 @@ def summary_in(body: bytes) -> wire.CompleteResult:
     reply = reply_in(body)
     if reply.error:
         raise SummaryCallFailed(bytes(raw(reply.error)).decode())
-    return wire.CompleteResult(reply.text, reply.stop_reason)
+    return wire.CompleteResult(reply.text, reply.stop_reason, reply.usage or None)

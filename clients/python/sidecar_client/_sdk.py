@@ -151,5 +151,5 @@ def _result(dialect: DialectName, sdk_reply: object) -> CompleteResult:
         kinds = {each["type"] for each in (*items, *parts)}
         is_prose = reply.get("status") == "completed" and kinds <= {"message", "reasoning", "output_text"}
     if ending in ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"):
-        return CompleteResult(text, "length")
-    return CompleteResult(text, "stop" if is_prose else "other")
+        return CompleteResult(text, "length", reply.get("usage"))
+    return CompleteResult(text, "stop" if is_prose else "other", reply.get("usage"))
