@@ -14,6 +14,7 @@ _HEADING = re.compile(
 )
 _STATE = re.compile(r"(?:current (?:state|status|work)|(?:optional )?next steps?|open questions?)\b", re.IGNORECASE)
 _GOAL = re.compile(r"goals?\W*$", re.IGNORECASE)
+_OTHER = re.compile(r"goal|constraint|decision|finding|work|overturned", re.IGNORECASE)  # As the prompt names them.
 _LONGEST_NOTE = 2  # Sentences. So few are taken for history.
 
 
@@ -45,6 +46,10 @@ def is_divided(text: str) -> bool:
     """Whether `history_of` can be trusted with this text. If not, the next summary has to replace it."""
     parts = sentences(text)
     headings = list(filter(None, map(heading_of, parts)))
-    if _TAGGED.search(text) or any(map(_STATE.match, headings)):
+    states = {found[0].lower() for found in map(_STATE.match, headings) if found}
+    # Where one of the two is missing, it may stand under a heading of the model's own.
+    has_both = all(any(word in each for each in states) for word in ("current", "next"))
+    has_own = any(not (_STATE.match(each) or _OTHER.match(each)) for each in headings)
+    if _TAGGED.search(text) or has_both or (states and not has_own):
         return bool(history_of(text))
     return len(parts) <= _LONGEST_NOTE and not headings

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from sidecar.compaction.sections import is_divided
 from sidecar.engine.preparing import MustWait
 from tests.support.core import Host, prose
 
@@ -63,3 +64,8 @@ def test_a_summary_without_a_model_overtakes_the_state_too(extracts):
 def test_an_undivided_summary_that_no_model_replaces_is_called_out_of_date():
     host, _ = compacted(UNDIVIDED["prose"], None)
     assert re.search("out of date.*PAST1", host.prepare().text)
+
+
+def test_a_state_under_a_heading_of_the_models_own_is_not_taken_for_history():
+    assert is_divided("## Work done\nRead a.py.\n## Next steps\nFix it.")
+    assert not is_divided("## Work done\nRead a.py.\n## Where things stand\nTests fail.\n## Next steps\nFix it.")

@@ -72,7 +72,7 @@ class SidecarMiddleware(AgentMiddleware):
         step, response = await self._host.send(call, send, caller)
         for reply in (each for each in response.result if isinstance(each, AIMessage)):
             self._host.expect_results(step, {each["id"] for each in reply.tool_calls})
-            self._host.report(step, reply.usage_metadata and {"prompt_tokens": reply.usage_metadata["input_tokens"]})
+            self._host.report(step, _usage(reply))
         return response
 
 
@@ -92,8 +92,24 @@ def _summarize(request: ModelRequest, translation: Translation, fields: Fields, 
         model = model.bind_tools(request.tools, **request.model_settings)
     reply = model.invoke(translation.back(fields["messages"]))
     if any(str(reply.response_metadata.get(name)).lower() in _CUT_OFF for name in _ENDINGS):
-        return wire.CompleteResult(str(reply.text), "length")
-    return wire.CompleteResult(str(reply.text), "other" if reply.tool_calls or reply.invalid_tool_calls else "stop")
+        return wire.CompleteResult(str(reply.text), "length", _usage(reply))
+    has_calls = reply.tool_calls or reply.invalid_tool_calls
+    return wire.CompleteResult(str(reply.text), "other" if has_calls else "stop", _usage(reply))
+
+
+def _usage(reply: AIMessage) -> dict[str, Any] | None:
+    """LangChain's figures in the form of Chat Completions."""
+    if not (usage := reply.usage_metadata):
+        return None
+    cache = usage.get("input_token_details") or {}
+    return {
+        "prompt_tokens": usage["input_tokens"],
+        "completion_tokens": usage["output_tokens"],
+        "prompt_tokens_details": {
+            "cached_tokens": cache.get("cache_read"),
+            "cache_write_tokens": cache.get("cache_creation"),
+        },
+    }
 
 
 def _first(model: object, names: tuple[str, ...], kind: type) -> Any:
