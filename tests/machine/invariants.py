@@ -112,13 +112,17 @@ def check_extends(dialect, before, after, *, keeps_reminders):
     return earlier[same:]
 
 
+# By the text that marks an image. Gemini 3 charges the same for any size.
+_IMAGE_TOKENS = {"base64": 300, "inlineData": 1120}
+
+
 def unshrinkable_tokens(conversation, frame_tokens):
     """A generous count of what no reduction may touch, with the labels and bridges around it."""
     fixed = [*conversation.turns[-1:], *conversation.of_role("system", "declaration")]
     if conversation.task is None:
         fixed += conversation.of_role("task")
-    images = sum(len(re.findall("base64|inlineData", str(said.message))) for said in fixed)
+    images = sum(str(said.message).count(mark) * cost for said in fixed for mark, cost in _IMAGE_TOKENS.items())
     pins = sum(tokens_of(text) + 10 for _, text in conversation.pins) + 80 * bool(conversation.pins)
     pinned = {item_id for item_id, _ in conversation.pins}
     pins += sum(tokens_of(json.dumps(said.message)) for said in conversation.said if said.id in pinned)
-    return frame_tokens + sum(request_tokens([said.message]) + 60 for said in fixed) + 300 * images + pins + 40
+    return frame_tokens + sum(request_tokens([said.message]) + 60 for said in fixed) + images + pins + 40
