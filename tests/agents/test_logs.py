@@ -82,7 +82,7 @@ def test_the_session_holds_what_the_agent_had(agent, tmp_path):
 
     assert (first["agent"], first["workspace"], first["warnings"]) == (agent, str(sandbox.project), [])
     assert (second["sessionId"], second["replaced"], second["turns"]) == (name, 0, 2)
-    assert transcript.count(NEEDLE) == transcript.count("What next?") == 1
+    assert transcript.count(NEEDLE) == transcript.count(cue("two")) == 1
     assert status["reported"]["input"] == last_request().tokens
     assert status["agentCompactions"] == 1 and forgot["compaction"]["byAgent"]
     has_report = status["byKind"].get("tool_result", 0) > 1000
