@@ -17,6 +17,7 @@ _LONGEST_NAME = 120
 
 _STEPS = (200_000, 400_000, 1_000_000)
 _MOST_OUTPUT = 16_000
+_GEMINI_WINDOW = 1_048_576
 UNKNOWN_MODEL = Model("unknown", 128_000, _MOST_OUTPUT)
 
 
@@ -64,5 +65,7 @@ def _told_window(conversation: Conversation) -> int:
 
 
 def _usual_window(model: str) -> int | None:
-    """Asks the table that the proxy uses. `[1m]` is how Claude Code names a model with the larger window."""
-    return 1_000_000 if model.endswith("[1m]") else listed_window(model, None) if model else None
+    """Asks the table that the proxy uses. It lacks Gemini's windows, and Claude Code's `[1m]` for the larger one."""
+    if model.endswith("[1m]"):
+        return 1_000_000
+    return (listed_window(model, None) if model else None) or (_GEMINI_WINDOW if "gemini" in model.lower() else None)

@@ -83,7 +83,9 @@ def test_the_session_holds_what_the_agent_had(agent, tmp_path):
     assert (first["agent"], first["workspace"], first["warnings"]) == (agent, str(sandbox.project), [])
     assert (second["sessionId"], second["replaced"], second["turns"]) == (name, 0, 2)
     assert transcript.count(NEEDLE) == transcript.count(cue("two")) == 1
-    assert status["reported"]["input"] == last_request().tokens
+    # Not simply the last request, since Qwen Code ends with one of its own to update its memory.
+    later = {each.tokens: each for each in provider.requests if each.dialect and each.tools and cue("two") in each.text}
+    assert status["reported"]["input"] in later
     assert status["agentCompactions"] == 1 and forgot["compaction"]["byAgent"]
     has_report = status["byKind"].get("tool_result", 0) > 1000
-    assert has_report == (NEEDLE in last_request().text)
+    assert has_report == (NEEDLE in later[status["reported"]["input"]].text)
