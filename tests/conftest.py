@@ -12,8 +12,10 @@ settings.load_profile("seeded")
 
 os.environ["TIKTOKEN_CACHE_DIR"] = str(VOCABULARY)
 os.environ["SIDECAR_OFFLINE"] = "1"
-# A shell starts a background job with SIGINT ignored, and the commands that we interrupt would inherit that.
+# A shell starts a background job with these ignored, and the commands that we interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+for name in {"SIGQUIT", "SIGHUP"} & set(dir(signal)):
+    signal.signal(getattr(signal, name), signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
