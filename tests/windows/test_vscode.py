@@ -43,9 +43,9 @@ def test_the_program_is_found_and_ended_and_the_daemon_stays(home, programs, nam
         stop_daemon(home)
 
 
-def test_a_batch_file_gets_its_arguments_as_text(programs):
+def test_a_batch_file_gets_its_arguments_as_text(programs, tmp_path):
     arguments = ["--upstream=http://127.0.0.1/?a=%PATH%&b=!PATH!", '"&echo ran&"', '\\"|echo ran', "^ <in", "a b\\", ""]
-    (programs / "show.js").write_text("console.log(JSON.stringify(process.argv.slice(2)))")
-    (programs / "sidecar.bat").write_text(f'@"{shutil.which("node")}" "%~dp0show.js" %*\n')
+    (show := tmp_path / "show.js").write_text("console.log(JSON.stringify(process.argv.slice(2)))")
+    (programs / "sidecar.bat").write_text(f'@"{shutil.which("node")}" "{show}" %*\n')
     with subprocess.Popen([*STARTER, "sidecar", *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert json.loads(process.stdout.read()) == arguments
