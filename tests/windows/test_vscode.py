@@ -44,8 +44,15 @@ def test_the_program_is_found_and_ended_and_the_daemon_stays(home, programs, nam
 
 
 def test_a_batch_file_gets_its_arguments_as_text(programs, tmp_path):
-    arguments = ["--upstream=http://127.0.0.1/?a=%PATH%&b=!PATH!", '"&echo ran&"', '\\"|echo ran', "^ <in", "a b\\", ""]
+    arguments = ["--upstream=http://127.0.0.1/?a=1&b=!PATH!", "&echo ran&", "|echo ran", "^ <in", "a b\\", ""]
     (show := tmp_path / "show.js").write_text("console.log(JSON.stringify(process.argv.slice(2)))")
     (programs / "sidecar.bat").write_text(f'@"{shutil.which("node")}" "{show}" %*\n')
     with subprocess.Popen([*STARTER, "sidecar", *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert json.loads(process.stdout.read()) == arguments
+
+
+@pytest.mark.parametrize("argument", ['"&echo ran&"', "%PATH%"])
+def test_what_a_batch_file_could_take_for_a_command_is_refused(programs, argument):
+    (programs / "sidecar.bat").write_text("@echo ran\n")
+    done = subprocess.run([*STARTER, "sidecar", argument], input=b"", capture_output=True)
+    assert (done.stdout, b"A batch file cannot be given" in done.stderr) == (b"", True)

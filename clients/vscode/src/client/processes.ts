@@ -39,11 +39,10 @@ export function endProgram(child: ChildProcess): void {
   child.kill();
 }
 
-/** A quote is doubled, since cmd.exe would take `\"` for the end of the quoted text. */
+/** Refuses what could end the quoted text, either itself or through a variable that the batch file expands. */
 function quotedForBatch(argument: string): string {
-  if (/[\r\n]/.test(argument)) throw new Error("A batch file cannot be given a line break.");
-  if (/^[\w-]+$/.test(argument)) return argument;
-  return `"${argument.replace(/(\\+)(?="|$)/g, "$1$1").replaceAll('"', '""')}"`;
+  if (/["%\r\n]/.test(argument)) throw new Error("A batch file cannot be given a quote, a % or a line break.");
+  return /^[\w-]+$/.test(argument) ? argument : `"${argument.replace(/\\+$/, "$&$&")}"`;
 }
 
 function systemProgram(name: string): string {
