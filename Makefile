@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start the daemon hundreds of times, and each start would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo lint test test-agents test-frameworks test-model test-editors test-install test-windows vsix schema bench fuzz
 
