@@ -2,7 +2,7 @@
 
 import json
 from collections import UserString
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -21,11 +21,20 @@ _SCALARS: tuple[tuple[type, Callable[[Any], object]], ...] = (
 
 
 def encode(value: object) -> bytes:
+    read: dict[Iterator[object], object] = {}  # An iterator can be read only once, and there may be two attempts.
+
+    def convert(each: object) -> object:
+        if not isinstance(each, Iterator):
+            return _convert(each)
+        if each not in read:
+            read[each] = _convert(each)
+        return read[each]
+
     try:
-        return _encoder.encode(value)
+        return msgspec.json.encode(value, enc_hook=convert)
     except UnicodeEncodeError:
         # A tool's output may hold lone surrogates. The standard library escapes them, and the daemon replaces them.
-        return json.dumps(msgspec.to_builtins(value, enc_hook=_convert), allow_nan=False).encode()
+        return json.dumps(msgspec.to_builtins(value, enc_hook=convert), allow_nan=False).encode()
 
 
 def raw(value: object) -> Raw:
@@ -80,6 +89,3 @@ def _convert(value: Any) -> object:
     if isinstance(value, Iterable):
         return list(value)
     raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
-
-
-_encoder = msgspec.json.Encoder(enc_hook=_convert)

@@ -1,6 +1,7 @@
 """Python values that stand for JSON reach the daemon as what they stand for."""
 
 import enum
+import json
 import types
 from collections import ChainMap, OrderedDict, UserDict, UserList, UserString, defaultdict, deque
 from typing import NamedTuple
@@ -74,6 +75,12 @@ CASES = [
 @pytest.mark.parametrize(("value", "expected"), CASES)
 def test_a_value_is_sent_as_what_it_stands_for(value, expected, beside):
     assert encode([value, beside]).decode().replace(" ", "").startswith(f"[{expected},")
+
+
+@pytest.mark.parametrize("text", ["b", "\ud800"], ids=["plain", "with a lone surrogate"])
+def test_an_iterator_keeps_its_elements(text):
+    message = {"content": ({"parts": iter([each])} for each in ("a", text))}
+    assert json.loads(encode(message)) == {"content": [{"parts": ["a"]}, {"parts": [text]}]}
 
 
 def test_a_message_of_subclasses_is_stored_as_text(client):
