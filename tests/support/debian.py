@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 
-from tests.support.places import IN_CI, missing
+from filelock import FileLock
+
+from tests.support.places import IN_CI, TOOLS, missing
 
 
 def debian_program(names, packages):
@@ -14,7 +16,8 @@ def debian_program(names, packages):
         return next(filter(None, map(shutil.which, names)), None)
 
     if not found() and IN_CI and shutil.which("apt-get"):
-        _install(packages)
+        with FileLock(TOOLS / "apt.lock"):  # Another suite may be installing too.
+            _install(packages)
     return found() or missing(f"{names[0]} is not on PATH")
 
 

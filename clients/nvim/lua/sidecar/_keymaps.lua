@@ -25,7 +25,7 @@ local function open()
     documents.show(sources.uri(target.session, "context"))
   elseif target.command then
     run(target.command)
-  elseif link then
+  elseif link and vim.startswith(link, sources.uri(vim.b.sidecar_session, "")) then -- Stored text can hold any link.
     documents.show(link)
   elseif target.item then
     documents.show(sources.uri(vim.b.sidecar_session, ("item/%d.md"):format(target.item)))

@@ -41,10 +41,10 @@ export class ReconnectingClient implements Client {
       return await this.send(method, identified(method, params), token);
     } catch (error) {
       if (!hasReason(error, "needsUserDecision") || this.options.askUser === false) throw error;
-      const choice = await askHowToGoOn(error);
+      const { sessionId } = params as SessionParams;
+      const choice = await askHowToGoOn(sessionId, error);
       if (!choice) throw error;
       if (method === "context/compact") return this.request(method, { ...params, onFailure: choice.onFailure }, token);
-      const { sessionId } = params as SessionParams;
       await this.request("context/compact", { sessionId, onFailure: choice.onFailure }, token);
       return this.request(method, params, token);
     }

@@ -44,8 +44,8 @@ export async function confirm(question: string, detail: string, button: string):
 }
 
 /** Modal, because a turn is waiting and a notification would slide out of sight. */
-export async function askHowToGoOn(error: SidecarError): Promise<Choice | undefined> {
+export async function askHowToGoOn(sessionId: string, error: SidecarError): Promise<Choice | undefined> {
   const choices = (error.data?.choices ?? []).map((choice) => ({ ...choice, title: choice.label }));
   const options = { modal: true, detail: inert(error.message, WIDTH) };
-  return vscode.window.showWarningMessage("The summary failed", options, ...choices);
+  return vscode.window.showWarningMessage(inert(`The summary failed in ${sessionId}`), options, ...choices);
 }
