@@ -51,13 +51,17 @@ class Usage(Wire, frozen=True):
 
 
 class Reported(Wire, frozen=True):
-    """The provider's count for one call. `input` includes the tokens read from the cache and those written to it."""
+    """The provider's count for one call. `input` includes the tokens read from the cache and those written to it.
+
+    `cacheWriteHour` is the part of `cacheWrite` that went to Anthropic's one-hour cache, which costs more.
+    """
 
     input: Natural
     cached: Natural = 0
     cache_write: Natural = 0
     output: Natural = 0
     model: Annotated[str, Meta(max_length=4096)] | None = None
+    cache_write_hour: Natural = 0
 
 
 class Restart(Wire, frozen=True):

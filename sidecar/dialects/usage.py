@@ -62,7 +62,13 @@ def reported_in(usage: Json) -> Reported | None:
         next(filter(None, (_count(fields.get(key)) for key in keys)), 0)
         for keys in (_CACHED, _WRITTEN, _OUTPUT, _THOUGHTS)
     )
-    return Reported(size, min(cached, size), min(written, size), output + thoughts)
+    written, hour = min(written, size), min(for_an_hour(usage), written, size)
+    return Reported(size, min(cached, size), written, output + thoughts, cache_write_hour=hour)
+
+
+def for_an_hour(usage: Json) -> int:
+    """Returns the tokens that were written to Anthropic's one-hour cache."""
+    return _count(_inner(usage, ("cache_creation",)).get("ephemeral_1h_input_tokens")) or 0
 
 
 def _inner(usage: Json, keys: tuple[str, ...]) -> Json:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from sidecar.dialects.content import as_parts
 from sidecar.dialects.interface import Json
+from sidecar.dialects.usage import for_an_hour
 from sidecar.history import injected, ranges
 from sidecar.importers.conversation import Conversation
 from sidecar.importers.records import (
@@ -173,8 +174,8 @@ class ClaudeCode:
             return
         into.model = label(message.get("model")) or into.model
         usage = fields(message.get("usage"))
-        written = fields(usage.get("cache_creation"))
-        into.caches_for_an_hour |= bool(natural(written.get("ephemeral_1h_input_tokens")))
+        hour = for_an_hour(usage)
+        into.caches_for_an_hour |= bool(hour)
         key = (message.get("id"), record.get("requestId"))
         if not blocks:
             into.skip("empty reply")
@@ -188,7 +189,7 @@ class ClaudeCode:
         elif blocks:
             self._reply = _Reply(key, into.add({"role": "assistant", "content": blocks}), blocks)
         if self._reply:
-            into.report(self._reply.position, reported(into.model, *map(usage.get, _USAGE), is_split=True))
+            into.report(self._reply.position, reported(into.model, *map(usage.get, _USAGE), is_split=True, hour=hour))
         if results:
             into.add({"role": "user", "content": results})
 

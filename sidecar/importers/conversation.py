@@ -93,6 +93,7 @@ class Conversation:
             info = replace(info, time=info.time or self.time, restart=info.restart or self.restart)
         self.restart = None
         self.compactions += bool(info and info.restart)
+        self.caches_for_an_hour |= bool(info and info.usage and info.usage.cache_write_hour)
         return self.spool.add(message, info, self.line)
 
     def replace(self, position: int, message: Json) -> None:

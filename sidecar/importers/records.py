@@ -68,12 +68,13 @@ def moment(value: Any) -> float | None:
 
 
 def reported(
-    model: Any, prompt: Any, cached: Any, written: Any, *output: Any, is_split: bool = False
+    model: Any, prompt: Any, cached: Any, written: Any, *output: Any, is_split: bool = False, hour: int = 0
 ) -> Reported | None:
     """A reply's usage, if it has any. Where the prompt `is_split`, its count leaves out the cache's two."""
     total, read, write = (natural(count) or 0 for count in (prompt, cached, written))
     total += (read + write) * is_split
-    return Reported(total, read, write, sum(natural(count) or 0 for count in output), label(model)) if total else None
+    replied = sum(natural(count) or 0 for count in output)
+    return Reported(total, read, write, replied, label(model), min(hour, write)) if total else None
 
 
 def anthropic_id(given: Any) -> Any:

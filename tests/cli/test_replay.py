@@ -101,7 +101,8 @@ def paused_log(path, cache):
     for n in range(12):
         at = f"2026-01-01T09:{n + 9 * (n == 11):02}:00.000Z"
         reply = claude_block(f"r{n}", text(prose(1000)), timestamp=at)
-        reply["message"]["usage"]["cache_creation"] = {f"ephemeral_{cache}_input_tokens": 1000}
+        written = {"cache_creation_input_tokens": 1000, "cache_creation": {f"ephemeral_{cache}_input_tokens": 1000}}
+        reply["message"]["usage"] |= written
         records += [claude_user(f"Step {n}.", timestamp=at), reply]
     path.write_text(lines(*records))
     return path
@@ -140,3 +141,11 @@ def test_a_stored_session_replays_as_its_log_does_and_is_left_alone(own_shell, t
     assert stored["managed"]["costTokens"] == pytest.approx(logged["managed"]["costTokens"], rel=0.01)
     assert own_shell.json("status", "paused") == before
     assert "No such file. There is no session 'pased'. Did you mean 'paused'?" in own_shell.failure("replay", "pased")
+
+
+def test_a_stored_session_keeps_the_one_hour_cache_and_its_price(own_shell, tmp_path):
+    for cache in ("5m", "1h"):
+        own_shell.run("import", paused_log(tmp_path / f"{cache}.jsonl", cache))
+    short, long = (each["conversation"]["dollars"] for each in own_shell.json("cost", "5m", "1h"))
+    assert long - short == pytest.approx(12 * 1000 * (10 - 6.25) / 1e6)
+    assert own_shell.json("replay", "1h")["comparison"]["cacheTtlS"] == 3600

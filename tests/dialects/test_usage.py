@@ -22,3 +22,8 @@ def test_each_providers_figures_mean_the_same(usage):
 
 def test_cache_writes_are_part_of_the_input():
     assert reported_in({"input_tokens": 5, "cache_creation_input_tokens": 95}) == Reported(100, cache_write=95)
+
+
+def test_writes_to_the_one_hour_cache_are_told_apart():
+    usage = {"input_tokens": 5, "cache_creation_input_tokens": 95, "cache_creation": {"ephemeral_1h_input_tokens": 60}}
+    assert reported_in(usage) == Reported(100, cache_write=95, cache_write_hour=60)

@@ -128,6 +128,7 @@ def beside_unmanaged(steps: Iterable[Step]) -> Iterator[tuple[Call, Call]]:
             cached = usage.cached + round(reach * last_removed)
         cached = min(max(cached, 0), whole)
         written = (whole - cached) * usage.cache_write // max(usage.input - usage.cached, 1)
-        unmanaged = replace(usage, input=whole, cached=cached, cache_write=written)
+        hour = written * usage.cache_write_hour // max(usage.cache_write, 1)
+        unmanaged = replace(usage, input=whole, cached=cached, cache_write=written, cache_write_hour=hour)
         yield Call(step.time, step.model, usage, not step.usage), Call(step.time, step.model, unmanaged, True)
         last_input, last_removed = usage.input, removed

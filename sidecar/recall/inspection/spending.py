@@ -71,10 +71,12 @@ def _dollars(call: Call, name: str) -> float | None:
         return None
     (provider, model), used = listed, call.usage
     cached = min(used.cached, used.input)
+    written = min(used.cache_write, used.input - cached)
     usage = Usage(
         input_tokens=used.input,
         cache_read_tokens=cached,
-        cache_write_tokens=min(used.cache_write, used.input - cached),
+        cache_write_tokens=written,
+        cache_write_1h_tokens=min(used.cache_write_hour, written),
         output_tokens=used.output,
     )
     when = datetime.fromtimestamp(call.time, UTC)

@@ -403,12 +403,15 @@
 ---@field warning? string
 
 --- The provider's count for one call. `input` includes the tokens read from the cache and those written to it.
+---
+--- `cacheWriteHour` is the part of `cacheWrite` that went to Anthropic's one-hour cache, which costs more.
 ---@class sidecar.Reported
 ---@field input integer
 ---@field cached? integer
 ---@field cacheWrite? integer
 ---@field output? integer
 ---@field model? string
+---@field cacheWriteHour? integer
 
 --- The agent compacted by itself just before this message. `kept` counts back: 1 is the message before.
 ---@class sidecar.Restart
