@@ -23,7 +23,7 @@ def forgot(session_id: str, number: int | None, as_json: bool) -> None:
     NUMBER counts a session's compactions from 1, the agent's own included. The default is the latest.
     """
     with terminal.session_named(session_id) as session:
-        count = len(session.compactions())
+        count, workspace = len(session.compactions()), session.status().workspace
         found = session.handover(number) if count or number else None
     if as_json:
         terminal.print_json(found)
@@ -31,7 +31,7 @@ def forgot(session_id: str, number: int | None, as_json: bool) -> None:
         terminal.say(f"Session {session_id} has not been compacted.")
     else:
         layout.heading(_headline(found.compaction, count))
-        _print_memories(found)
+        _print_memories(found, workspace)
         terminal.note(f"\nTo read an item in full: sidecar show {session_id} ITEM")
         terminal.note(f"To keep it in every request: sidecar pin {session_id} --item ITEM")
 
@@ -41,9 +41,13 @@ def _headline(row: CompactionRow, count: int) -> str:
     return f"Compaction {row.number} of {count}, {when}: {gain}, {phrases.writer(row.summarizer)}."
 
 
-def _print_memories(found: HandoverResult) -> None:
+def _print_memories(found: HandoverResult, workspace: str | None) -> None:
     for fate, (title, colour) in _FATES.items():
-        rows = [(str(each.item_id), Cell(each.kind, colour), each.text) for each in found.memories if each.fate == fate]
+        rows = [
+            (str(each.item_id), Cell(each.kind, colour), layout.within(workspace, each.text))
+            for each in found.memories
+            if each.fate == fate
+        ]
         layout.section((Column("ITEM", numeric=True), Column("KIND"), Column(title, gives_way=True)), rows)
         if more := found.omitted.get(fate):
             layout.heading(f"and {more:,} older", "dim")

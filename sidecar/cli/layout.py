@@ -1,6 +1,7 @@
 """Headings and tables. A terminal gets aligned columns; a pipe gets whole values between tabs, and no header."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -68,6 +69,13 @@ def section(columns: Sequence[Column], rows: Sequence[Row]) -> None:
     if rows:
         say()
         table(columns, rows if is_for_people() else [[each.title for each in columns], *rows])
+
+
+def within(workspace: str | None, text: str) -> str:
+    """Shortens the workspace's paths for a terminal, which would otherwise cut off the files' names."""
+    if not (workspace and is_for_people()):
+        return text
+    return re.sub(rf"(?<!\S){re.escape(workspace)}[/\\](?=\S)", "", text)
 
 
 def bar(share: float) -> Cell:

@@ -31,10 +31,10 @@ def status(session_id: str, as_json: bool) -> None:
     layout.table((Column(""), Column("", gives_way=True, wraps=True)), facts)
     _shares("KIND", {phrases.KINDS.get(kind, kind): tokens for kind, tokens in now.by_kind.items()}, now.usage.used)
     _shares("RESULTS OF", now.by_tool, now.usage.used)
-    _largest("LARGEST FILES", largest.files, now.usage.used)
+    _largest("LARGEST FILES", largest.files, now.usage.used, now.workspace)
     _largest("LARGEST COMMANDS", largest.commands, now.usage.used)
     items = [replace(each, name=f"{each.kind.replace('_', ' ')}: {each.name}") for each in largest.items]
-    _largest("LARGEST ITEMS", items, now.usage.used)
+    _largest("LARGEST ITEMS", items, now.usage.used, now.workspace)
     summaries = [
         (str(each.id), each.tokens, str(each.level), each.summarizer, listed(each.source_ids)) for each in now.summaries
     ]
@@ -93,8 +93,11 @@ def _shares(title: str, tokens: Mapping[str, int], whole: int) -> None:
     layout.section((Column(title, gives_way=True), _TOKENS, _SHARE, Column("")), rows)
 
 
-def _largest(title: str, shares: Sequence[Share], whole: int) -> None:
-    rows = [(each.name, each.tokens, phrases.percent(each.tokens, whole), _ids(each)) for each in shares[:_LISTED]]
+def _largest(title: str, shares: Sequence[Share], whole: int, workspace: str | None = None) -> None:
+    rows = [
+        (layout.within(workspace, each.name), each.tokens, phrases.percent(each.tokens, whole), _ids(each))
+        for each in shares[:_LISTED]
+    ]
     layout.section((Column(title, gives_way=True), _TOKENS, _SHARE, Column("ITEM")), rows)
 
 

@@ -208,3 +208,23 @@ def test_cost_shows_a_loss_as_a_loss_and_marks_estimates(own_shell):
     across = own_shell.out("cost", "--all")
     assert f"{chats[1].id}\t1\tunknown" in across and "\t~-$0.002" in across
     assert "totals are of the 1 session" in across and "No price is known for test-model" in across
+
+
+def test_a_terminal_gets_paths_from_the_workspace_and_a_pipe_whole_ones(shell):
+    chat = shell.daemon.chat()
+    chat.call("session/open", workspace="/srv/shop")
+    for number, path in enumerate(["/srv/shop/src/cart.py", "/srv/shopping/list.py"]):
+        reply = chat.build.reply(calls=[(f"p{number}", "read_file", {"path": path})])
+        chat.append(*reply, chat.build.result(f"p{number}", prose(300)))
+    assert "/srv/shop/src/cart.py" in shell.out("status", chat.id)
+    screens = [shell.in_terminal("status", chat.id)]
+    compacted(chat)
+    for screen in (*screens, shell.in_terminal("forgot", chat.id)):
+        assert "src/cart.py" in screen and "/srv/shop/" not in screen and "/srv/shopping/list.py" in screen
+
+
+def test_forgot_does_not_take_the_agents_environment_for_an_instruction(shell):
+    chat = shell.daemon.chat()
+    chat.say("<environment_context>\n<cwd>/srv</cwd>\n<shell>zsh</shell>\n</environment_context>")
+    compacted(chat)
+    assert [each["text"] for each in shell.json("forgot", chat.id)["memories"] if "zsh" in each["text"]] == []

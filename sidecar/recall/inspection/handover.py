@@ -139,7 +139,8 @@ def explain(store: Store, draft: Draft, number: int | None) -> HandoverResult:
 def _known_from(draft: Draft, entries: list[Entry]) -> Iterator[_Known]:
     for entry in entries:
         for block in standing.blocks_of(entry):
-            if standing.rank_of(draft.history, block) > standing.Rank.NOTE and block.text:
+            is_scenery = injected.reason_for(block.subject) == injected.REMINDER  # The date, the shell and the like.
+            if standing.rank_of(draft.history, block) > standing.Rank.NOTE and block.text and not is_scenery:
                 yield _Known("instruction", entry.id, re.sub(r"</?[\w -]+>", "", block.text), block.text)
         if len(words := injected.user_words(entry)) >= _SHORTEST_WORDS:
             yield _Known("instruction", entry.id, words, words)
