@@ -95,7 +95,7 @@ def replay(file: str, settings: tuple[str, ...], report: Path | None, as_json: b
     if as_json:
         print_json(_as_json(status, outcome, comparison, prices))
     else:
-        _describe(status, outcome, comparison)
+        _describe(status, outcome, comparison, conversation.compactions)
 
 
 @contextmanager
@@ -189,7 +189,7 @@ def _as_json(status: StatusResult, outcome: Outcome, comparison: Comparison, pri
     }
 
 
-def _describe(status: StatusResult, outcome: Outcome, comparison: Comparison) -> None:
+def _describe(status: StatusResult, outcome: Outcome, comparison: Comparison, own_compactions: int) -> None:
     options = status.options
     reasons = ", ".join(f"{number} {one_line(reason)}" for reason, number in outcome.rewrites.most_common())
     say(f"Budget       {status.usage.size:,} tokens of a window of {status.model.context_window:,}")
@@ -199,12 +199,14 @@ def _describe(status: StatusResult, outcome: Outcome, comparison: Comparison) ->
     say(f"Compactions  {len(outcome.compactions):,}")
     for at, each in outcome.compactions:
         say(f"  request {at:<6,} {each.before:>9,} -> {each.after:>9,} tokens  {each.trigger}, {each.strategy}")
-    say(f"Rewrites     {outcome.rewrites.total():,}" + (f" ({reasons})" if reasons else ""))
+    say(f"Rewrites     {outcome.rewrites.total():,}" + (f" ({reasons}); each misses the prompt cache" * bool(reasons)))
     say()
     for title, managed, unmanaged in [("", "Managed", "Unmanaged"), *comparison.rows()]:
         say(f"{title:<24}{managed:>14}{unmanaged:>14}")
     say()
     for line in (comparison.verdict(), *comparison.assumptions()):
         say(line)
+    if own_compactions:
+        say(f"Unmanaged includes {counted(own_compactions, 'compaction')} by the agent itself.")
     if outcome.is_estimated:
         say("No vocabulary was at hand, so the token counts are estimates that err high.")

@@ -129,6 +129,7 @@ def test_the_unmanaged_conversation_starts_anew_where_the_agent_compacted(home, 
     comparison = Shell(home).json("replay", path)["comparison"]
     assert comparison["unmanaged"]["largestRequest"] < 0.6 * comparison["managed"]["largestRequest"]
     assert comparison["cacheTtlS"] is None
+    assert "Unmanaged includes 1 compaction by the agent itself." in Shell(home).out("replay", path)
 
 
 def test_a_stored_session_replays_as_its_log_does_and_is_left_alone(own_shell, tmp_path):
