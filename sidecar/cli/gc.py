@@ -105,4 +105,5 @@ def _report(removals: list[_Removal], dry_run: bool, as_json: bool) -> None:
     )
     layout.table(_COLUMNS, rows)
     total = phrases.size(sum(each.bytes for each in removals))
-    terminal.note(f"{'Would free' if dry_run else 'Freed'} {total}." if removals else "Nothing to remove.")
+    nothing = "Nothing to remove. Sessions that are open, or changed more recently than --idle, are left alone."
+    terminal.note(f"{'Would free' if dry_run else 'Freed'} {total}." if removals else nothing)

@@ -39,7 +39,7 @@ def test_idle_sessions_lose_only_what_is_rebuilt(own_shell):
     assert sizes(own_shell)[recent.id] == before[recent.id]
     assert len(own_shell.json("search", "8431")) == 3
     assert set(contents(folder)) - {"lock"} == {"updates.jsonl", "row.json", "search.flat"}
-    assert "Nothing to remove" in own_shell.run("gc").stderr
+    assert all(words in own_shell.run("gc").stderr for words in ("Nothing to remove", "--idle"))
     assert (idle.prepare()["messages"], own_shell.log(idle)) == (idle.request, log)
     assert contents(folder)["compaction/segment_001.md"] == files["compaction/segment_001.md"]
 
