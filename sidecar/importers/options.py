@@ -65,7 +65,7 @@ def _told_window(conversation: Conversation) -> int:
 
 
 def _usual_window(model: str) -> int | None:
-    """Asks the table that the proxy uses. It lacks Gemini's windows, and Claude Code's `[1m]` for the larger one."""
+    """Asks the table that the proxy uses. It lacks some Gemini windows, and Claude Code's `[1m]` suffix."""
     if model.endswith("[1m]"):
         return 1_000_000
     return (listed_window(model, None) if model else None) or (_GEMINI_WINDOW if "gemini" in model.lower() else None)
