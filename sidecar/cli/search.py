@@ -8,7 +8,7 @@ import click
 from sidecar.cli import layout, phrases, terminal
 from sidecar.cli.layout import Cell, Column
 from sidecar.cli.times import MOMENT
-from sidecar_protocol.reading import ItemKind, SessionHit, SessionSearchParams, SessionSearchResult
+from sidecar_protocol.reading import ItemKind, SessionHit
 
 _COLUMNS = (
     Column("SESSION"),
@@ -50,11 +50,17 @@ def search(
     QUERY is plain text. Exact matches come first, then the items that match its words best, from whichever session.
     With --json alone, only the items that hold all its words are listed, session by session, up to the limit in each.
     """
-    folder, is_exact = str(workspace.absolute()) if workspace else None, as_json and not ranked
-    params = SessionSearchParams(query, session_ids or None, folder, kinds or None, since, until, limit, is_exact)
     with terminal.connected() as client, terminal.progress("Searching"):
-        result = client.request("session/search", params)
-    assert isinstance(result, SessionSearchResult)
+        result = client.search(
+            query,
+            session_ids=session_ids or None,
+            workspace=workspace,
+            kinds=kinds or None,
+            since=since,
+            until=until,
+            limit=limit,
+            exact=as_json and not ranked,
+        )
     for each in result.skipped:
         terminal.warn(each.problem if each.session_id in each.problem else f"{each.session_id}: {each.problem}")
     if as_json:

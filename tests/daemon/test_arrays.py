@@ -323,11 +323,13 @@ def test_matching_and_quoting_change_nothing(windows):
         "sameSystem": True,
     }
     assert host.call("context/quote", messages=[*array, question])["messages"] == [*request["messages"], question]
-    assert host.call("context/match", messages=[*array[:3], question]) == {
+    assert host.call("context/match", messages=[*array[:5], question]) == {
         "relation": "branches",
-        "shared": 3,
-        "missing": len(array) - 3,
+        "shared": 5,
+        "missing": len(array) - 5,
         "sameSystem": True,
     }
+    only_the_opening = host.call("context/match", messages=[*array[:3], question])
+    assert only_the_opening["relation"] == "restarts", "as after some agents' own compaction"
     assert host.call("context/quote", messages=[*array[:3], question])["messages"] == [*array[:3], question]
     assert (host.call("session/status")["revision"], host.transcript()) == (request["revision"], array)

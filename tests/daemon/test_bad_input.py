@@ -94,7 +94,7 @@ def test_a_refused_call_changes_nothing(daemon, subtests):
 
 def test_every_method_refuses_a_session_that_is_unknown_or_badly_named(daemon, subtests):
     wire = daemon.window()
-    for method in REQUESTS.keys() - {"session/list", "session/watchList"}:
+    for method in REQUESTS.keys() - {"session/list", "session/search", "session/watchList"}:
         with subtests.test(method):
             refused("unknownSession", Chat(wire, "nobody").call, method, **REQUIRED.get(method, {}))
             for name in ("", "../outside", "a" * 129, 7):

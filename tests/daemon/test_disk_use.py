@@ -8,9 +8,9 @@ from tests.benchmarks.rig import Window
 from tests.support.host import Daemon
 
 
-@pytest.mark.parametrize("clock", [None, "field"])
-def test_a_session_takes_at_most_four_times_its_conversation(home, clock):
+@pytest.mark.parametrize(("clock", "most"), [(None, 4), ("field", 4.25)])
+def test_a_session_takes_at_most_four_times_its_conversation_and_a_clock_adds_little(home, clock, most):
     with Daemon(home), Window(home) as window:
         disk.replay(window, "s", messages_of(rounds(), 100), 64_000, clock=clock)
         assert window.call("session/status", "s")["compactions"] > 0
-        assert disk.times_its_conversation(window, home, "s") <= 4
+        assert disk.times_its_conversation(window, home, "s") <= most

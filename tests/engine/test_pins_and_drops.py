@@ -82,11 +82,11 @@ def test_a_models_statement_leaves_with_the_only_item_that_supports_it():
 def test_a_fork_points_at_its_own_files_even_after_a_rewind(home):
     host = Host(window=3000, home=home)
     host.user("Fix the build.")
-    assert "s/index" in list(work(host, 20))[-1].text
+    assert "/s/compaction/INDEX.md" in list(work(host, 20))[-1].text
     host.user("Go on.")
     host.fork("fork")
     host.rewind(to_turn=2)
-    assert "fork/index" in host.prepare().text
+    assert "/fork/compaction/INDEX.md" in host.prepare().text
     host.store.close(host.session)
 
 

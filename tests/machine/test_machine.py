@@ -223,9 +223,13 @@ class Machine(RuleBasedStateMachine):
 
     def check_prefix(self, request):
         changed = str(invariants.check_extends(self.dialect, self.sent, request, keeps_reminders=self.sent_bound))
-        for entry in self.host.history.entries if request.rewrite else ():
-            if 0 < entry.id < request.rewrite.from_item and not entry.steer:
-                assert not any(label in changed for label in re.findall(r"text\d+x", bytes(entry.raw).decode()))
+        first = request.rewrite.from_item if request.rewrite else 0
+        earlier = [entry for entry in self.host.history.entries if 0 < entry.id < first and not entry.steer]
+        # Gemini's results go in the order of their calls, so one that came earlier may stand behind the changed one.
+        while self.dialect == "gemini" and earlier and earlier[-1].kind == "tool_result":
+            earlier.pop()
+        for entry in earlier:
+            assert not any(label in changed for label in re.findall(r"text\d+x", bytes(entry.raw).decode()))
 
     def prepare(self, rng, **params):
         params |= {"reminder": rng.choice([None, None, REMINDER]), "expect_tokens": rng.choice([0] * 9 + [2000])}

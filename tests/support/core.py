@@ -82,9 +82,8 @@ class Host:
     def draft(self, profile=None):
         facts = facts_for((profile or self.session.profile).model.name, self.dialect, self.facts)
         restore, folder = self.store.restore if self.store else None, self.session.id
-        rules = Rules(
-            dialect_named(self.dialect), self.options, facts, self.count, restore, f"{folder}/log", f"{folder}/index"
-        )
+        paths = f"/{folder}/updates.jsonl", f"/{folder}/compaction/INDEX.md"
+        rules = Rules(dialect_named(self.dialect), self.options, facts, self.count, restore, *paths)
         return Draft(self.session, rules, float(self.session.revision))
 
     def change(self, decide, profile=None):

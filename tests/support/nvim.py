@@ -72,8 +72,9 @@ class Neovim:
         """Types keys, after moving to the first line that contains `on`."""
         if on:
             self.shows(on)
-            self.lua("vim.fn.cursor(1, 1); assert(vim.fn.search('\\\\V' .. ..., 'c') > 0)", on)
-        self.lua("vim.api.nvim_feedkeys(vim.keycode(...), 'mtx', false)", keys)
+        # In one call, since a document that is still loading may move the cursor.
+        move = "vim.fn.cursor(1, 1); assert(vim.fn.search('\\\\V' .. on, 'c') > 0); " if on else ""
+        self.lua(f"local keys, on = ...; {move}vim.api.nvim_feedkeys(vim.keycode(keys), 'mtx', false)", keys, on or "")
 
     def choose(self, label):
         """Waits for a picker and takes the first entry that contains `label`, or none. Returns all the labels."""

@@ -4,7 +4,7 @@ import os
 import threading
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -23,6 +23,7 @@ from sidecar_client._flavors import iteration, operation
 from sidecar_client._json import decode
 from sidecar_client._paging import Pages
 from sidecar_client._session import SessionMethods
+from sidecar_protocol.reading import ItemKind
 
 Result = TypeVar("Result")
 AnySession = TypeVar("AnySession", bound=SessionMethods)
@@ -112,6 +113,26 @@ class ClientMethods(ABC, Generic[AnySession]):
     def session(self, session_id: str) -> AnySession:
         """A handle on a stored session. It sends nothing, so it does not subscribe."""
         return self._session_type(self._ask, session_id)
+
+    @operation
+    async def search(
+        self,
+        query: str,
+        *,
+        session_ids: Iterable[str] | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        kinds: Iterable[ItemKind] | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        limit: int | None = None,
+        exact: bool = False,
+    ) -> wire.SessionSearchResult:
+        """The best matches in those sessions, or in all. Times are seconds since the epoch."""
+        names, only = None if session_ids is None else tuple(session_ids), None if kinds is None else tuple(kinds)
+        params = wire.SessionSearchParams(query, names, _folder(workspace), only, since, until, limit, exact)
+        result = await self._ask("session/search", params, None)
+        assert isinstance(result, wire.SessionSearchResult)
+        return result
 
     @iteration
     async def sessions(

@@ -75,6 +75,7 @@ def test_env_is_the_programs_environment(tmp_path):
 
 def test_a_missing_program_says_how_to_install_it(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    monkeypatch.setattr("sysconfig.get_path", lambda _: str(tmp_path))
     for given in ({"env": {"PATH": str(tmp_path)}}, {"command": [tmp_path / "sidecar"]}):
         with pytest.raises(ProgramNotFound, match=r"`pip install \.` in a checkout"):
             Client(**given)

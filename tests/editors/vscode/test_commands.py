@@ -120,6 +120,7 @@ def test_early_turns_of_a_long_session_are_offered(window, wire):
 def test_fork_copies_the_session_and_follows_the_copy(window, session, choice, kept):
     window.command("sidecar.fork", wait=False)
     window.choose(choice)
+    eventually(lambda: window.run("return sidecar.followed") != session.id)
     window.notification("Now following the fork")
     fork = Session(session.wire, window.run("return sidecar.followed"))
     assert fork("session/status")["forkedFrom"] == session.id

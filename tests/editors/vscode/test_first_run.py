@@ -75,7 +75,7 @@ def test_this_workspaces_logs_are_imported_and_no_others(vscode, window, session
         (logs / f"{name}.jsonl").write_text(lines(*records))
     window.command("sidecar.sessions.focus")
     window.command("sidecar.importLogs")
-    expect(window.page.locator(".terminal-wrapper.active")).to_contain_text("1 file: 1 new")
+    expect(window.page.locator(".terminal-wrapper.active")).to_contain_text("1 log: 1 new")
     expect(window.status).to_contain_text("A task of this folder")
     expect(window.row("A task of this folder")).to_contain_text("claude")
 
