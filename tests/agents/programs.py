@@ -48,8 +48,8 @@ def _install(package, folder, node):
     command = [node / "npm", "install", *quietly, "--ignore-scripts", package]
     environment = os.environ | {"PATH": f"{node}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    if not done.returncode:  # A package's scripts may start the agent, so they run where the agent does.
+    if not done.returncode:  # The agent's own script may start it, so that runs in the sandbox. No other is needed.
         with TemporaryDirectory() as place, sandbox_in(Path(place), Path(place), [node]) as sandbox:
-            done = sandbox.run(node / "npm", "rebuild", *quietly, timeout=240)
+            done = sandbox.run(node / "npm", "rebuild", *quietly, package.rpartition("@")[0], timeout=240)
     if done.returncode:
         missing(f"could not install {package}: {done.stderr[-500:]}")
