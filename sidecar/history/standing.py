@@ -135,8 +135,12 @@ def _parts(entry: Entry) -> Iterator[Block]:
             yield Block(entry, part, item.text, item.text.partition("\n")[0])
         elif item.kind == "user" and not item.verbatim and entry.form != "notice":
             for tag, start, end in islice(injected.wrappers(item.text, _is_wrapper), _MOST_IN_ONE_TEXT):
-                if _TAG.fullmatch(tag) and (entry.synthetic or _stands_alone(item.text, start)):
+                if _holds_a_block(tag) and (entry.synthetic or _stands_alone(item.text, start)):
                     yield Block(entry, part, item.text[start:end], _subject(tag, item.text[start:end]))
+
+
+def _holds_a_block(tag: str) -> bool:
+    return bool(_TAG.fullmatch(tag)) or injected.reason_for(tag) == injected.INSTRUCTIONS
 
 
 def _is_wrapper(tag: str) -> bool:

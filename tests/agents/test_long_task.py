@@ -43,6 +43,11 @@ class Outcome:
         return list(firsts.values())
 
 
+def _is_choice_of_a_model(request):
+    """Gemini CLI's side request, whose last eight messages may begin with a call. It passes as it came."""
+    return "complexity_score" in json.dumps(request.body.get("generationConfig", {}))
+
+
 def log_text(number):
     """About 5,000 tokens."""
     choose = random.Random(number).choices
@@ -97,7 +102,8 @@ def test_every_step_is_taken_without_a_warning(outcome):
 
 
 def test_every_request_is_valid_and_within_the_window(outcome):
-    assert [request.refusal for request in outcome.requests if request.refusal] == []
+    refused = [request for request in outcome.requests if request.refusal]
+    assert [request.refusal for request in refused if not _is_choice_of_a_model(request)] == []
     assert max(request.tokens for request in outcome.requests if request.dialect) <= WINDOW
 
 

@@ -90,6 +90,8 @@ def test_gemini_clis_resume_with_a_new_context_and_no_signatures_keeps_the_summa
     request = agent.send()
     assert SUMMARY in request.text and request.text.count("Use tabs.") == 1
     assert proxy.session_of(agent).items == len(agent.messages)
+    later = agent.work(800, rounds=20).text
+    assert later.count("<session_context>") == later.count("Use tabs.</session_context>") == 1
 
 
 @pytest.mark.parametrize("query", [f"?key={KEY}", ""])

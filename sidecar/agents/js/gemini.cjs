@@ -17,15 +17,13 @@ function addRecall(config, core) {
 
 function extend(core) {
   const prototype = core.Config.prototype;
-  const { initialize, getToolOutputMaskingConfig } = prototype;
+  const { initialize } = prototype;
   prototype.initialize = function (...args) {
     if (!this.isInitialized()) addRecall(this, core);
     return initialize.apply(this, args);
   };
-  // It clears old tool results by their size, whatever usage the replies report.
-  prototype.getToolOutputMaskingConfig = async function (...args) {
-    return { ...(await getToolOutputMaskingConfig.apply(this, args)), protectionThresholdTokens: Infinity };
-  };
+  // It cuts old tool results by their size, whatever usage the replies report. After that, a resume loses the first prompt.
+  if (core.GeminiClient) core.GeminiClient.prototype.tryMaskToolOutputs = async () => {};
 }
 
 // The package holds several builds of its core, and the entry script names the one in use.
