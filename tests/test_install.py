@@ -75,7 +75,10 @@ def test_the_wheel_holds_the_three_packages_and_nothing_else(wheel):
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert names == expected
     assert {name for name in names if not name.endswith(".py")} == {
-        *(f"sidecar/agents/js/{name}" for name in ("divert.cjs", "opencode.mjs", "pi.mjs", "preload.cjs")),
+        *(
+            f"sidecar/agents/js/{name}"
+            for name in ("divert.cjs", "gemini.cjs", "opencode.mjs", "pi.mjs", "preload.cjs")
+        ),
         "sidecar/cli/report/page.css",
         "sidecar/cli/report/page.html",
         "sidecar_client/py.typed",
