@@ -18,15 +18,15 @@ def test_no_request_names_a_recall_tool(mode, pruning):
             host.round(prose(size))
             texts.append(host.prepare().text)
     assert not any("recall_" in text for text in texts)
-    assert any("in /s/updates.jsonl) has them" in text for text in texts)
+    assert any("in s/log) has them" in text for text in texts)
     ledger = host.history.head[-1].text_of("user")
-    assert "/s/updates.jsonl" in ledger and ("/s/compaction/INDEX.md" in ledger) == (mode == "segments")
+    assert "s/log" in ledger and ("s/index" in ledger) == (mode == "segments")
 
 
 def test_the_file_that_a_stub_names_holds_the_text_under_that_id(home):
     host = Host(home=home, recall_tools=False)
     host.user("Fix it.")
     (item_id,) = host.round(text := prose(5000))
-    assert f'"id":{item_id} in /s/updates.jsonl' in host.prepare().messages[-1]["content"]
+    assert f'"id":{item_id} in s/log' in host.prepare().messages[-1]["content"]
     assert text in next(line for line in host.store.folder.log.read_text().splitlines() if f'"id":{item_id},' in line)
     host.store.close(host.session)

@@ -82,7 +82,8 @@ class Host:
     def draft(self, profile=None):
         facts = facts_for((profile or self.session.profile).model.name, self.dialect, self.facts)
         restore, folder = self.store.restore if self.store else None, self.session.id
-        paths = f"/{folder}/updates.jsonl", f"/{folder}/compaction/INDEX.md"
+        stored = f"/{folder}/updates.jsonl", f"/{folder}/compaction/INDEX.md"
+        paths = stored if self.store else (f"{folder}/log", f"{folder}/index")
         rules = Rules(dialect_named(self.dialect), self.options, facts, self.count, restore, *paths)
         return Draft(self.session, rules, float(self.session.revision))
 
