@@ -27,6 +27,6 @@ def test_the_file_that_a_stub_names_holds_the_text_under_that_id(home):
     host = Host(home=home, recall_tools=False)
     host.user("Fix it.")
     (item_id,) = host.round(text := prose(5000))
-    assert f'"id":{item_id} in s/log' in host.prepare().messages[-1]["content"]
+    assert f'"id":{item_id} in /s/updates.jsonl' in host.prepare().messages[-1]["content"]
     assert text in next(line for line in host.store.folder.log.read_text().splitlines() if f'"id":{item_id},' in line)
     host.store.close(host.session)
