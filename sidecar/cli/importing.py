@@ -27,6 +27,7 @@ from sidecar.importers import discovery
 from sidecar.importers.conversation import FORMATS, Conversation
 from sidecar.importers.discovery import Log
 from sidecar.importers.options import ImportOptions, session_name
+from sidecar.importers.proxied import proxied_session
 from sidecar.importers.reader import read
 from sidecar.importers.records import NoConversation, label
 from sidecar.importers.sync import Addition, Importer
@@ -132,13 +133,20 @@ def _import_one(log: Log, name: str | None, options: ImportOptions, as_json: boo
 
 
 def _import_many(logs: list[Log], named: Collection[str], options: ImportOptions, as_json: bool) -> int:
-    """Imports each log by itself, and returns how many failed. Only a `named` file must be a conversation."""
+    """Imports each log by itself, and returns how many failed. Only a `named` file must be a conversation.
+
+    With none named, what `sidecar run` has stored is passed over. A copy would lack its pins and its redactions.
+    """
     results, tally = [], Counter[str]()
     with ExitStack() as stack:
         client = cache(lambda: stack.enter_context(_connected_without_models()))
+        stored = cache(lambda: list(client().sessions()))
         for log in logs:
             try:
                 with _failing_for(log), conversation_in(log, options) as conversation:
+                    if not named and proxied_session(client(), stored(), conversation):
+                        tally["already stored by `sidecar run`"] += 1
+                        continue
                     addition = _importer(client(), conversation, options, log).sync(_progress, warn)
                     warn_about(log, conversation)
                     results.append({"file": label(log.file)} | _as_json(conversation, addition))

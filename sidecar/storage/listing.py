@@ -26,7 +26,7 @@ from sidecar_protocol.common import Usage
 from sidecar_protocol.sessions import ListParams, ListResult, SessionRow, Unreadable
 
 _PAGE = 200
-_PROMPT_CHARS = 80
+PROMPT_CHARS = 80
 
 
 class _SavedRow(Struct):
@@ -57,7 +57,7 @@ def row_of(session: Session) -> SessionRow:
         parent_id=profile.parent_id,
         forked_from=session.forked_from,
         agent=profile.agent,
-        first_prompt=clip(history.first_prompt, _PROMPT_CHARS) or None,
+        first_prompt=clip(history.first_prompt, PROMPT_CHARS) or None,
     )
 
 

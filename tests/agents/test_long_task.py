@@ -33,6 +33,7 @@ class Outcome:
     runs: list
     sessions: list
     changed_files: list
+    import_report: str
 
     def turns(self, *tasks):
         """The agent's own requests for these tasks, in order. A later request at the same step is on the side."""
@@ -87,9 +88,11 @@ def outcome(request, tmp_path_factory):
             for index, prompt in enumerate(prompts)
         ]
         sessions = json.loads(sandbox.run(SIDECAR, "list", "--json").stdout)
+        import_report = sandbox.run(SIDECAR, "import").stdout
     # Kept in the test's folder, to read after a failure.
     (folder / "requests.json").write_text(json.dumps([each.body for each in provider.requests], indent=1))
-    return Outcome(provider.requests, runs, sessions, [path for path in files if path.read_bytes() != files[path]])
+    changed_files = [path for path in files if path.read_bytes() != files[path]]
+    return Outcome(provider.requests, runs, sessions, changed_files, import_report)
 
 
 def test_every_step_is_taken_without_a_warning(outcome):
@@ -152,6 +155,10 @@ def test_the_resumed_prompt_continues_the_session(outcome):
     assert len([row for row in outcome.sessions if "Review the logs" in row["title"] and not row.get("parentId")]) == 1
     assert [row for row in outcome.sessions if "two that are left" in row["title"]] == []
     assert totals(outcome.runs[0])[0] >= 2, "the subagent has no session"
+
+
+def test_importing_the_workspace_makes_no_second_session(outcome):
+    assert re.fullmatch(r"(\d) logs?: \1 already stored by `sidecar run`.\n", outcome.import_report)
 
 
 def test_the_key_reaches_the_provider_and_nothing_of_ours_does(outcome):

@@ -3,13 +3,15 @@
 import json
 import lzma
 import sqlite3
+import time
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 
 from tests.importers import logs
 from tests.importers.logs import assistant, lines, user
-from tests.support.host import Chat
+from tests.support.host import Chat, model_of
 
 
 def write(path, *records):
@@ -60,6 +62,30 @@ def test_with_no_file_it_finds_the_logs_of_this_workspace(own_shell, tmp_path, p
     assert [(each["sessionId"], each["added"]) for each in again] == [(each["sessionId"], 0) for each in first]
     assert len(own_shell.json("import", "--workspace", tmp_path, "--dry-run", **env)) == 2 * len(LAYOUTS)
     assert len(own_shell.json("list")) == len(LAYOUTS)
+
+
+def test_finding_logs_passes_over_only_the_one_that_went_through_the_proxy(own_shell, tmp_path, project):
+    def log(name, *turns):
+        """Each turn is a prompt and its minute. It is answered a minute later."""
+        records = [
+            record | {"timestamp": datetime.fromtimestamp(now + 60 * (minute + later), UTC).isoformat()}
+            for prompt, minute in turns
+            for later, record in enumerate([logs.claude_user(prompt), logs.claude_block(prompt, logs.text("Done."))])
+        ]
+        return write(tmp_path / f"claude/projects/app/{name}.jsonl", *started_in(project, records))
+
+    now, chat = time.time(), Chat(own_shell.daemon.window(), "proxied")
+    about = {"agent": "claude", "workspace": str(project), "options": {"passthrough": True}}
+    chat.call("session/open", dialect="anthropic", model=model_of(64_000), **about)
+    chat.call("context/prepare", messages=[user("Fix it")])
+    same = log("same", ("Fix it", 0))
+    log("earlier", ("Fix it", -60))
+    log("other", ("Explain it", 0))
+    log("went-on", ("Fix it", 0), ("And the tests", 60))
+    for _ in range(2):  # An imported session is not taken for the proxy's.
+        found = own_shell.json("import", HOME=str(tmp_path), CLAUDE_CONFIG_DIR=str(tmp_path / "claude"))
+        assert [each["sessionId"] for each in found] == ["earlier", "other", "went-on"]
+    assert own_shell.json("import", same)["created"]
 
 
 def test_a_database_of_another_program_is_refused(shell, project):
