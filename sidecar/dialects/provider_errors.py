@@ -105,7 +105,7 @@ _INPUT_PLUS_OUTPUT = rf"{_N} \+ {_N} >"
 _NAMES_OUTPUT = r"in the (?:completion|output)|\d output tokens|max_tokens.{0,3} exceed"
 _MEGABYTES = r"(\d{1,4}) ?mi?b\b"
 
-# Several providers send these with status 400 too.
+# Several providers send these with status 400 too. A web page comes from a gateway, which has read no message.
 _NOT_THE_HISTORY = (
     r"api.?key|authenticat|unauthori[sz]ed|permission|credential|credit|billing|balance|payment|subscription"
     r"|usage limit|organization|account|(?:location|region|country)\b.{0,40}not supported"
@@ -115,7 +115,7 @@ _NOT_THE_HISTORY = (
     r"|\btools\W{1,3}\d|tool.choice|invalid schema|tool names must|max_\w*tokens|budget_tokens|temperature|top_[pk]"
     r"|reasoning.effort|response_format|stream_options|anthropic-(?:beta|version)|unrecognized request argument"
     r"|generation.?config|safety.?settings|thinking.?(?:budget|level|config)|maxoutputtokens"
-    rf"|unsupported.parameter|{_OUTPUT_CAP}"
+    rf"|unsupported.parameter|{_OUTPUT_CAP}|\A[^<]{{0,30}}<(?:!doctype )?html"
 )
 _SUSPECTS: dict[Suspect, str] = {
     "fields": r"extra (?:inputs|fields)|extra_forbidden|additional propert|(?:unknown|unexpected|unrecognized) "

@@ -72,6 +72,8 @@ def test_an_overflow_teaches_the_real_limit():
         (400, "Unsupported parameter: 'temperature' is not supported with this model.", "other"),
         (400, "tools.3.custom.input_schema: JSON schema is invalid", "other"),
         (400, "`max_tokens` must be greater than `thinking.budget_tokens`", "other"),
+        (400, "<html><head><title>400 Bad Request</title></head><body>nginx</body></html>", "other"),
+        (400, "Error code: 400 - <!DOCTYPE html><html><img src='image.png'>Bad request</html>", "other"),
         (404, "The model `gpt-9` does not exist", "other"),
     ],
 )
