@@ -25,6 +25,7 @@ class DaemonInfo(NamedTuple):
     pid: int
     version: str
     socket: Path
+    home: Path | None = None  # Older releases do not record it.
 
 
 def run_folder(home: Path) -> Path:
@@ -43,7 +44,8 @@ def recorded(home: Path) -> DaemonInfo | None:
     """Reads the last daemon's record. That daemon may have crashed since."""
     try:
         record = json.loads(record_path(home).read_bytes())
-        info = DaemonInfo(int(record["pid"]), str(record["version"]), Path(record["socket"]))
+        served = Path(record["home"]) if "home" in record else None
+        info = DaemonInfo(int(record["pid"]), str(record["version"]), Path(record["socket"]), served)
     except (OSError, ValueError, KeyError, TypeError):
         return None
     return info if info.pid > 0 else None
@@ -58,6 +60,18 @@ def running(home: Path) -> DaemonInfo | None:
         return None
     with system.probing_lock(lock_path(home)) as is_held:
         return recorded(home) if is_held else None
+
+
+def original_of(home: Path, daemon: DaemonInfo) -> Path | None:
+    """Finds the other home that the daemon serves, if `home` shares its lock file, as a copy of hard links does.
+
+    A moved home has no original, since its old place no longer has that file.
+    """
+    served = daemon.home or daemon.socket.parent.parent
+    try:
+        return served if lock_path(served).samefile(lock_path(home)) and not served.samefile(home) else None
+    except (OSError, ValueError):
+        return None
 
 
 def dial(home: Path) -> socket.socket | None:

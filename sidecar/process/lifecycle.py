@@ -40,7 +40,7 @@ class Claim:
         """Listens on a new socket in place of any earlier one, and records where."""
         self._cleanup.close()
         self.listener = self._cleanup.enter_context(system.listen(address.run_folder(self.home)))
-        self.info = DaemonInfo(os.getpid(), VERSION, self.listener.path)
+        self.info = DaemonInfo(os.getpid(), VERSION, self.listener.path, self.home.absolute())
         replace_file(address.record_path(self.home), json.dumps(self.info._asdict(), default=str).encode())
 
     @property
@@ -118,6 +118,11 @@ def keep_files_private() -> None:
 def stop_daemon(home: Path) -> DaemonInfo | None:
     """Stops the home's daemon, and returns it once it has gone. Returns None if none runs."""
     if daemon := address.running(home):
+        if original := address.original_of(home, daemon):
+            raise DaemonError(
+                f"The daemon (process {daemon.pid}) serves {original}, so it was left running. "
+                f"{home} shares that home's files through hard links, and has no daemon of its own."
+            )
         system.request_stop(address.run_folder(home), daemon.pid)
         deadline = time.monotonic() + _STOP_WAIT_S
         while address.running(home) == daemon:

@@ -1,13 +1,15 @@
 """A daemon serves only its own home, which can be copied, moved and restored while it runs."""
 
+import json
 import shutil
 import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
 
 from sidecar.process import system
-from sidecar.process.address import ATTACH, dial, record_path, running
+from sidecar.process.address import ATTACH, DaemonError, dial, lock_path, record_path, run_folder, running
 from sidecar.process.lifecycle import stop_daemon
 from sidecar.version import VERSION
 from tests.cli.test_connect import sidecar
@@ -56,6 +58,49 @@ def test_commands_aimed_at_a_copy_leave_the_original_alone(homes):
         assert not (copied / "sessions/work").exists()
         assert names(wire) == ["work"]
         assert (original / "sessions/work/updates.jsonl").exists()
+
+
+@posix_only("for hard links")
+def test_stop_in_a_copy_of_hard_links_leaves_the_originals_daemon_running(homes):
+    original, copied = homes
+    with Wire.spawn(original, CONNECT) as wire:
+        subprocess.run(["cp", "-al", original, copied], check=True)
+        try:
+            stopped = sidecar(copied, "stop")
+        finally:
+            shutil.rmtree(copied)
+        assert stopped.returncode == 1 and f"serves {original}, so it was left running" in stopped.stderr
+        assert names(wire) == []
+
+
+@posix_only("for hard links")
+@pytest.mark.parametrize("names_its_home", [True, False], ids=["this release", "an older one"])
+def test_stop_tells_a_moved_or_linked_home_from_a_copy(home, names_its_home):
+    first, copied, link, moved = (home / name for name in ("first", "copied", "link", "moved"))
+    run_folder(first).mkdir(parents=True)
+    waiting = [sys.executable, "-c", "import sys; sys.stdin.read()"]
+
+    def holder(folder):
+        """Stands in for a daemon that started in `first`, and has not noticed any move."""
+        with lock_path(folder).open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            process = subprocess.Popen(waiting, stdin=subprocess.PIPE, pass_fds=[lock.fileno()])
+        record = {"pid": process.pid, "version": "0.1.0", "socket": str(run_folder(first) / "daemon.sock")}
+        record_path(folder).write_text(json.dumps(record | ({"home": str(first)} if names_its_home else {})))
+        return process
+
+    fcntl = pytest.importorskip("fcntl")
+    with holder(first) as daemon:
+        subprocess.run(["cp", "-al", first, copied], check=True)
+        with pytest.raises(DaemonError, match="left running"):
+            stop_daemon(copied)
+        link.symlink_to(first)
+        assert stop_daemon(link).pid == daemon.pid
+    with holder(first) as daemon:
+        first.rename(moved)
+        run_folder(first).mkdir(parents=True)
+        lock_path(first).touch()
+        assert stop_daemon(moved).pid == daemon.pid
 
 
 def test_an_older_forwarder_that_follows_a_copied_record_is_refused(home):
