@@ -133,7 +133,10 @@ class SessionSearch:
             rows = self._rows(header, block)
             if not self._holds_all(_folded(rows)):
                 continue
-            search = Search(FlatIndex(rows), self._query, header.branch, with_echoes=not self._params.for_agent)
+            with_echoes, with_quotes = not self._params.for_agent, self._params.kinds is not None
+            search = Search(
+                FlatIndex(rows), self._query, header.branch, with_echoes=with_echoes, with_quotes=with_quotes
+            )
             times = _times(rows)
             best += ((each, times[each.item_id]) for each in search.matches(self._limit))
             best = sorted(best, reverse=True)[: self._limit]

@@ -19,7 +19,7 @@ from sidecar.recall.words import TOKENIZER, folded, split_words
 from sidecar.storage.files import FILE_MODE
 from sidecar_protocol.common import IdRanges
 
-_VERSION = 2
+_VERSION = 3
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
 BEGIN;
@@ -27,11 +27,12 @@ CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='{TOKENIZER}');
 CREATE VIRTUAL TABLE trigrams
     USING fts5(text, content='', columnsize=0, detail=none, tokenize='trigram case_sensitive 1');
 CREATE VIRTUAL TABLE occurrences USING fts5vocab(trigrams, instance);
-CREATE TABLE passages (key INTEGER PRIMARY KEY, item, kind, turn, echo, calls_at, call_item, call, text BLOB);
+CREATE TABLE passages
+    (key INTEGER PRIMARY KEY, item, kind, turn, echo, calls_at, call_item, call, is_quote, text BLOB);
 CREATE INDEX of_item ON passages (item);
 CREATE INDEX of_call ON passages (call_item) WHERE call_item;
 CREATE TABLE chunks (id INTEGER PRIMARY KEY, key INTEGER, start INTEGER, stop INTEGER, weight REAL);
-CREATE TABLE calls (id TEXT PRIMARY KEY, item INTEGER, text TEXT, is_recall INTEGER) WITHOUT ROWID;
+CREATE TABLE calls (id TEXT PRIMARY KEY, item INTEGER, text TEXT, is_recall INTEGER, kind, command) WITHOUT ROWID;
 CREATE TABLE progress (state BLOB);
 INSERT INTO progress VALUES (CAST('{{}}' AS BLOB));
 PRAGMA user_version = {_VERSION};
@@ -94,7 +95,7 @@ class Database:
         (last,) = self._db.execute("SELECT ifnull(max(key), 0) FROM passages").fetchone()
         key = (last | 1) + 1 + is_split
         row = key, *passage[:-1], zlib.compress(passage.text.encode(), 1)
-        self._db.execute("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        self._db.execute("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         # Without spaces, the trigrams between two words tell more about a phrase. The padding makes the last two
         # characters the start of a trigram too.
         unspaced = folded(passage.text).replace(" ", "")
@@ -105,11 +106,11 @@ class Database:
             self._db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (chunk_id, words))
 
     def note_call(self, call_id: str, call: NotedCall) -> None:
-        self._db.execute("REPLACE INTO calls VALUES (?, ?, ?, ?)", (call_id, *call))
+        self._db.execute("REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?)", (call_id, *call))
 
     def noted_call(self, call_id: str | None) -> NotedCall:
-        row = self._db.execute("SELECT item, text, is_recall FROM calls WHERE id = ?", (call_id,)).fetchone()
-        return NotedCall(*row or ())
+        row = self._db.execute("SELECT * FROM calls WHERE id = ?", (call_id,)).fetchone()
+        return NotedCall(*row[1:]) if row else NotedCall()
 
     def commit(self, progress: Progress) -> None:
         self._db.execute("UPDATE progress SET state = ?", (msgspec.json.encode(progress),))

@@ -20,7 +20,7 @@ from sidecar.storage.compression import compress, decompress
 from sidecar.storage.lines import Position
 from sidecar_protocol.common import IdRanges
 
-_VERSION = 1
+_VERSION = 2
 """Each checksum starts from this, so a file of another version counts as damaged, and is rebuilt."""
 _PREFIX = Layout("<II")  # A record's size and checksum.
 _BLOCK_CHARS = 1 << 20  # A block ends with the item that takes it past this.

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from sidecar.history.items import Call, Entry
-from sidecar.history.tools import arguments_of
+from sidecar.history import outcomes, tools
+from sidecar.history.items import Call, Entry, Item
 from sidecar.recall.words import plain
+from sidecar_protocol.options import ToolKind
 from sidecar_protocol.recall_tools import READ_TOOL, SEARCH_TOOL, SEGMENT_TOOL
 
 PASSAGE_CHARS = 16_000
@@ -16,6 +17,7 @@ TERM_CHARS = 100
 _OVERLAP = 4 * TERM_CHARS
 _CHUNK_CHARS = 800
 _CALL_CHARS = 200
+_COMMAND_CHARS = 400  # Enough for a `cd` and the program after it.
 # The talk is a twelfth of a session and holds its decisions, while output repeats any name many times.
 _TALK_WEIGHTS = {"user": 2.0, "assistant": 1.5}
 
@@ -24,6 +26,7 @@ class Passage(NamedTuple):
     """A piece of an item's text. `echo` marks the agent's own recall calls and their results.
 
     The message's calls start at `calls_at`. A result has the item that called for it, and that call's first words.
+    One that `is_quote` repeats, with the kind `user`, what the user said inside a result: an answer or a refusal.
     """
 
     item_id: int
@@ -33,6 +36,7 @@ class Passage(NamedTuple):
     calls_at: int
     call_item: int
     call: str
+    is_quote: bool
     text: str
 
 
@@ -48,6 +52,8 @@ class NotedCall(NamedTuple):
     item_id: int = 0
     text: str = ""
     is_recall: bool = False
+    kind: ToolKind = "other"
+    command: str = ""
 
 
 class Calls(Protocol):
@@ -88,11 +94,23 @@ def passages_of(entry: Entry, calls: Calls) -> Iterator[Passage]:
         for call in item.calls:
             # An MCP host puts its server's name in front.
             is_recall, text = call.name.endswith((SEARCH_TOOL, READ_TOOL, SEGMENT_TOOL)), _call_text(call)
-            calls.note_call(call.id, NotedCall(entry.id, plain(text[:_CALL_CHARS]), is_recall))
+            kind = tools.kind_of(call, {})
+            command = plain(tools.command_of(call)[:_COMMAND_CHARS]) if kind == "run" else ""
+            calls.note_call(call.id, NotedCall(entry.id, plain(text[:_CALL_CHARS]), is_recall, kind, command))
             texts[is_recall].append(text)
+        origin = answered.item_id, answered.text
         for echo, parts in texts.items():
             for text, calls_at in _pieces("\n".join(parts), len(item.text) if echo == is_echo else 0):
-                yield Passage(entry.id, item.kind, entry.turn, echo, calls_at, answered.item_id, answered.text, text)
+                yield Passage(entry.id, item.kind, entry.turn, echo, calls_at, *origin, False, text)
+        if words := _user_words(item, answered):
+            for text, calls_at in _pieces(words, len(words)):
+                yield Passage(entry.id, "user", entry.turn, False, calls_at, *origin, True, text)
+
+
+def _user_words(item: Item, answered: NotedCall) -> str:
+    if item.kind != "tool_result" or answered.is_recall:
+        return ""
+    return outcomes.user_words(Call("", "", answered.command), answered.kind, item)
 
 
 def _pieces(text: str, calls_at: int) -> Iterator[tuple[str, int]]:
@@ -129,7 +147,7 @@ def chunks_of(passage: Passage, *, is_injected: bool) -> Iterator[Chunk]:
 def _call_text(call: Call) -> str:
     """A call as text, without JSON's escapes, which hide backslashes, line ends and other scripts from a query."""
     try:
-        return " ".join([call.name, *_flattened(arguments_of(call))])
+        return " ".join([call.name, *_flattened(tools.arguments_of(call))])
     except RecursionError:
         return f"{call.name} {call.arguments}"
 

@@ -100,7 +100,7 @@ class RankedSearch:
                 if len(read) >= max(limit, _ITEMS_READ):
                     break
         # Parts of words are found only as substrings. All but the phrase itself just fill the places that are left.
-        substrings = Search(index, self._query, self._scope, with_echoes=self._with_echoes)
+        substrings = Search(index, self._query, self._scope, with_echoes=self._with_echoes, with_quotes=True)
         for match in substrings.matches(limit if len(read) < limit else 0):
             start, stop = max(0, match.place[0] - _CLUSTER_CHARS), match.place[0] + len(phrase) + _CLUSTER_CHARS
             yield Found(match.is_own_text, match.closeness == 2, 0, start, stop, match.passage)

@@ -55,13 +55,15 @@ def parse_query(text: str) -> Query:
 
 
 class Search:
-    """One run of a query, over the items in `scope`."""
+    """One run of a query, over the items in `scope`. Without quotes, a hit has the kind of its part of the message."""
 
-    def __init__(self, index: Index, query: Query, scope: IdRanges, *, with_echoes: bool) -> None:
+    def __init__(
+        self, index: Index, query: Query, scope: IdRanges, *, with_echoes: bool, with_quotes: bool = False
+    ) -> None:
         self._index = index
         self._query = query
         self._scope = scope
-        self._with_echoes = with_echoes
+        self._with_echoes, self._with_quotes = with_echoes, with_quotes
         self._best: dict[int, Match] = {}
         self._tried: Counter[int] = Counter()
         self._found = 0
@@ -96,6 +98,8 @@ class Search:
             if not ranges.holds(self._scope, item_id) or self._is_settled(item_id, closeness):
                 continue
             passage = self._index.passage(key)
+            if passage.is_quote and not self._with_quotes:
+                continue
             text = folded(passage.text)
             if (self._with_echoes or not passage.echo) and all(term in text for term in terms):
                 places = [_place(text, term) for term in terms]

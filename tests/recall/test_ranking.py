@@ -102,3 +102,22 @@ def test_the_best_hit_fits_any_room(rig, room):
         text = rig.tool("recall_search", {"query": query}, room).text
         assert len(text) <= room
         assert query in text
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "text", "is_users"),
+    [
+        ("edit", {"path": "a.py"}, "The user rejected this edit. The user said: limit the retries", True),
+        ("bash", {"command": "make"}, "The user denied it with this feedback: limit the retries", True),
+        ("ask_user", {"question": "What next?"}, "limit the retries", True),
+        ("read", {"path": "a.md"}, "The user rejected this edit. The user said: limit the retries", False),
+        ("bash", {"command": "cat a.md"}, "The user rejected this edit. The user said: limit the retries", False),
+    ],
+)
+def test_what_the_user_said_through_a_call_ranks_as_the_users_words(rig, tool, arguments, text, is_users):
+    rig.append(*FILLER, assistant("limit the retries"), call(tool, arguments))
+    rig.found("indexed before the result arrives")
+    rig.append(result(text))
+    best = rig.hits("retry limit", ranked=True)[0]
+    assert (best.item_id, best.kind) == ((15, "user") if is_users else (13, "assistant"))
+    assert [(hit.item_id, hit.kind) for hit in rig.hits("the retries")] == [(15, "tool_result"), (13, "assistant")]
