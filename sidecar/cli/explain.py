@@ -5,6 +5,7 @@ from textwrap import indent
 import click
 
 from sidecar.cli import layout, phrases, terminal, viewing
+from sidecar.history.events import RESTART
 from sidecar_protocol import ExplainResult, Reduction
 
 
@@ -38,6 +39,8 @@ def explain(session_id: str, item: int | None, as_json: bool) -> None:
 def _place(found: ExplainResult) -> str:
     if summary := found.summary:
         return f"has left the request. Summary {summary.id} stands for {phrases.items(summary.source_ids)}"
+    if found.place == "dropped" and found.steps and found.steps[-1].strategy == RESTART:
+        return "left the request when the agent compacted by itself"
     return {
         "request": "is in the request, " + ("less the parts that may not be sent" if found.steps else "word for word"),
         "shortened": f"is in the request, shortened from {phrases.shrinkage(found.tokens, found.tokens_now)}",

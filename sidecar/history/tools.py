@@ -30,6 +30,7 @@ _OWN_KINDS = {name: kind for kind, names in _OWN_NAMES.items() for name in names
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 _PATH_KEYS = frozenset({"path", "paths", "filepath", "file", "files", "filename", "targetfile", "notebookpath"})
 _COMMAND_KEYS = frozenset({"command", "commands", "cmd", "script"})
+_FOLDER_KEYS = frozenset({"workdir", "cwd", "workingdirectory", "directory", "dirpath"})
 _WHOLE_KEYS = frozenset({"content", "contents", "filetext"})
 _OLD_KEYS = frozenset({"oldstring", "oldstr", "oldtext"})
 _NEW_KEYS = frozenset({"newstring", "newstr", "newtext", "newsource", "code"})
@@ -37,7 +38,8 @@ _PATCH_FILE = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+
 # Some agents load a skill by reading it. A project's own `skills` folder may be what they are working on.
 _SKILL_FILE = re.compile(r"(?<![\w.])\.\w+/(?:[\w.@-]+/){0,6}skills/[\w./-]+\.md\b")
 _HUNK = re.compile(r"^@@.*\n", re.MULTILINE)
-_PRINTS = re.compile(r"(?:(?:ba|z)?sh -l?c )?(?:cd \S+ && )?(?:cat|nl|head|tail|sed -n)\b(?![^|\n]*>)")
+PRINTERS = "cat", "nl", "head", "tail", "sed -n"
+_PRINTS = re.compile(rf"(?:(?:ba|z)?sh -l?c )?(?:cd \S+ && )?(?:{'|'.join(PRINTERS)})\b(?![^|\n]*>)")
 _LOOKS = re.compile(
     r"(?:(?:ba|z)?sh -l?c )?(?:cd \S+ && )?"
     r"(?:ls|tree|rg|grep|find|wc|pwd|curl|wget|git (?:diff|show|log|blame|status|grep|ls-files))\b"
@@ -72,6 +74,11 @@ def paths_of(call: Call) -> list[str]:
 
 def command_of(call: Call) -> str:
     return " ".join(_strings(call, _COMMAND_KEYS)) or argument_text(call)
+
+
+def folder_of(call: Call) -> str:
+    """The folder that a command is told to run in, if any."""
+    return next(iter(_strings(call, _FOLDER_KEYS)), "")
 
 
 def prints_a_file(call: Call, kind: ToolKind) -> bool:

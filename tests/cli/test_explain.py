@@ -67,3 +67,12 @@ def test_an_edit_of_a_whole_array_takes_an_item_off_the_branch(shell):
 def test_an_item_that_never_was_is_refused(shell):
     chat = shell.daemon.chat()
     assert "has no item 2. Its items are: 1." in shell.failure("explain", chat.id, 2)
+
+
+def test_an_imported_compaction_has_the_agents_time_and_the_figures_of_forgot(shell):
+    chat, then = shell.daemon.chat(), 1_750_000_000.0
+    item = chat.work()
+    chat.say("The story so far.", info=[{"time": then, "restart": {"tokens": 15_000}}])
+    (step,) = check(shell, chat, item, "dropped", ["restart"], "when the agent compacted", "from 15,000 to")["steps"]
+    row = shell.json("forgot", chat.id)["compaction"]
+    assert (step["time"], step["before"], step["after"]) == (then, 15_000, row["after"]) and row["time"] == then

@@ -48,12 +48,30 @@ def test_the_overview_names_the_largest_items_files_and_commands(daemon, dialect
     assert now["byKind"] == chat.status()["byKind"] and now["trigger"] == pytest.approx(16_000, rel=0.05)
 
 
+def test_a_file_that_the_shell_prints_counts_as_read(daemon):
+    chat = daemon.chat()
+    chat.call("session/open", workspace="/srv")
+    run(chat, "exec_command", {"cmd": "nl -ba a.py | sed -n '1,90p'", "workdir": "/srv"}, prose(900))
+    last = run(chat, "bash", {"command": "cat a.py"}, prose(600))
+    run(chat, "bash", {"command": "make"}, prose(300))
+    now = chat.call("context/overview")
+    assert [[each["name"] for each in now[kind]] for kind in ("files", "commands")] == [["/srv/a.py"], ["make"]]
+    run(chat, "bash", {"command": "cat absent.py"}, "Exit code 1")
+    for number in range(6):
+        run(chat, "bash", {"command": f"make part{number}"}, prose(1200))
+    chat.call("context/compact")
+    memories = chat.call("compaction/handover")["memories"]
+    assert [(each["text"], each["itemId"]) for each in memories if each["text"].endswith(("a.py", "absent.py"))] == [
+        ("/srv/a.py", last)
+    ]
+
+
 def test_a_handover_says_what_was_kept_and_what_left(daemon):
     chat = daemon.chat(Summarizer("The agent uses polling because the socket library leaks handles."))
     refused("invalidParams", chat.call, "compaction/handover")
-    run(chat, "read_file", {"path": "a.py"}, prose(900), "Polling, because the socket library leaks handles.")
-    run(chat, "read_file", {"path": "b.py"}, prose(900), "Tabs instead of spaces, like every Makefile.")
-    chat.append(*chat.build.reply("Done."))
+    run(chat, "read_file", {"path": "a.py"}, prose(900), "I use polling because the socket library leaks handles.")
+    run(chat, "read_file", {"path": "b.py"}, prose(900), "I chose tabs, like every Makefile.")
+    chat.append(*chat.build.reply("The touched diffs are all small."))
     chat.say("Now write the documentation.")
     chat.fill(60)
     revision = chat.status()["revision"]
@@ -65,8 +83,8 @@ def test_a_handover_says_what_was_kept_and_what_left(daemon):
     assert fates == {
         "Now write the documentation.": "kept",
         TASK: "kept",
-        "Polling, because the socket library leaks handles.": "mentioned",
-        "Tabs instead of spaces, like every Makefile.": "left",
+        "I use polling because the socket library leaks handles.": "mentioned",
+        "I chose tabs, like every Makefile.": "left",
     }
     assert {each["fate"] for each in memories if each["kind"] == "file"} <= {"mentioned", "left"}
     assert chat.call("segment/list")["segments"][0]["topic"] == TASK

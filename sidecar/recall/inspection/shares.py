@@ -9,6 +9,7 @@ from sidecar.history import injected, rounds, tools
 from sidecar.history.items import Call, Entry
 from sidecar.history.rounds import Exchange
 from sidecar.pruning.excerpts import clip
+from sidecar.recall.inspection import paths
 from sidecar_protocol.overview import OverviewResult, Share
 
 _LISTED = 20
@@ -42,23 +43,25 @@ def overview(draft: Draft) -> OverviewResult:
 def _tokens_by_subject(draft: Draft, exchanges: list[Exchange]) -> dict[str, dict[str, Counter[int]]]:
     """Counts calls and their results by `file` or `command`, then by its name, then by item."""
     subjects: dict[str, dict[str, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
-    for each in exchanges:
-        kind, names = _subjects(draft, each.call)
+    about = [_subjects(draft, each.call) for each in exchanges]
+    used = (name for kind, names in about if kind == "file" for name in names)
+    files = paths.one_name_each(used, draft.session.profile.workspace)
+    for each, (kind, names) in zip(exchanges, about, strict=True):
         whole = sum(len(item.words) + item.opaque_size for item in each.asker.items)
         tokens = Counter({each.asker.id: each.asker.tokens * len(each.call.arguments) // max(whole, 1)})
         if each.answerer and each.answerer.id > 0:
             tokens[each.answerer.id] += part_tokens(each.answerer)[each.part]
         for name in names:
-            subjects[kind][name].update({item_id: count // len(names) for item_id, count in tokens.items()})
+            counts = subjects[kind][files[name] if kind == "file" else name]
+            counts.update({item_id: count // len(names) for item_id, count in tokens.items()})
     return subjects
 
 
 def _subjects(draft: Draft, call: Call) -> tuple[str, list[str]]:
     """Says whether a call is about files or runs a command, and names them."""
     kind = tools.kind_of(call, draft.options.tool_kinds)
-    if kind == "run":
-        return "command", [tools.command_of(call)]
-    return "file", tools.paths_of(call) if kind in ("read", "edit") else []
+    used = paths.used_by(call, kind)
+    return ("command", [tools.command_of(call)]) if kind == "run" and not used else ("file", used)
 
 
 def _original_id(entry: Entry) -> int:
@@ -73,6 +76,8 @@ def _kind(entry: Entry) -> str:
 def _name(draft: Draft, entry: Entry, answers: Call | None) -> str:
     """Names a result or a call by its tool and subject, and other messages by their first words."""
     if call := answers or next(iter(entry.calls), None):
-        return f"{call.name} {', '.join(_subjects(draft, call)[1]) or tools.argument_text(call)}"
+        kind = tools.kind_of(call, draft.options.tool_kinds)
+        subject = tools.command_of(call) if kind == "run" else ", ".join(paths.used_by(call, kind))
+        return f"{call.name} {subject or tools.argument_text(call)}"
     texts = (item.text or "".join(f"({media.kind})" for media in item.media) for item in entry.items)
     return injected.user_words(entry) or next(filter(None, texts), f"({entry.kind})")

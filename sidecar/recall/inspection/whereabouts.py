@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from sidecar.dialects.registry import parser
 from sidecar.errors import Refusal
 from sidecar.history import ranges
 from sidecar.history.apply import entry_of
-from sidecar.history.events import Appended, Retracted
+from sidecar.history.events import RESTART, Appended, Retracted
 from sidecar.history.items import Entry
 from sidecar.history.state import History, Session
+from sidecar.recall.inspection import compaction_rows
 from sidecar.recall.inspection.lineage import Lineage, Moment, changes_until, moments, step_of
 from sidecar.recall.markdown import shortened
 from sidecar.storage.files import refusing
@@ -74,7 +77,14 @@ def _steps(store: Store, session: Session, original: Original, lineage: Lineage)
             step = step_of(event, change, last_item)
             if step and ranges.holds(step.source_ids, item_id) and (not is_summarized or step.strategy == "drop"):
                 is_summarized |= step.trigger is not None
-                yield step
+                yield _as_listed(store, session, step) if step.strategy == RESTART else step
+
+
+def _as_listed(store: Store, session: Session, step: Reduction) -> Reduction:
+    """Gives an agent's own compaction the time and sizes of its row. The event has the import's time and our counts."""
+    rows = (each.row for each in compaction_rows.find(store, session))
+    row = next((row for row in rows if (row.revision, row.source_ids) == (step.revision, step.source_ids)), None)
+    return replace(step, time=row.time, before=row.before, after=row.after) if row else step
 
 
 def _rewound_at(store: Store, session: Session, original: Original, lineage: Lineage) -> int | None:
