@@ -24,7 +24,8 @@ _TIMEOUT_S = 300
 )
 @click.argument("session_ids", metavar="SESSION...", type=terminal.SESSION, nargs=-1)
 @click.option("--workspace", type=click.Path(path_type=Path), help="Serve all sessions of this folder, later ones too.")
-def mcp(session_ids: tuple[str, ...], workspace: Path | None) -> None:
+@click.option("--subfolders", is_flag=True, help="With --workspace, also serve those of the folders inside it.")
+def mcp(session_ids: tuple[str, ...], workspace: Path | None, subfolders: bool) -> None:
     """Serve the recall tools over standard input and output, so that an MCP agent can search and read sessions.
 
     The agent reaches only the sessions named here, or those of the workspace, and cannot change them. They need not
@@ -33,10 +34,13 @@ def mcp(session_ids: tuple[str, ...], workspace: Path | None) -> None:
     """
     if workspace and session_ids:
         raise click.UsageError("Give sessions or --workspace, not both.")
+    if subfolders and not workspace:
+        raise click.UsageError("--subfolders needs --workspace.")
     if workspace:
         from sidecar.cli import mcp_workspace  # Late, since an agent under `sidecar run` waits for this command.
 
-        serve(mcp_workspace.TOOLS, partial(mcp_workspace.call, str(workspace.absolute())))
+        served = mcp_workspace.Workspace(str(workspace.absolute()), subfolders)
+        serve(mcp_workspace.TOOLS, partial(mcp_workspace.call, served))
     elif names := list(dict.fromkeys(session_ids)):
         serve([_with_session_argument(tool, names) for tool in TOOLS], partial(_call_daemon, names))
     elif url := os.environ.get(RECALL_URL_VARIABLE):

@@ -1,6 +1,7 @@
 """The recall tools over all the sessions of a workspace: one search finds the session, and the others read in it."""
 
-from typing import Annotated
+from collections.abc import Iterable
+from typing import Annotated, NamedTuple
 
 import msgspec
 
@@ -12,7 +13,7 @@ from sidecar.recall.markdown import inline
 from sidecar.storage import listing
 from sidecar.storage.folder import SessionFolder
 from sidecar_client import SidecarError
-from sidecar_protocol import recall_tools
+from sidecar_protocol import SessionRow, recall_tools
 from sidecar_protocol.common import Positive
 from sidecar_protocol.reading import SessionHit, SessionSearchParams, SessionSearchResult
 from sidecar_protocol.recall_tools import READ_TOOL, SEARCH_TOOL, Tool
@@ -23,6 +24,17 @@ _SEARCH = (
     "Search all the stored conversations about this project, to find what was decided or tried before. Returns the "
     f"best passages, each with its date, and its session and item for {READ_TOOL}."
 )
+
+
+class Workspace(NamedTuple):
+    """What is served. The folders inside count only on request: they may be other projects."""
+
+    folder: str
+    subfolders: bool
+
+    def sessions_among(self, rows: Iterable[SessionRow]) -> tuple[str, ...]:
+        is_served = listing.workspace_test(self.folder, subfolders=self.subfolders)
+        return tuple(row.session_id for row in rows if is_served(row.workspace))
 
 
 class _Search(msgspec.Struct, forbid_unknown_fields=True):
@@ -43,7 +55,7 @@ def _for_workspace(tool: Tool) -> Tool:
 TOOLS = [_for_workspace(tool) for tool in recall_tools.TOOLS]
 
 
-def call(workspace: str, tool: str, arguments: Json, _meta: Json) -> tuple[str, bool]:
+def call(workspace: Workspace, tool: str, arguments: Json, _meta: Json) -> tuple[str, bool]:
     session_id = arguments.pop("session", None)
     try:
         if tool == SEARCH_TOOL and not session_id:
@@ -59,14 +71,17 @@ def call(workspace: str, tool: str, arguments: Json, _meta: Json) -> tuple[str, 
     return answer.text, answer.is_error
 
 
-def _is_in(workspace: str, session_id: object) -> bool:
+def _is_in(workspace: Workspace, session_id: object) -> bool:
     rows, _ = listing.rows_of([SessionFolder(home(), session_id)] if isinstance(session_id, str) else [])
-    return any(listing.workspace_test(workspace)(row.workspace) for row in rows)
+    return bool(workspace.sessions_among(rows))
 
 
-def _search(workspace: str, asked: _Search) -> str:
+def _search(workspace: Workspace, asked: _Search) -> str:
     limit = min(asked.limit or 5, _MOST_HITS)
-    params = SessionSearchParams(asked.query, workspace=workspace, limit=limit, for_agent=True)
+    names = workspace.sessions_among(listing.stored_rows(home())[0]) if workspace.subfolders else None
+    params = SessionSearchParams(
+        asked.query, names, workspace.folder if names is None else None, limit=limit, for_agent=True
+    )
     with terminal.connected() as client:
         result = client.request("session/search", params)
     assert isinstance(result, SessionSearchResult)

@@ -5,9 +5,10 @@ from typing import get_args
 
 import click
 
-from sidecar.cli import layout, phrases, terminal
+from sidecar.cli import layout, phrases, terminal, viewing
 from sidecar.cli.layout import Cell, Column
 from sidecar.cli.times import MOMENT
+from sidecar.config.places import home
 from sidecar_protocol.reading import ItemKind, SessionHit
 
 _COLUMNS = (
@@ -27,7 +28,9 @@ _EXAMPLES = terminal.examples(
 @click.command(cls=terminal.Command, epilog=_EXAMPLES)
 @click.argument("query")
 @click.argument("session_ids", metavar="[SESSION]...", type=terminal.SESSION, nargs=-1)
-@click.option("--workspace", type=click.Path(path_type=Path), help="Only the sessions of this folder.")
+@click.option(
+    "--workspace", type=click.Path(path_type=Path), help="Only the sessions of this folder and its subfolders."
+)
 @click.option("--kind", "kinds", type=click.Choice(get_args(ItemKind)), multiple=True, help="Only these. Repeatable.")
 @click.option("--since", type=MOMENT, help="Only from this date on, or younger than this: 2026-03-01, 12h, 3d, 2w.")
 @click.option("--until", type=MOMENT, help="Only before this date, or older than this.")
@@ -53,8 +56,7 @@ def search(
     with terminal.connected() as client, terminal.progress("Searching"):
         result = client.search(
             query,
-            session_ids=session_ids or None,
-            workspace=workspace,
+            session_ids=_within(workspace, session_ids) if workspace else session_ids or None,
             kinds=kinds or None,
             since=since,
             until=until,
@@ -62,7 +64,9 @@ def search(
             exact=as_json and not ranked,
         )
     for each in result.skipped:
-        terminal.warn(each.problem if each.session_id in each.problem else f"{each.session_id}: {each.problem}")
+        problem = each.problem if each.session_id in each.problem else f"{each.session_id}: {each.problem}"
+        is_unknown = each.session_id in session_ids and not terminal.is_stored(each.session_id)
+        terminal.warn(f"{problem} {terminal.advice(each.session_id)}" if is_unknown else problem)
     if as_json:
         terminal.print_json(result.hits)
     elif result.hits:
@@ -72,6 +76,16 @@ def search(
         terminal.note(f"No item {'that passes the filters ' if is_filtered else ''}holds any of these words.")
     if result.skipped:
         raise click.exceptions.Exit(1)
+
+
+def _within(workspace: Path, named: tuple[str, ...]) -> list[str]:
+    """Leaves out the sessions of other folders. Unknown and unreadable ones stay, so that the search reports them."""
+    from sidecar.storage import listing  # Late, since most searches do without storage.
+
+    rows, unreadable = listing.stored_rows(home())
+    stored = [row.session_id for row in rows]
+    elsewhere = set(stored).difference(row.session_id for row in viewing.in_workspace(rows, workspace))
+    return [name for name in named or [*stored, *(each.session_id for each in unreadable)] if name not in elsewhere]
 
 
 def _cells(hit: SessionHit, query: str) -> layout.Row:

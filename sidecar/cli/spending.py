@@ -23,7 +23,7 @@ _SESSIONS = (
 @click.command(cls=terminal.Command, epilog=_EXAMPLES)
 @click.argument("session_ids", metavar="[SESSION]...", type=terminal.SESSION, nargs=-1)
 @click.option("--all", "every", is_flag=True, help="Every stored session.")
-@click.option("--workspace", type=click.Path(path_type=Path), help="Every session of this folder.")
+@click.option("--workspace", type=click.Path(path_type=Path), help="Every session of this folder and its subfolders.")
 @click.option("--price-as", metavar="MODEL", help="Use this model's prices.")
 @terminal.json_option
 def cost(

@@ -49,7 +49,7 @@ class Command(click.Command):
         except UnknownSession as error:
             given = (ctx.params.get(each.name or "") for each in self.params if each.type is SESSION)
             names = [name for each in given for name in ([each] if isinstance(each, str) else each or ())]
-            raise Failure(f"{error} {_advice(next((name for name in names if not is_stored(name)), ''))}") from error
+            raise Failure(f"{error} {advice(next((name for name in names if not is_stored(name)), ''))}") from error
         except (SidecarError, Refusal) as error:
             raise Failure(str(error)) from error
         except OSError as error:
@@ -94,7 +94,7 @@ def session_named(session_id: str) -> Iterator[Session]:
 
 def require_stored(session_id: str) -> None:
     if not is_stored(session_id):
-        raise Failure(f"There is no session {session_id!r}. {_advice(session_id)}")
+        raise Failure(f"There is no session {session_id!r}. {advice(session_id)}")
 
 
 def is_stored(session_id: str) -> bool:
@@ -110,7 +110,7 @@ def _stored_names() -> list[str]:
     return [folder.session_id for folder in stored_folders(home())]
 
 
-def _advice(unknown: str) -> str:
+def advice(unknown: str) -> str:
     """Suggests the one name that holds the unknown one, or else the most like it."""
     names = {name.casefold(): name for name in _stored_names()}
     holding = [name for name in names if unknown and unknown.casefold() in name]

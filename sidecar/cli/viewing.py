@@ -1,7 +1,7 @@
 """The commands that only show one session, and so need not be told which."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,22 +32,26 @@ class Command(terminal.Command):
 def latest() -> str:
     """Chooses this folder's latest session, and says which."""
     with terminal.connected() as client:
-        row = _latest_in(Path.cwd(), client.sessions())
+        row = _latest_in(Path.cwd(), list(client.sessions()))
     if row is None:
         raise terminal.Failure("This folder has no session. Name one from `sidecar list`, or run `sidecar import`.")
     terminal.note(terminal.one_line(f"Latest session here: {row.session_id} {row.title or row.first_prompt or ''}"))
     return row.session_id
 
 
-def in_workspace(rows: Iterable[SessionRow], workspace: Path | None) -> list[SessionRow]:
+def in_workspace(rows: Iterable[SessionRow], workspace: Path | None, *, subfolders: bool = True) -> list[SessionRow]:
+    """Keeps the sessions of a folder and of those inside it, which is where `import` looks too."""
     from sidecar.storage import listing  # Late, since most commands do without storage.
 
-    is_wanted = listing.workspace_test(*((str(workspace.absolute()), str(workspace)) if workspace else ()))
+    names = (str(workspace.absolute()), str(workspace)) if workspace else ()
+    is_wanted = listing.workspace_test(*names, subfolders=subfolders)
     return [row for row in rows if is_wanted(row.workspace)]
 
 
-def _latest_in(folder: Path, newest_first: Iterable[SessionRow]) -> SessionRow | None:
-    """Prefers the nearest workspace around the folder, and then an agent to its sub-agents."""
+def _latest_in(folder: Path, newest_first: Sequence[SessionRow]) -> SessionRow | None:
+    """Looks in the folder, and else in the nearest workspace around it. It prefers an agent to its sub-agents."""
+    if inside := in_workspace(newest_first, folder):
+        return max(inside, key=lambda row: row.parent_id is None)
 
     def nearness(row: SessionRow) -> tuple[int, bool]:
         return len(Path(row.workspace or "").parts), row.parent_id is None

@@ -85,10 +85,18 @@ def rows_of(folders: Sequence[SessionFolder]) -> tuple[list[SessionRow], list[Un
     return sorted(rows, key=_recency, reverse=True), unreadable
 
 
-def workspace_test(*paths: str) -> Callable[[str | None], bool]:
-    """Tells whether a session's workspace is one of these folders, by whatever path. With none, every one passes."""
+def workspace_test(*paths: str, subfolders: bool = False) -> Callable[[str | None], bool]:
+    """Tells whether a session's workspace is one of these folders, by whatever path. With none, every one passes.
+
+    With `subfolders`, so does a workspace inside one of them.
+    """
     real = set(map(_real_path, paths))
-    return cache(lambda name: not real or (name is not None and _real_path(name) in real))
+    around = [folder for folder in map(Path, real) if subfolders and folder.is_absolute()]
+
+    def passes(name: str) -> bool:
+        return name in real or any(map(Path(name).is_relative_to, around))
+
+    return cache(lambda name: not real or (name is not None and passes(_real_path(name))))
 
 
 def _real_path(name: str) -> str:

@@ -63,6 +63,43 @@ def test_forgot_lists_what_left_and_what_stayed(shell):
     assert "compactions 1 to 1" in shell.failure("forgot", chat.id, 2)
 
 
+def test_forgot_lists_everything_on_request(shell):
+    chat = shell.daemon.chat()
+    chat.call("session/open", options={"toolKinds": {"peek": "read"}})
+    paths = [f"part{number}.py" for number in range(20)]
+    for path in paths:
+        chat.append(*chat.build.reply(calls=[(path, "peek", {"path": path})]), chat.build.result(path, prose(200)))
+    compacted(chat)
+    before, short, whole = shell.log(chat), shell.json("forgot", chat.id), shell.json("forgot", chat.id, "--all")
+    assert len(whole["memories"]) == len(short["memories"]) + sum(short["omitted"].values())
+    assert all(each in whole["memories"] for each in short["memories"]) and whole["omitted"] == {}
+    assert f"sidecar forgot {chat.id} 1 --all" in shell.run("forgot", chat.id).stderr
+    listed = shell.run("forgot", chat.id, 1, "--all")
+    assert all(f"\t{path}\n" in listed.stdout for path in paths) and "older" not in listed.output
+    assert shell.log(chat) == before
+
+
+def test_a_folder_has_the_sessions_of_its_subfolders(own_shell, tmp_path, monkeypatch):
+    (project := tmp_path / "project").mkdir()
+    monkeypatch.chdir(project)
+    wire = own_shell.daemon.window()
+    for name, folder in [("inner", project / "backend"), ("beside", tmp_path / "project2"), ("around", tmp_path)]:
+        create(wire, name, workspace=str(folder))
+        Chat(wire, name).say("A needle.")
+
+    def names(*line):
+        return [each["sessionId"] for each in own_shell.json(*line, "--workspace", ".")]
+
+    assert own_shell.json("status")["sessionId"] == "inner"
+    assert [row[0] for row in own_shell.rows("list", "--workspace", ".")] == ["inner"]
+    assert names("cost") == names("search", "needle") == names("list", "--subfolders") == ["inner"]
+    assert names("search", "needle", "beside") == []
+    assert own_shell.out("list", "--workspace", ".", "--no-subfolders") == ""
+    released = own_shell.run("list", "--workspace", ".", "--json")
+    assert json.loads(released.stdout) == [] and "--subfolders adds 1 session" in released.stderr
+    assert wire.call("session/list", {"workspace": str(project)})["sessions"] == []
+
+
 def test_a_command_that_only_shows_takes_this_folders_latest_session(own_shell, tmp_path, monkeypatch):
     (below := tmp_path / "project" / "src").mkdir(parents=True)
     monkeypatch.chdir(below)

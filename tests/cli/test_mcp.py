@@ -15,10 +15,11 @@ from tests.support.places import SIDECAR, isolated_environment
 pytestmark = pytest.mark.anyio
 
 
-def agent(shell, *chats, workspace=None, **options):
+def agent(shell, *chats, workspace=None, flags=(), **options):
     arguments = ["mcp", *(chat.id for chat in chats), *(["--workspace", str(workspace)] if workspace else [])]
     return Client(
-        StdioServerParameters(command=SIDECAR, args=arguments, env=isolated_environment(shell.home)), **options
+        StdioServerParameters(command=SIDECAR, args=[*arguments, *flags], env=isolated_environment(shell.home)),
+        **options,
     )
 
 
@@ -78,6 +79,19 @@ async def test_an_agent_searches_a_workspace_and_reaches_no_other(shell, tmp_pat
             assert "Set session to" in await answer(client, "recall_read", item=1, is_error=True, **given)
         assert "not a session id" in await answer(client, "recall_read", item=1, session="../x", is_error=True)
         assert "query (string)" in await answer(client, "recall_search", query=" ", is_error=True)
+
+
+async def test_subfolders_are_served_on_request(shell, tmp_path):
+    inner, beside = (shell.daemon.chat(task="We chose Kafka.") for _ in range(2))
+    inner.call("session/open", workspace=str(tmp_path / "project" / "backend"))
+    beside.call("session/open", workspace=str(tmp_path / "project2"))
+    async with agent(shell, workspace=tmp_path / "project", flags=["--subfolders"]) as client:
+        found = await answer(client, "recall_search", query="kafka")
+        assert inner.id in found and beside.id not in found
+        assert "Kafka" in await answer(client, "recall_read", item=1, session=inner.id)
+        assert "Set session to" in await answer(client, "recall_read", item=1, session=beside.id, is_error=True)
+    async with agent(shell, workspace=tmp_path / "empty", flags=["--subfolders"]) as client:
+        assert "No item holds" in await answer(client, "recall_search", query="kafka")
 
 
 async def test_a_session_is_served_once_it_exists(own_shell):

@@ -45,6 +45,23 @@ def test_hits_are_ranked_across_sessions_and_filtered(own_shell, tmp_path):
     assert [hit["sessionId"] for hit in own_shell.json("search", "redis", "--kind", "user")] == [old.id]
 
 
+def test_the_words_of_a_refusal_are_the_users(shell):
+    chat = shell.daemon.chat()
+    call = chat.build.reply(calls=[("c", "edit", {"path": "a.py"})])
+    refusal = chat.build.result("c", "The user rejected this edit. The user said: Separate the hooks.")
+    item = chat.append(*call, refusal)["itemIds"][-1]
+    (row,) = shell.rows("search", "hooks", chat.id, "--kind", "user")
+    assert (row[1], row[2], row[4]) == (str(item), "user", "Separate the hooks.")
+    assert shell.rows("search", "rejected", chat.id, "--kind", "user") == []
+    assert [hit["kind"] for hit in shell.json("search", "hooks", chat.id)] == ["tool_result"]
+    assert [hit["kind"] for hit in shell.json("search", "hooks", chat.id, "--kind", "user")] == ["user"]
+
+
+def test_a_mistyped_session_gets_a_suggestion(shell):
+    name = shell.daemon.chat().id
+    assert f"Did you mean '{name}'?" in shell.failure("search", "needle", f"{name}x")
+
+
 def test_a_fork_repeats_no_hit_and_a_rewind_hides_one(own_shell):
     chat = own_shell.daemon.chat(task="A needle.")
     fork = chat.fork()
