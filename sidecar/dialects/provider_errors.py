@@ -1,6 +1,7 @@
 """Reads a provider's error: what was too large and by which limit, or what it found wrong and where."""
 
 import re
+from collections.abc import Collection
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -33,10 +34,14 @@ class Diagnosis(Struct, frozen=True):
 
 
 class Complaint(Struct, frozen=True):
-    """A refusal that the history may have caused. `suspects` are what its `text` speaks of, likeliest first."""
+    """A refusal that the history may have caused. `suspects` are what its `text` speaks of, likeliest first.
+
+    `is_filtered` says that a content filter objects to what the request says, and not to its form.
+    """
 
     text: str
     suspects: tuple[Suspect, ...] = ()
+    is_filtered: bool = False
 
 
 _READ_CHARACTERS = 8_000
@@ -117,19 +122,37 @@ _NOT_THE_HISTORY = (
     r"|generation.?config|safety.?settings|thinking.?(?:budget|level|config)|maxoutputtokens"
     rf"|unsupported.parameter|{_OUTPUT_CAP}|\A[^<]{{0,30}}<(?:!doctype )?html"
 )
+_FILTER = (
+    r"content.(?:filter|management|policy|moderation|exists risk)|inappropriate|flagged|data.?inspection.?failed"
+    r"|(?:sensitive|unsafe|prohibited).content|considered high risk"
+)
+_FILTERED_REPLY = r"output (?:blocked|data may contain)"
 _SUSPECTS: dict[Suspect, str] = {
     "fields": r"extra (?:inputs|fields)|extra_forbidden|additional propert|(?:unknown|unexpected|unrecognized) "
     r"(?:field|parameter|name|key|propert)|propert.{1,60}unsupported",
     "vision": r"(?:not|n't|endpoints found that) support (?:image|vision|multi-?modal)"
     r"(?!\w*(?:/| format| type))|image(?:_url| inputs?| content|s) (?:is|are) (?:not|only) supported"
     r"|not a multi-?modal|unknown variant .image_url",
-    "media": r"image|vision|multi-?modal|\bpdf|document|media.type|mime|base64|audio|video|file.(?:id|data)",
+    "media": r"image|vision|multi-?modal|\bpdf|document|media.type|mime|base64|audio|video|file.(?:id|data)"
+    r"|while downloading",
     "reasoning": r"thinking|reasoning|signature|encrypted|thought|\brs_",
     "roles": r"alternate|(?:unexpected|expected last) role|successive|system message must",
     "calls": r"tool.?(?:call|use|result)|function|call.id|arguments",
-    "text": r"content.(?:filter|management|policy|exists risk)|inappropriate|flagged|above_max_length|too long",
+    "text": rf"{_FILTER}|above_max_length|too long",
 }
-_IN_A_MESSAGE = r"\b(?:messages|input|contents)\W{1,4}\d|encrypted.content|(?:invalid|support\w*).image|image.url"
+_IN_A_MESSAGE = (
+    r"\b(?:messages|input|contents)\W{1,4}\d|encrypted.content|(?:invalid|support\w*).image|image.url"
+    r"|while downloading"
+)
+_MESSAGE_PATH = r"""\b(?:messages|input|contents)(?:\.|\[|\\?['"], ?)\d"""
+# What an error quotes from the conversation, where any word can occur: a URL, a tool's name, a file's name.
+_QUOTED = re.compile(
+    r"""https?://[^\s'"`\\<>]+"""
+    r"""|\b((?:function|tool)(?:[ _]?(?:call|use|name|response|result))?:? )\\?[`'"][\w:.-]{1,200}\\?[`'"]"""
+    r"|(?<![\w/-])[\w/-]{1,200}(?=\.(?:pdf|png|jpe?g|gif|webp|txt|csv|docx?|xlsx?)\b)"
+)
+_IDENTIFIER = re.compile(r"\w+(?:-\w+)*")
+_COMPOUND = re.compile(r"[_-]|[a-z][A-Z]")
 _REFUSAL = r"invalid.request|bad.?request|validation|\b400\b"
 # OpenRouter finds no endpoint for images, OpenAI no stored item, and llama.cpp fails on what it cannot render.
 _MISFILED = r"support\w* image|image input|item with id|roles must alternate|parse tool call arguments"
@@ -137,7 +160,7 @@ _PATH_STEP = r"\[\d{1,6}\]|\.[\w-]{1,40}|['\"]?, ?['\"]?[\w-]{1,40}"
 
 
 def diagnose(status: int | None, body: Any) -> Diagnosis:
-    text = _text_of(body).lower()
+    text = _own_words(_text_of(body))
     cause = _cause(status, text)
     if cause not in _LIMITS:
         return Diagnosis(cause)
@@ -163,7 +186,7 @@ def diagnose(status: int | None, body: Any) -> Diagnosis:
 def complaint_in(status: int | None, body: Any) -> Complaint | None:
     """None if no change to the history can help, as with a key, a quota, an outage or a setting of the request."""
     text = _text_of(body)
-    words = text.lower()
+    words = _own_words(text)
     cause, names_message = _cause(status, words), re.search(_IN_A_MESSAGE, words)
     if cause == "reasoning":
         return Complaint(text, ("reasoning",))
@@ -178,7 +201,14 @@ def complaint_in(status: int | None, body: Any) -> Complaint | None:
         is_refusal = status in (400, 413, 415, 422) or (
             status in (404, 500) and re.search(_MISFILED, words) is not None
         )
-    return Complaint(text, suspects) if is_refusal else None
+    is_filtered = bool(re.search(_FILTER, words)) and not re.search(_FILTERED_REPLY, words)
+    return Complaint(text, suspects, is_filtered) if is_refusal else None
+
+
+def without_names(body: Any, tool_names: Collection[str]) -> str:
+    """The error's text without these names, however it quotes them. One that is a plain word may be its own."""
+    names = {part for name in tool_names for part in _IDENTIFIER.findall(name) if _COMPOUND.search(part)}
+    return _IDENTIFIER.sub(lambda found: "_" if found[0] in names else found[0], _text_of(body))
 
 
 def may_be_mended(status: int | None, body: Any) -> bool:
@@ -208,13 +238,20 @@ def _text_of(body: Any) -> str:
     return text.replace("\\u003e", ">")  # Go's JSON encoder, in a body that was passed on as a string.
 
 
+def _own_words(text: str) -> str:
+    """The text in lower case, without what it quotes: `get_account` says nothing about an account."""
+    return _QUOTED.sub(r"\1_", text.lower())
+
+
 def _cause(status: int | None, text: str) -> Cause:
     if status == 429:
         return "rate_limit"
     if status in (401, 402, 403):
         return "other"
-    if found := next((cause for cause, pattern in _CAUSES if re.search(pattern, text)), None):
-        return found
+    for cause, pattern in _CAUSES:
+        # No rate limit is about one message, but a validator that names one may quote it.
+        if re.search(pattern, text) and not (cause == "rate_limit" and re.search(_MESSAGE_PATH, text)):
+            return cause
     if _reads_as_overflow(text):
         return "overflow"
     if status == 413:

@@ -7,7 +7,7 @@ from zlib import crc32
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from sidecar.dialects.provider_errors import Complaint, Diagnosis, complaint_in, diagnose, may_be_mended
+from sidecar.dialects.provider_errors import Complaint, Diagnosis, complaint_in, diagnose, may_be_mended, without_names
 from sidecar.draft import Draft
 from sidecar.engine import learned, shrinking, suspects, trials
 from sidecar.engine.fallback import Fallback
@@ -15,7 +15,7 @@ from sidecar.engine.preparing import prepare
 from sidecar.engine.request_stats import RequestStats
 from sidecar.errors import Refusal
 from sidecar.history import events as ev
-from sidecar.history import ranges
+from sidecar.history import ranges, standing
 from sidecar.history.state import Attempt
 from sidecar_protocol.context import PrepareParams, ProviderError, ReportResult
 
@@ -29,8 +29,9 @@ _NAMED_ITEMS = 5
 
 
 def heal(draft: Draft, error: ProviderError, stats: RequestStats) -> ReportResult:
-    diagnosis, complaint = diagnose(error.status, error.body), complaint_in(error.status, error.body)
-    if not may_be_mended(error.status, error.body):
+    body = without_names(error.body, {call.name for entry in draft.history.entries for call in entry.calls})
+    diagnosis, complaint = diagnose(error.status, body), complaint_in(error.status, body)
+    if not may_be_mended(error.status, body):
         return ReportResult(False, diagnosis.cause, _too_large_for_rate(draft, diagnosis, stats))
     last = draft.session.attempt
     is_outdated = last is not None and stats.attempt < last.number and not last.gave_up
@@ -47,8 +48,8 @@ def heal(draft: Draft, error: ProviderError, stats: RequestStats) -> ReportResul
         return ReportResult(False, diagnosis.cause, _give_up(draft, attempt, diagnosis, complaint, stats))
     trial, attempt = found
     draft.adopt(trial)
-    # The first remedy is announced at once, unless it is a guess at the content. Others wait until they have worked.
-    if len(attempt.tried) == 1 and (attempt.is_explained or attempt.tried == (_SMALLER,)):
+    # A smaller budget is announced at once. Other remedies wait until they have worked.
+    if attempt.tried == (_SMALLER,):
         draft.emit(ev.Tried(replace(attempt, notice="")))
         return ReportResult(True, diagnosis.cause, attempt.notice or None)
     draft.emit(ev.Tried(attempt))
@@ -68,16 +69,33 @@ def next_request(draft: Draft, stats: RequestStats, *events: ev.Event) -> Reques
 def _next_attempt(draft: Draft, diagnosis: Diagnosis, complaint: Complaint | None) -> Attempt:
     """Judges the last remedy. It helped if it was aimed at an error that has now given way to another."""
     last, path = draft.session.attempt, draft.dialect.path_in_error(complaint.text) if complaint else ()
-    error = crc32(encode([diagnosis.cause, complaint and complaint.suspects, path]))
+    is_filtered = complaint is not None and complaint.is_filtered
+    # A filter's wording may vary from one refusal to the next.
+    error = crc32(encode([diagnosis.cause, "filter" if is_filtered else complaint and complaint.suspects, path]))
     if last and last.error == error:
         return last if last.gave_up else Attempt(last.number + 1, error, last.tried, last.is_explained)
-    if last and not last.is_explained:
+    if last and is_filtered and not (path or last.is_explained or last.gave_up):
+        # A filter reads only valid requests, so the guess was right. Undoing it would bring its error back.
+        draft.warnings += filter(None, [_notice_of_kept_guess(draft) if last.temporary else last.notice])
+    elif last and (last.temporary or not last.is_explained):
         trials.undo(draft)
     elif last and last.notice:
         draft.warnings.append(last.notice)
     draft.emit(ev.Baselined())
-    is_explained = complaint is None or bool(complaint.suspects or path)
+    # A filter does not say what it objects to.
+    is_explained = complaint is None or bool(path or (complaint.suspects and not is_filtered))
     return Attempt(last.number + 1 if last and not last.gave_up else 1, error, is_explained=is_explained)
+
+
+def _notice_of_kept_guess(draft: Draft) -> str:
+    baseline, now = draft.session.baseline, {entry.id: entry.raw for entry in draft.history.messages}
+    before = baseline.history.messages if baseline else []
+    changed = [entry.id for entry in before if entry.id > 0 and now.get(entry.id) != entry.raw]
+    return _notice(f"without parts of its history{_listed(changed)}")
+
+
+def _notice(without: str) -> str:
+    return f"The provider refused the request, so it goes on {without}. The originals stay in the transcript."
 
 
 def _smaller(draft: Draft, attempt: Attempt, diagnosis: Diagnosis, stats: RequestStats) -> tuple[Draft, Attempt] | None:
@@ -114,22 +132,28 @@ def _remedies(
     uses_place = attempt.number - len(attempt.tried) <= _MOST_PLACES
     place = suspects.place_of(start, complaint) if uses_place else suspects.Place()
     refused = start.render(None), draft.render(None)
-    for remedy in suspects.remedies(start, complaint, place):
+    ladder = suspects.remedies(start, complaint, place)
+    if complaint.is_filtered and len(attempt.tried) == _MOST_REMEDIES - 1:
+        ladder.reverse()  # The last attempt goes to the remedy that is surest to work.
+    for remedy in ladder:
         trial = start.trial()
         suspects.apply(trial, remedy)
         events = trial.events[len(start.events) :]
-        digest = crc32(encode([each for each in events if isinstance(each, ev.Replaced | ev.Removed)])) + 1
+        edits = [each for each in events if isinstance(each, ev.Replaced | ev.Removed)]
+        digest = crc32(encode([edits, [entry.raw for entry in trial.history.head]])) + 1
         if digest in attempt.tried or trial.render(None) in refused or next_request(trial, stats) is None:
             continue
         if diagnosis.cause == "reasoning" == remedy.suspect:
             learned.learn(trial, "binds_reasoning", True, "the provider refused a thinking signature", stated=True)
         tried, changed = (*attempt.tried, digest), _changed_items(events)
-        if not attempt.is_explained and _may_be_accident(start, changed):
+        without = f"without {remedy.what}{_listed(changed)}"
+        is_guess = not attempt.is_explained or (complaint.is_filtered and not place.ids.issuperset(changed))
+        if is_guess and _may_be_accident(start, changed):
             learned.assume_accident(trial)
-            yield trial, replace(attempt, tried=tried, temporary=True)
+            notice = f"The provider's content filter refused the request, so this once it was sent {without}."
+            yield trial, replace(attempt, tried=tried, temporary=True, notice=notice if complaint.is_filtered else "")
         else:
-            notice = f"The provider refused the request, so it goes on without {remedy.what}{_listed(changed)}."
-            yield trial, replace(attempt, tried=tried, notice=f"{notice} The originals stay in the transcript.")
+            yield trial, replace(attempt, tried=tried, notice=_notice(without))
 
 
 def _may_be_accident(draft: Draft, changed: list[int]) -> bool:
@@ -175,12 +199,40 @@ def _give_up(
             "or use a model with higher limits."
         )
     draft.emit(ev.Tried(replace(attempt, gave_up=True, is_explained=False)))
-    named = sorted(each for each in suspects.place_of(draft, complaint).ids if each > 0)
-    return (
-        "The provider refused the request, and no change to the history helped, so it is as it was. "
-        + (f"The error points to item {named[0]}: drop it or rewind to before it. " if named else "")
-        + "Check the model, the tools and the settings, reword the latest message, or switch to another model."
-    )
+    refuser = "The provider's content filter" if complaint.is_filtered else "The provider"
+    is_whole = attempt.number == len(attempt.tried) + 1  # Otherwise the remedies for other errors may have stayed.
+    outcome = "no change to the history helped, so it is as it was" if is_whole else "no further change helped"
+    advice = _advice(draft, complaint)
+    return f"{refuser} refused the request, and {outcome}. {advice} You can also switch to another model."
+
+
+def _advice(draft: Draft, complaint: Complaint) -> str:
+    """Says what may still help. Under `passthrough` the agent sends its own copy, which undoes a rewind here."""
+    session, is_agents = draft.session.id, draft.options.passthrough
+    item = min((each for each in suspects.place_of(draft, complaint).ids if each > 0), default=0)
+    entry = draft.entry(item)
+    rewind = "in the agent" if is_agents else f"with `sidecar rewind {session} --to-turn N`"
+    if entry is None and complaint.is_filtered:
+        return (
+            "Send your latest message again in other words, and the refused one will be left out. If that fails too, "
+            f"go back to before it {rewind}, and check the system text, the rule files, the tools and the pins."
+        )
+    if entry is None:
+        return (
+            "Check the model, the tools and the settings. "
+            f"If they are right, go back to before the refusals began {rewind}, or start a new conversation."
+        )
+    points = f"The error points to item {item}"
+    if item in draft.history.pinned:
+        return f"{points}, which is pinned: run `sidecar unpin {session} --item {item}`, and try again."
+    if item not in suspects.latest_words(draft) and (entry.kind == "system" or standing.blocks_of(entry)):
+        return f"{points}, which holds system text or a rule file: change that, and start a new conversation."
+    if is_agents:
+        return (
+            f"{points}, which `sidecar show {session} {item}` prints. "
+            "Go back to before it in the agent, or start a new conversation there."
+        )
+    return f"{points}: `sidecar rewind {session} --before-item {item}` goes back to before it."
 
 
 def _changed_items(events: list[ev.Event]) -> list[int]:

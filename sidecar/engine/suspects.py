@@ -1,13 +1,14 @@
 """The ladder of suspects: what may have made a provider refuse a history, and how a request does without each."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 from msgspec.json import decode
+from msgspec.structs import replace
 
-from sidecar.compaction.head import write_head
+from sidecar.compaction.head import shown_pins, write_head
 from sidecar.compaction.levels import task_of
 from sidecar.dialects.interface import Edit
 from sidecar.dialects.provider_errors import Complaint, Suspect
@@ -15,8 +16,10 @@ from sidecar.draft import Draft
 from sidecar.engine import learned, reasoning
 from sidecar.engine.repair import clean_again, mend, remove_fields
 from sidecar.engine.results import as_notice
-from sidecar.history import rounds
+from sidecar.history import injected, ranges, rounds, standing
+from sidecar.history.events import Reduced
 from sidecar.history.items import Entry, Media
+from sidecar.history.state import Ledger
 from sidecar.pruning.excerpts import clip
 from sidecar.pruning.images import media_note
 
@@ -61,6 +64,8 @@ def place_of(draft: Draft, complaint: Complaint) -> Place:
 
 def remedies(draft: Draft, complaint: Complaint, place: Place) -> list[Remedy]:
     """The ladder. What the error speaks of comes first, and the place that it names before the whole history."""
+    if complaint.is_filtered:
+        return _for_filter(draft, place)
     everything = {entry.id for entry in draft.history.messages}
     newest = newest_step(draft)
     ladder = [
@@ -72,7 +77,7 @@ def remedies(draft: Draft, complaint: Complaint, place: Place) -> list[Remedy]:
         Remedy("fields", "the optional fields", partial(_remove_fields, ())),
         Remedy("calls", "the newest tool calls, which are now quoted as text", partial(_flatten, newest)),
         Remedy("calls", "the tool calls, which are now quoted as text", partial(_flatten, everything)),
-        Remedy("text", "the newest tool results", partial(_withhold, newest - _said(draft))),
+        Remedy("text", "the newest tool results", partial(_withhold_results, newest)),
         Remedy("text", "the attachments, reasoning, optional fields, tool calls and summaries", _simplify),
     ]
     if "roles" in complaint.suspects:
@@ -88,10 +93,48 @@ def remedies(draft: Draft, complaint: Complaint, place: Place) -> list[Remedy]:
 
 
 def apply(draft: Draft, remedy: Remedy) -> None:
+    pins, head = shown_pins(draft), draft.history.head
     with draft.reducing("refusal", f"the provider refused a request with {remedy.what}"):
         remedy.apply(draft)
+    if shown_pins(draft) != pins and draft.history.head is head:  # A pinned item has lost its text, so it needs a copy.
+        write_head(draft, "refusal")
     mend(draft)
     reasoning.unbind(draft)
+
+
+def _for_filter(draft: Draft, place: Place) -> list[Remedy]:
+    """The ladder for a content filter: ever more is withheld, and nothing is quoted. The last rung holds all."""
+    history, newest = draft.history, newest_step(draft)
+    everything = {entry.id for entry in (*history.preamble, *history.entries)}
+    replies = {entry.id for entry in history.entries if entry.is_reply}
+    work = replies | {entry.id for entry in history.entries if entry.kind == "tool_result"}
+    previous = [entry.id for entry in history.entries if entry.starts_turn][-2:-1]
+
+    def withhold_work(draft: Draft) -> None:
+        _withhold_results(work, draft)
+        _withhold(replies, draft)
+
+    def withhold_all(draft: Draft) -> None:
+        _withhold(everything, draft)
+        _withhold_summaries(draft)
+
+    return [
+        *(remedy for remedy in _at_place(place) if remedy.suspect != "calls"),
+        Remedy("text", "the newest tool results", partial(_withhold_results, newest)),
+        Remedy("text", "the messages that got no reply, but for the latest", partial(_withhold, newest - work)),
+        Remedy("media", "the newest attachments", partial(_evict, newest, _any)),
+        Remedy("text", "the model's newest reply", partial(_withhold, newest & replies)),
+        # Some agents put a reply of their own behind a message that was refused.
+        Remedy("text", "the user's previous message", partial(_withhold, previous)),
+        Remedy("text", "the model's newest reply and what followed it", partial(_withhold, newest)),
+        Remedy("reasoning", "the model's earlier reasoning", _strip_reasoning),
+        Remedy("media", "the attachments", partial(_evict, everything, _any)),
+        Remedy("text", "the tool results", partial(_withhold_results, everything)),
+        Remedy("text", "the summaries", _withhold_summaries),
+        Remedy("text", "the model's replies and the tool results", withhold_work),
+        Remedy("text", "all messages but the user's latest", partial(_withhold, everything)),
+        Remedy("text", "the summaries and all messages but the user's latest", withhold_all),
+    ]
 
 
 def _at_place(place: Place) -> Iterator[Remedy]:
@@ -109,8 +152,11 @@ def newest_step(draft: Draft) -> set[int]:
     return {entry.id for entry in entries[newest.start if newest else 0 :]}
 
 
-def _said(draft: Draft) -> set[int]:
-    return {entry.id for entry in draft.history.entries if entry.kind != "tool_result"}
+def latest_words(draft: Draft) -> set[int]:
+    """The user's latest message: the task, and the steers since."""
+    task = task_of(draft.history)
+    first = task.id if task else 0
+    return {entry.id for entry in draft.history.entries if entry is task or (entry.steer and entry.id > first)}
 
 
 def _chosen(draft: Draft, ids: Collection[int]) -> list[Entry]:
@@ -183,11 +229,15 @@ def _flatten(ids: Collection[int], draft: Draft) -> None:
                 draft.replace(entry.id, plain, "cleaned" if entry.is_intact else entry.form)
 
 
-def _flatten_round(draft: Draft, members: Sequence[Entry], exchanges: Sequence[rounds.Exchange]) -> None:
+def _flatten_round(
+    draft: Draft, members: Sequence[Entry], exchanges: Sequence[rounds.Exchange], withheld: Collection[int] = ()
+) -> None:
+    """Of the replies in `withheld`, neither the text nor the arguments are quoted."""
     answers = {(each.answerer.id, each.part): each for each in exchanges if each.answerer}
     for entry in members:
         if entry.is_reply:
             text = entry.text_of("assistant")
+            text = _note(entry) if text.strip() and entry.id in withheld else text
             plain = draft.dialect.assistant_message(text) if text.strip() else None
             if plain != entry.decoded():
                 draft.replace(entry.id, plain, "notice")
@@ -195,25 +245,73 @@ def _flatten_round(draft: Draft, members: Sequence[Entry], exchanges: Sequence[r
         edits = {}
         for part, item in enumerate(entry.items):
             if asked := answers.get((entry.id, part)):
-                call = f"{asked.call.name} {clip(asked.call.arguments, _QUOTED_ARGUMENTS)}"
+                arguments = _note(asked.asker) if asked.asker.id in withheld else asked.call.arguments
+                call = f"{asked.call.name} {clip(arguments, _QUOTED_ARGUMENTS)}"
                 notes = "".join(media_note(media, entry.id, "with its call") for media in item.media)
                 edits[part] = Edit(as_notice(item, asked.asker.id, call, "Result") + notes, remove=True)
         draft.edit(entry, edits, "notice")
 
 
-def _withhold(ids: Collection[int], draft: Draft) -> None:
-    """Puts a note in place of the words of these entries. The task, the user's steers and the system text stay."""
-    task = task_of(draft.history)
+def _note(entry: Entry) -> str:
+    return f"[Removed {_REFUSED}; the original is in item {entry.id}.]"
+
+
+def _withhold_results(ids: Collection[int], draft: Draft) -> None:
     for entry in _chosen(draft, ids):
-        note = Edit(f"[Removed {_REFUSED}; the original is in item {entry.id}.]")
-        is_kept = entry is task or entry.steer or (entry.kind == "system" and not entry.is_verbatim)
-        parts = [at for at, item in enumerate(entry.items) if item.kind == "tool_result" or not is_kept]
-        if not (is_kept or entry.calls or entry.kind == "tool_result") and (entry.is_verbatim or entry.id < 0):
+        results = [at for at, item in enumerate(entry.items) if item.kind == "tool_result"]
+        _withhold_parts(draft, entry, dict.fromkeys(results, ()))
+
+
+def _withhold(ids: Collection[int], draft: Draft) -> None:
+    """Puts a note in place of these entries. The user's latest message, the system text and rule files stay."""
+    _withhold_results(ids, draft)
+    latest, in_force = latest_words(draft), standing.in_force(draft.history)
+    for entry in _chosen(draft, ids):
+        rules = [block for block in standing.blocks_of(entry) if standing.place(block) in in_force]
+        is_system = entry.kind == "system" and not entry.is_verbatim and entry.synthetic != injected.REMINDER
+        if entry.is_reply or entry.id in latest or is_system or any(block.part is None for block in rules):
+            continue
+        if not (rules or entry.kind == "tool_result") and (entry.is_verbatim or entry.id < 0):
             draft.remove([entry])
-        elif parts and entry.id > 0:
-            draft.edit(entry, dict.fromkeys(parts, note), "cleared")
+        else:
+            said = [at for at, item in enumerate(entry.items) if item.kind != "tool_result" and not item.verbatim]
+            _withhold_parts(draft, entry, {at: [block.text for block in rules if block.part == at] for at in said})
+    entries = list(draft.history.entries)
+    for each in rounds.newest_first(entries, draft.spans):
+        members = entries[each.start : each.end]
+        if any(entry.is_reply and entry.id in ids for entry in members):
+            _flatten_round(draft, members, each.exchanges, ids)
     if any(entry.id in ids for entry in draft.history.head):
         write_head(draft, "refusal", most=0)
+
+
+def _withhold_parts(draft: Draft, entry: Entry, kept: Mapping[int, Sequence[str]]) -> None:
+    """Puts a note in place of each part in `kept`, but for the texts given there."""
+    edits = {}
+    for at, texts in kept.items():
+        item = entry.items[at]
+        rest = reduce(lambda text, each: text.replace(each, ""), [*texts, _note(entry)], item.text)
+        notes = {index: media_note(media, entry.id, _REFUSED) for index, media in enumerate(item.media)}
+        if rest.strip() or notes:
+            edits[at] = Edit("\n\n".join([*texts, _note(entry)]) if rest.strip() else None, evict=notes)
+    if edits and entry.id > 0:
+        draft.edit(entry, edits, "cleared")
+
+
+def _withhold_summaries(draft: Draft) -> None:
+    """Empties the summaries and the ledger. If they were only hidden, the next compaction would show them again."""
+    history, before, note = draft.history, draft.predicted, f"[Removed {_REFUSED}.]"
+    if not history.head:
+        return
+    emptied = tuple(
+        replace(each, text=note, tokens=draft.rules.count(note), known_facts=(), open_questions=())
+        for each in history.summaries
+    )
+    sources = ranges.union(*(each.source_ids for each in history.summaries if each.text != note))
+    draft.keep_head(Ledger(), emptied)
+    write_head(draft, "refusal")
+    if sources:
+        draft.emit(Reduced("refusal", "the provider refused their summary", before, draft.predicted, sources))
 
 
 def _simplify(draft: Draft) -> None:

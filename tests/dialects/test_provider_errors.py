@@ -167,3 +167,36 @@ def test_the_place_that_an_error_names_is_read(text, field, path):
 )
 def test_a_refusal_names_its_likeliest_suspect(status, text, suspect):
     assert complaint_in(status, {"error": {"message": text, "type": "invalid_request_error"}}).suspects[0] == suspect
+
+
+@pytest.mark.parametrize("word", ["account", "temperature", "get_balance", "quota", "image", "model_not_found"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Function call is missing a thought_signature. Additional data, function call `default_api:{}` , position 6.",
+        'The arguments for tool "{}" are no valid JSON.',
+        "Error while downloading https://cdn.example.test/{}/a.png.",
+        "Timeout while downloading https://cdn.example.test/{}.",
+        "The file {}.pdf is password protected.",
+    ],
+)
+def test_what_an_error_quotes_does_not_change_its_meaning(text, word):
+    quoting, plain = (complaint_in(400, {"error": {"message": text.format(each)}}) for each in (word, "x"))
+    assert quoting.suspects == plain.suspects != ()
+
+
+def test_a_message_that_a_validator_quotes_is_no_rate_limit():
+    error = {"type": "extra_forbidden", "loc": ["body", "messages", 2, "x"], "input": "Raise the quota."}
+    assert complaint_in(422, {"detail": [error]}).suspects == ("fields",)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Unsupported value: 'temperature' does not support 0.2 with this model.",
+        "Invalid schema for function 'read_file': 'x' is not of type 'object'.",
+        "Your credit balance is too low. See https://example.test/plans.",
+    ],
+)
+def test_an_error_about_a_setting_or_an_account_is_no_complaint(text):
+    assert complaint_in(400, {"error": {"message": text}}) is None

@@ -139,13 +139,13 @@ def test_a_call_that_the_error_names_by_id_is_quoted_as_text(dialect):
     assert all(text in host.last.text for text in ("a.py", "No such tool", '"call0"', '"call1"', "First thought"))
 
 
-def test_a_summary_that_is_refused_leaves():
+def test_a_summary_that_is_refused_without_a_reason_leaves():
     host = working("openai-chat", keep_recent=1)
     for _ in range(30):
         host.round("word " * 2000)
     host.pin("Use tabs.")
     host.compact()
-    converse(host, lambda request: "<conversation-summary" in request.text and "Content Exists Risk")
+    converse(host, lambda request: "<conversation-summary" in request.text and "Invalid request.")
     assert "<conversation-summary" not in host.last.text and "Use tabs." in host.last.text
 
 
@@ -206,3 +206,154 @@ def test_every_kind_of_host_gets_its_history_back_after_an_empty_400(agent_in, d
     assert agent.host.report_error(None).retry and agent.send().usage.used < whole.usage.used
     after = agent.send(*agent.round("Done."))
     assert after.usage.size == 200_000 and after.text.count("word ") == 8000
+
+
+def content_filter(request):
+    return "BADWORD" in request.text and "Content Exists Risk"
+
+
+def with_word_in(dialect, *places, **options):
+    """Two turns and the start of a third. Each of its texts is the name of its place, and some have the word too."""
+    host = Host(dialect, 200_000, **options)
+
+    def text(place):
+        return f"<{place}>" + " BADWORD" * (place in places)
+
+    host.user(f"<user_instructions>Use tabs.</user_instructions>\n{text('old task')}")
+    for age in ("old", "new"):
+        host.reply(text(f"{age} reply"), [(age, "write", {"content": text(f"{age} call")})], text(f"{age} thought"))
+        host.result(age, text(f"{age} result"))
+        host.user(text(f"{age} message"))
+    host.user(text("latest"))
+    return host
+
+
+@every_dialect
+@pytest.mark.parametrize("passthrough", [False, True])
+@pytest.mark.parametrize(
+    ("places", "staying"),
+    [
+        (["new result"], ["new message", "new call", "old result"]),
+        (["new message"], ["new result", "new reply", "old message"]),
+        (["new reply"], ["new result", "new message", "old reply"]),
+        (["new call"], ["new result", "new message", "old call"]),
+        (["new call", "new result"], ["old call", "old result"]),
+        (["old thought"], ["old reply", "new result"]),
+        (["old result"], ["old call", "old task", "new reply"]),
+        (["old call"], ["old task", "old message"]),
+        (["old reply", "new result"], ["old task", "old message"]),
+        (["old task"], []),
+    ],
+    ids=", ".join,
+)
+def test_what_a_content_filter_refuses_leaves_wherever_it_is(dialect, passthrough, places, staying):
+    host = with_word_in(dialect, *places, passthrough=passthrough)
+    _, (warning,) = converse(host, content_filter, system="Be brief.")
+    assert "goes on without" in warning and not content_filter(host.last)
+    assert all(text in host.last.text for text in ("Be brief.", "Use tabs.", "<latest>", *staying))
+    host.round("More")
+    assert converse(host, content_filter) == (1, [])
+
+
+@every_dialect
+def test_a_filtered_latest_message_stays_until_the_user_does_as_advised(dialect):
+    host = with_word_in(dialect, "latest")
+    before = host.prepare().text
+    _, (warning,) = converse(host, content_filter)
+    assert "again in other words" in warning and host.prepare().text == before
+    host.user("Never mind.")
+    converse(host, content_filter)
+    assert not content_filter(host.last) and "old message" in host.last.text
+
+
+@every_dialect
+@pytest.mark.parametrize("kept", ["rule file", "pin", "steer"])
+def test_a_filter_takes_no_rule_file_pin_or_new_steer(dialect, kept):
+    host = with_word_in(dialect, *["old task"] * (kept == "pin"))
+    host.round("More")
+    if kept == "pin":
+        host.pin(1)
+    else:
+        host.user("BADWORD", **({"steer": True} if kept == "steer" else {"synthetic": "project_instructions"}))
+    before = host.prepare().text
+    _, (warning,) = converse(host, content_filter)
+    assert "no change to the history helped" in warning and host.prepare().text == before
+
+
+@pytest.mark.parametrize("also_in_reply", [False, True])
+def test_a_filtered_summary_does_not_return_with_the_next_compaction(also_in_reply):
+    host = Host("openai-chat", 200_000, keep_recent=1)
+    for task in ("Say BADWORD.", "Go on."):
+        host.user(task)
+        for _ in range(15):
+            host.round("word " * 2000)
+    host.pin("Use tabs.")
+    host.compact()
+    host.reply("BADWORD" if also_in_reply else "Done.")
+    host.user("Next.")
+    assert len(converse(host, content_filter)[1]) == 1 and "Use tabs." in host.last.text
+    for _ in range(30):
+        host.round("word " * 2000)
+    assert host.compact() and converse(host, content_filter) == (1, [])
+
+
+@every_dialect
+@pytest.mark.parametrize("error", ["Content Exists Risk", "messages.1 input[1] contents[1]: Content Exists Risk"])
+def test_the_history_returns_after_a_filter_that_passes(dialect, error):
+    host = with_word_in(dialect)
+    converse(host, lambda _: None)
+    before = host.last.text
+    _, (warning,) = converse(host, lambda request: "<old task>" in request.text and error)
+    assert "this once" in warning and host.prepare().text == before
+
+
+@pytest.mark.parametrize("error", ["Invalid request.", "Output blocked by content filtering policy"])
+def test_only_a_filter_of_the_request_costs_the_older_messages(error):
+    host = with_word_in("anthropic")
+    assert "no change" in converse(host, lambda request: "<old task>" in request.text and error)[1][0]
+
+
+@pytest.mark.parametrize("error", ["Content Exists Risk", "Could not process image"])
+def test_a_remedy_that_does_not_help_is_not_announced(error):
+    _, (warning,) = converse(working("openai-chat"), lambda _: error)
+    assert "no change to the history helped" in warning
+
+
+@pytest.mark.parametrize("name", ["get_account", "check_quota", "getTemperature", "mcp__api__rate-limit"])
+def test_a_tools_name_in_an_error_does_not_stop_the_healing(name):
+    host = working("openai-chat")
+    host.reply(calls=[("c", name, {})])
+    host.result("c", "Fine")
+    error = f"The call of {name} has invalid arguments."
+    assert converse(host, lambda request: f'"{name}"' in request.text and error)[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("passthrough", "at", "advice"),
+    [
+        (False, 4, "`sidecar rewind s --before-item 5`"),
+        (True, 4, "`sidecar show s 5` prints. Go back to before it in the agent"),
+        (False, 0, "holds system text or a rule file"),
+        (False, 1, "`sidecar unpin s --item 2`"),
+        (False, 99, "`sidecar rewind s --to-turn N`"),
+        (True, 99, "before the refusals began in the agent"),
+    ],
+)
+def test_the_advice_fits_the_item_and_the_host(passthrough, at, advice):
+    host = Host("openai-chat", passthrough=passthrough)
+    host.append(host.say.system("Be brief."))
+    host.pin(host.user("Fix the build."))
+    host.round("Done.")
+    host.user("Go on.")
+    _, (warning,) = converse(host, lambda _: f"messages.{at}: invalid")
+    assert advice in warning
+
+
+@pytest.mark.parametrize("was_accepted", [False, True])
+def test_a_filter_behind_a_vague_refusal_is_healed_too(was_accepted):
+    host = working("anthropic")
+    if was_accepted:
+        converse(host, lambda _: None)
+    host.round("BADWORD")
+    converse(host, lambda request: "Invalid request." if GOOD in request.text else content_filter(request))
+    assert GOOD not in host.last.text and not content_filter(host.last) and "First result" in host.last.text

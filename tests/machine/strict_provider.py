@@ -16,6 +16,7 @@ FAULTS = {
     "field": ('"x_extra"', "x_extra: Extra inputs are not permitted"),
     "call": ('"bad.name"', "The name of a tool call does not match the pattern"),
 }
+FILTERED = "BADWORD"
 _PLACES = {"openai-responses": "input[{}]", "gemini": "contents[{}]"}
 WORDINGS = ("place and words", "words", "place", "vague")
 OUTAGES = (
@@ -34,11 +35,12 @@ class Model(NamedTuple):
     faults: list[str]
     wording: str
     window: int
+    has_filter: bool
 
     @classmethod
     def random(cls, rng, name):
         faults = rng.sample(list(FAULTS), rng.choice([0, 1, 1, 2, 5]))
-        return cls(name, faults, rng.choice(WORDINGS), rng.choice([10**6, 10**6, 3000]))
+        return cls(name, faults, rng.choice(WORDINGS), rng.choice([10**6, 10**6, 3000]), rng.random() < 0.4)
 
     def refusal(self, dialect, request):
         """The message of a 400, or None."""
@@ -51,4 +53,4 @@ class Model(NamedTuple):
                     place = _PLACES.get(dialect, "messages.{}").format(at)
                     said = [text for kind, text in (("place", place), ("words", words)) if kind in self.wording]
                     return ": ".join(said) or "Invalid request"
-        return None
+        return "Content Exists Risk" if self.has_filter and FILTERED in request.text else None

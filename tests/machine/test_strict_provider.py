@@ -5,6 +5,7 @@ SIDECAR_TEST_EXAMPLES makes the run longer, and then `--hypothesis-seed` picks o
 
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from sidecar.engine import learned
 from sidecar.history import ranges
 from tests.machine import invariants
-from tests.machine.strict_provider import DAMAGED, OUTAGES, Model
+from tests.machine.strict_provider import DAMAGED, FILTERED, OUTAGES, Model
 from tests.machine.test_machine import EXAMPLES, chance, run_machine
 from tests.support import checkers
 from tests.support.checkers.builders import png
@@ -42,6 +43,8 @@ class Machine(RuleBasedStateMachine):
     @rule(rng=chance)
     def user_turn(self, rng):
         say, self.task = self.host.say, f"Task {self.host.session.next_item}."
+        if rng.random() < 0.2:
+            self.host.user(f"Say {FILTERED}.")
         image = rng.choice([None, png(), DAMAGED])
         self.host.append(say.user_with_image(self.task, image) if image else say.user(self.task))
 
@@ -73,7 +76,11 @@ class Machine(RuleBasedStateMachine):
         raise AssertionError("the attempts do not end")
 
     def accepted_call(self):
-        assert self.call(lambda request: self.model.refusal(self.dialect, request)) is None
+        refusal = partial(self.model.refusal, self.dialect)
+        if result := self.call(refusal):  # Other faults may have used up the attempts.
+            assert self.model.faults and "Send your latest message again" in result.warning
+            self.host.user(self.task)
+            assert self.call(refusal) is None
 
     def report_usage(self):
         self.host.report_usage({"input_tokens": self.host.last.stats.estimate})
@@ -85,10 +92,11 @@ class Machine(RuleBasedStateMachine):
             self.accepted_call()
             if rng.random() < 0.7:
                 self.report_usage()
-            call = f"call_{host.session.next_item}", rng.choice(["bash", "bash", "bad.name"]), {"command": "ls"}
-            *thought, reply = host.say.reply("", [call], rng.choice([None, "Own thought", "Foreign thought"]))
+            text, command, output = (FILTERED if rng.random() < 0.1 else each for each in ("", "ls", "word"))
+            call = f"call_{host.session.next_item}", rng.choice(["bash", "bash", "bad.name"]), {"command": command}
+            *thought, reply = host.say.reply(text, [call], rng.choice([None, "Own thought", "Foreign thought"]))
             host.append(*thought, reply | rng.choice([{}, {}, {"x_extra": 1}]))
-            host.result(call[0], prose(rng.choice([10, 300, 900])))
+            host.result(call[0], prose(rng.choice([10, 300, 900]), output))
         assert list(ranges.ids(host.history.branch)) == list(range(1, host.session.next_item))
 
     @rule(rng=chance)
@@ -101,7 +109,8 @@ class Machine(RuleBasedStateMachine):
     def refusal_that_nothing_mends(self, rng):
         self.accepted_call()
         self.report_usage()
-        before, error = self.prepare(), rng.choice(["", "Invalid request", "Bad image", "context_length_exceeded"])
+        before = self.prepare()
+        error = rng.choice(["", "Invalid request", "Bad image", "context_length_exceeded", "Content Exists Risk"])
         assert self.call(lambda _: error).warning
         after = self.prepare()
         assert (after.text, after.usage) == (before.text, before.usage)

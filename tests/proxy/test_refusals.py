@@ -125,3 +125,26 @@ def test_a_request_past_the_rate_limit_is_made_smaller_until_a_reset(refusing, h
         assert "LEARNED" in sidecar("status")
         sidecar("reset")
         assert host.status().usage.size >= 199_000
+
+
+def test_a_conversation_goes_on_after_a_filtered_message(refusing, host):
+    seen, build = refuse(refusing, "BADWORD", "Content Exists Risk"), host.agent.build
+    host.agent.messages += [*build.reply("Done."), build.user("Say BADWORD.")]
+    assert host.call() == 400
+    if host.agent.dialect == "anthropic":  # Roles must alternate.
+        host.agent.messages += build.reply("I gave no answer.")
+    host.agent.messages.append(build.user("Never mind."))
+    assert host.call() == 200
+    assert "Round 0." in seen[-1].text and "Never mind." in seen[-1].text
+    until(lambda: len(host.told) == 2)
+    assert "in other words" in host.told[0] and "message" in host.told[1]
+
+
+def test_an_older_result_that_is_filtered_leaves_for_good(refusing, host):
+    seen = refuse(refusing, "BADWORD", "Content Exists Risk")
+    host.agent.add_round(10, "BADWORD")
+    for _ in range(3):
+        host.agent.add_round()
+        seen.clear()
+        assert host.call() == 200
+    assert len(seen) == 1 and "Mend the build" in seen[0].text
