@@ -51,6 +51,16 @@ def test_rewind_picks_a_turn_and_can_be_undone(following, agent):
     following.shows("Question 8")
 
 
+def test_rewind_offers_the_earlier_turns_of_a_long_session(following, agent):
+    pair = [{"role": "user", "content": "And the next?"}, {"role": "assistant", "content": "Done."}]
+    agent.call("session/append", messages=pair * 100)
+    following.command("Sidecar rewind")
+    assert following.choose("Earlier turns")[0].startswith("Turn 108")
+    following.choose("Turn 3 · Question 3")
+    following.notice("Rewound")
+    assert len(agent.texts()) == 4
+
+
 def test_a_gemini_sessions_turns_are_named_too(nvim, agent):
     agent.open(dialect="gemini")
     agent.call("session/append", messages=[{"role": "user", "parts": [{"text": "Why is the build red?"}]}])

@@ -5,7 +5,7 @@ local text = require("sidecar._text")
 
 local M = {}
 
-local LISTED_TURNS = 50
+local TURNS_AT_ONCE = 50
 
 ---@generic T
 ---@param prompt string
@@ -75,19 +75,25 @@ end
 ---@param prompt string
 ---@return integer
 function M.turn(session, prompt)
-  local turns, cursor = {}, nil
+  local cursor, chosen = nil, nil
   repeat
-    local page = assert(session:read({ newestFirst = true, cursor = cursor }))
-    for index, info in ipairs(page.info) do
-      if info.startsTurn and #turns < LISTED_TURNS then
-        table.insert(turns, { number = info.turn, words = first_words(page.messages[index]) })
+    local turns = {}
+    repeat
+      local page = assert(session:read({ newestFirst = true, cursor = cursor }))
+      for index, info in ipairs(page.info) do
+        if info.startsTurn then
+          local label = ("Turn %d · %s"):format(info.turn, first_words(page.messages[index]))
+          table.insert(turns, { number = info.turn, label = label })
+        end
       end
-    end
-    cursor = page.nextCursor
-  until not cursor or #turns == LISTED_TURNS
-  return pick(prompt, turns, ("%s has no turns yet."):format(text.named(session)), function(turn)
-    return ("Turn %d · %s"):format(turn.number, turn.words)
-  end).number
+      cursor = page.nextCursor
+    until not cursor or #turns >= TURNS_AT_ONCE
+    turns[#turns + 1] = cursor and { label = "Earlier turns…" }
+    chosen = pick(prompt, turns, ("%s has no turns yet."):format(text.named(session)), function(turn)
+      return turn.label
+    end).number
+  until chosen
+  return chosen
 end
 
 ---@param prompt string
