@@ -10,17 +10,17 @@ from sidecar.engine import learned
 from sidecar.engine.system_and_tools import recount
 from sidecar.errors import Refusal
 from sidecar.history.events import Calibrated, Configured, Created, Limited, Rewritten
-from sidecar.history.state import Calibration, Limits, Profile, Session
+from sidecar.history.state import Calibration, Limits, Profile, Secret, Session
 from sidecar_protocol.sessions import OpenParams
 
 
-def creation(session_id: str, params: OpenParams, options: dict[str, Any]) -> Created:
+def creation(session_id: str, params: OpenParams, options: dict[str, Any], secrets: tuple[Secret, ...] = ()) -> Created:
     if params.session_id and not (params.model or params.dialect):
         raise Refusal("unknownSession", f"There is no session {session_id!r}. Creating it needs dialect and model.")
     if not (params.model and params.dialect):
         missing = "model" if params.dialect else "dialect"
         raise Refusal("invalidParams", "Creating a session needs dialect and model.", field=missing)
-    return Created(session_id, params.dialect, _updated(Profile(params.model), params, options))
+    return Created(session_id, params.dialect, _updated(Profile(params.model), params, options), secrets)
 
 
 def reopened(stored: Session, params: OpenParams, options: dict[str, Any]) -> Profile:

@@ -29,7 +29,7 @@ class Sources(Struct, frozen=True):
 
 def start(created: ev.Created, time: float) -> Session:
     """The state that the first change applies to."""
-    return Session(created.session_id, created.dialect, created.profile, created_at=time)
+    return Session(created.session_id, created.dialect, created.profile, created_at=time, secrets=created.secrets)
 
 
 def apply_change(session: Session, change: ev.Change, sources: Sources) -> None:

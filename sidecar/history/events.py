@@ -18,11 +18,12 @@ class _Event(Struct, frozen=True, omit_defaults=True):
 
 
 class Created(_Event, frozen=True, tag="created"):
-    """The first event of every log."""
+    """The first event of every log. `secrets` are those that were redacted from its parent."""
 
     session_id: str
     dialect: DialectName
     profile: Profile
+    secrets: tuple[Secret, ...] = ()
 
 
 class Forked(_Event, frozen=True, tag="forked"):

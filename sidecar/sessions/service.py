@@ -23,7 +23,7 @@ from sidecar.engine.repair import repair
 from sidecar.engine.request_stats import tokens_by_kind, tokens_by_tool, usage_of
 from sidecar.errors import Refusal
 from sidecar.history.events import Rewound
-from sidecar.history.state import Session
+from sidecar.history.state import Secret, Session
 from sidecar.recall.across import SessionSearch
 from sidecar.recall.archive import Archive
 from sidecar.recall.documents import parse_uri, request_document
@@ -37,6 +37,8 @@ from sidecar.sessions.runtime import Runtime, raise_if_cancelled, uninterrupted
 from sidecar.sessions.summary_jobs import Job
 from sidecar.sessions.vocabulary import Vocabulary
 from sidecar.storage import listing
+from sidecar.storage.folder import SessionFolder
+from sidecar.storage.secrets import stored_secrets
 from sidecar.storage.store import Store, delete_unopened
 
 T = TypeVar("T")
@@ -69,7 +71,8 @@ class SessionService:
             if live.is_loaded and live.loaded.has_failed:
                 await live.unload()  # Its log may have been edited, replaced or removed.
             if is_new := not await live.exists():
-                await live.create(opening.creation(live.id, params, merged_options({}, params.options or {})))
+                options, secrets = merged_options({}, params.options or {}), await self._secrets_of(params.parent_id)
+                await live.create(opening.creation(live.id, params, options, secrets))
             else:
                 await live.load(client)
                 options = merged_options(live.session.profile.options, params.options or {})
@@ -405,6 +408,13 @@ class SessionService:
         async with self._turn(client, params) as live:
             reading = live.loaded.start_read(read, live.loaded.archive, live.session, *arguments)
         return await reading
+
+    async def _secrets_of(self, session_id: str | None) -> tuple[Secret, ...]:
+        if session_id is None:
+            return ()
+        if (live := self._registry[session_id]).is_loaded:
+            return live.session.secrets
+        return await self._runtime.in_thread(stored_secrets, SessionFolder(self._runtime.home, session_id))
 
     def _take_up_configuration(self) -> None:
         """Warns of problems in the configuration. Sessions resolve their settings on their next call."""

@@ -128,7 +128,9 @@ class Salvage:
         """
         sound = next((line.change() for line in self._log.scan() if isinstance(line, Line)), None)
         known = self._mirror.session if self._mirror else None
-        mirrored = known and ev.Change(1, known.created_at, (ev.Created(known.id, known.dialect, known.profile),))
+        mirrored = known and ev.Change(
+            1, known.created_at, (ev.Created(known.id, known.dialect, known.profile, known.secrets),)
+        )
         for change in chain((sound, mirrored), map(_unchecked, self._log.scan())):
             if change and change.events and isinstance(change.events[0], ev.Created):
                 revision, created = change.revision if change is sound else 1, _with_a_budget(change.events[0])

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from hashlib import blake2b
 from secrets import token_hex
 
 from msgspec import Raw
 
-from sidecar.history.events import Forked, Redacted
+from sidecar.errors import Refusal
+from sidecar.history.events import Created, Forked, Redacted
 from sidecar.history.items import REDACTED
 from sidecar.history.state import Secret
+from sidecar.storage.folder import SessionFolder
 from sidecar.storage.lines import Line
 from sidecar.storage.occurrences import unescaped
 from sidecar.storage.reader import LogReader
@@ -29,6 +32,13 @@ def secret_of(text: str) -> Secret | None:
     return Secret(key, _digest(key, text), len(text), word.start(), len(word[0]))
 
 
+def stored_secrets(folder: SessionFolder) -> tuple[Secret, ...]:
+    """A session that is missing or unreadable has none."""
+    with suppress(OSError, Refusal), LogReader(folder.log) as log:
+        return secrets_in(log)
+    return ()
+
+
 def secrets_in(log: LogReader) -> tuple[Secret, ...]:
     """Reads a session's secrets without its lock and without replaying it."""
     found: list[Secret] = []
@@ -37,7 +47,7 @@ def secrets_in(log: LogReader) -> tuple[Secret, ...]:
             match event:
                 case Redacted(secret=Secret() as secret):
                     found.append(secret)
-                case Forked():
+                case Created() | Forked():
                     found += event.secrets
     return tuple(dict.fromkeys(found))
 
