@@ -47,6 +47,8 @@ class Dialect(Protocol):
     """Whether they must for every model."""
     pairs_by_name: bool = False
     """Whether a call or its result may lack an id. They then pair by the tool's name, and so by their order."""
+    may_end_in_reasoning: bool = False
+    """Whether the provider takes a reply that ends in reasoning alone."""
     array_field: str = "messages"
     system_field: str | None = None
     """The fields of a request's body that hold its messages and, if it is no message, its system text."""

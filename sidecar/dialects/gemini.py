@@ -20,6 +20,7 @@ class Gemini(Dialect):
     reply_spans_messages = True
     roles_alternate = True
     pairs_by_name = True
+    may_end_in_reasoning = True  # A stream's last chunk may hold only a signature, and the SDKs keep it as a message.
     array_field = "contents"
     system_field: str | None = "systemInstruction"
     no_tool_calls: ClassVar[Json] = {"toolConfig": {"functionCallingConfig": {"mode": "NONE"}}}

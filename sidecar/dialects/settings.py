@@ -17,6 +17,8 @@ _UNFIT_SETTINGS = frozenset(
     {"model", "messages", "input", "system", "tools", *OUTPUT_CAPS}
     | {"previous_response_id", "conversation", "background", "stream", "stream_options", "n", "stop", "stop_sequences"}
     | {"response_format", "output_format", "prediction", "modalities", "audio"}
+    | {"grammar", "json_schema", "format", "structured_outputs", "n_predict", "continue_final_message"}
+    | {"guided_json", "guided_choice", "guided_regex", "guided_grammar"}
     | {"compaction", "thread", "fallback_credit_token", "background_options"}
     | spellings("contents", "systemInstruction", "cachedContent", "continuationToken", "maxOutputTokens")
     | spellings("candidateCount", "stopSequences", "responseFormat", "responseMimeType", "responseModalities")

@@ -81,7 +81,9 @@ def newest_reply_end(entries: Sequence[Entry]) -> int:
 
 
 def drop_dangling_reasoning(draft: Draft) -> None:
-    """Drops the reasoning that an interrupted reply ended in, which providers reject."""
+    """Drops the reasoning that an interrupted reply ended in, which most providers reject."""
+    if draft.options.passthrough and draft.dialect.may_end_in_reasoning:
+        return
     entries = draft.history.entries
     while (end := newest_reply_end(entries)) and entries[end - 1].is_only_reasoning:
         with draft.reducing("repair", "the reply ended in its reasoning", unsent=True):

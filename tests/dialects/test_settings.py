@@ -43,3 +43,8 @@ def test_credentials_are_not_stored():
     kept = {"mcp_servers": [{"name": "s"}]}
     assert json.loads(bytes(host.session.frame.settings)) == kept | {"extra_body": kept}
     assert json.loads(bytes(host.session.frame.tools)) == [{"type": "mcp"}, tools[1]]
+
+
+def test_a_local_servers_output_constraints_are_not_repeated():
+    constraints = {"grammar": 'root ::= "yes"', "guided_json": {}, "structured_outputs": {}, "n_predict": 5}
+    assert fit_settings({"top_k": 5, "extra_body": constraints} | constraints) == {"top_k": 5, "extra_body": {}}

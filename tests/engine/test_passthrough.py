@@ -46,6 +46,13 @@ def test_once_room_is_needed_requests_stay_valid_and_extend_the_last(start, dial
     assert [each for each in before.messages if each in unknown] == unknown
 
 
+def test_a_signature_that_ends_a_stream_stays(start):
+    agent, signed = start(MODE, "gemini"), {"role": "model", "parts": [{"text": "", "thoughtSignature": "U0lH"}]}
+    array = [agent.say.user("One."), *agent.say.reply("Hello."), signed, agent.say.user("Two.")]
+    assert agent.send(*array).messages == array
+    assert "<conversation-summary" in agent.outgrow().text
+
+
 def test_a_setting_does_not_hide_a_gap_that_we_made(start):
     agent, setting = start(MODE, "anthropic"), {"role": "system", "content": [], "output_config": {"effort": "low"}}
     addition = agent.say.system([{"type": "tool_addition", "tool": {"type": "tool_reference", "name": "a"}}])
