@@ -1,7 +1,7 @@
 """Tells when two messages are the same message, however a host spells them."""
 
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Any
 from zlib import crc32
 
@@ -84,6 +84,11 @@ def common_prefix(one: list[Fingerprint], other: list[Fingerprint]) -> int:
 def rounds_in(fingerprints: list[Fingerprint]) -> int:
     """How many replies there are, where one may span several messages."""
     return sum(each.is_reply and not (at and fingerprints[at - 1].is_reply) for at, each in enumerate(fingerprints))
+
+
+def past_greeting(fingerprints: Sequence[Fingerprint]) -> list[Fingerprint]:
+    """Without the replies before the first prompt, which a host writes into every conversation."""
+    return list(dropwhile(lambda each: each.is_reply, fingerprints))
 
 
 def _plain(value: Any) -> Any:

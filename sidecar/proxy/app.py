@@ -11,7 +11,6 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from sidecar.dialects.fingerprints import Fingerprinter
-from sidecar.history.state import NULL
 from sidecar.proxy import encodings, requests
 from sidecar.proxy.access import admitted_path, without_secret
 from sidecar.proxy.config import ProxyConfig
@@ -26,7 +25,6 @@ RECALL_PATH = "/.sidecar/recall"
 MOST_BODY_BYTES = 100_000_000
 """As sent and once decompressed. It leaves room in one of the daemon's frames."""
 _MOST_SPELLINGS = 10_000
-_HISTORY_ELSEWHERE = ("previous_response_id", "conversation", "cachedContent")
 
 
 class _RecallCall(msgspec.Struct):
@@ -91,7 +89,7 @@ class App:
         if len(self._fingerprinter) > _MOST_SPELLINGS:
             self._fingerprinter.next_call()
         endpoint, fields = requests.opened(endpoint, body)
-        if name := next((name for name in _HISTORY_ELSEWHERE if fields.get(name, NULL) != NULL), None):
+        if name := requests.history_elsewhere(fields):
             self._config.warn(
                 f"Requests with {name} pass through unmanaged, since the provider holds their history. "
                 "Have the agent send its whole input."

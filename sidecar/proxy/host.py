@@ -90,10 +90,10 @@ class Host:
         environment = daemon_environment(os.environ, configuration.key_variables)
         self.daemon = DaemonLink(tasks, environment, self._complete, self._listen)
 
-    async def prepare(self, request: ModelRequest, *, as_step: bool = False) -> Outgoing:
-        """Never fails: whatever goes wrong here must not cost the agent its request. `as_step` settles a doubt."""
+    async def prepare(self, request: ModelRequest) -> Outgoing:
+        """Never fails: whatever goes wrong here must not cost the agent its request. A retry is taken for a step."""
         try:
-            return await self.daemon.call(partial(self._prepare, request, as_step))
+            return await self.daemon.call(partial(self._prepare, request))
         except Exception as error:
             cause = str(error) if isinstance(error, SidecarError) else f"It failed with {type(error).__name__}."
             self._config.warn(f"Requests go on without the daemon, and no room is made, until it serves again. {cause}")
@@ -151,20 +151,21 @@ class Host:
         except SidecarError as error:
             return wire.RecallCallResult(f"The history cannot be read just now: {error}", is_error=True)
 
-    async def _prepare(self, request: ModelRequest, as_step: bool, client: AsyncClient) -> Outgoing:
+    async def _prepare(self, request: ModelRequest, client: AsyncClient) -> Outgoing:
         withheld = Withheld()
         array = _array_of(request, withheld)
         # Conversations that open alike are told apart by what is stored, so one at a time is routed and stored.
         async with self._routing.setdefault((request.name, request.fingerprints[0]), asyncio.Lock()):
             route = await self._router.route(client, request, array)
             if route is None:
-                return Outgoing(await self._only_scrubbed(request, client))
+                may_be_step = request.has_reply and request.is_side_request and not request.says_it_is_aside
+                return Outgoing(await self._only_scrubbed(request, client), may_be_step=may_be_step)
             conversation = route.conversation
             if forgotten := self._conversations.use(conversation):
                 self.daemon.start(lambda client: client.session(forgotten.session_id).close())
             model = await self._windows.model_for(request, conversation.opened_as and conversation.opened_as[0])
             array = replace(array, session_id=conversation.session_id, model=model)
-            is_step = as_step or (route.is_step and not conversation.doubts_smaller_model(request, model))
+            is_step = request.is_retry or (route.is_step and not conversation.doubts_smaller_model(request, model))
             if is_step:
                 answer = self.daemon.start(partial(self._store, conversation, request, withheld, array))
             else:
@@ -176,8 +177,8 @@ class Host:
             if not conversation.opened_as:
                 raise
             self._conversations.forget(conversation.session_id)
-            return await self._prepare(request, as_step, client)
-        revision, may_be_step = prepared.revision if is_step else None, not (is_step or request.is_side_request)
+            return await self._prepare(request, client)
+        revision, may_be_step = prepared.revision if is_step else None, not (is_step or request.says_it_is_aside)
         if (prepared.messages, prepared.system) == (array.messages, request.system):
             return Outgoing(None, conversation, revision, 0, may_be_step)
         body = withheld.restore(request.body(prepared.messages, prepared.system))

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, suppress
+from dataclasses import replace
 
 import httpx2
 from starlette.types import Send
@@ -41,7 +42,7 @@ async def relay_managed(http: httpx2.AsyncClient, host: Host, request: ModelRequ
         held = await chunks.until_content(None if response.is_error else _LONGEST_HOLD_S)
         return (response, reply, held, chunks), _error_in(response, reply, held)
 
-    last = await exchange(lambda is_retry: host.prepare(request, as_step=is_retry), call, host.says_retry)
+    last = await exchange(lambda is_retry: host.prepare(replace(request, is_retry=is_retry)), call, host.says_retry)
     response, reply, held, chunks = last.answer
     async with last.resources:
         host.follow(last.request, reply)

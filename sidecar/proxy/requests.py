@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import msgspec
 from msgspec import Raw
 
-from sidecar.dialects.fingerprints import Fingerprint, Fingerprinter, leading_of
+from sidecar.dialects.fingerprints import Fingerprint, Fingerprinter, leading_of, past_greeting
 from sidecar.dialects.interface import BadMessage
 from sidecar.dialects.registry import dialect_named
 from sidecar.dialects.settings import OUTPUT_CAPS
@@ -23,6 +23,7 @@ from sidecar.history.state import NULL
 from sidecar.proxy.errors import ProxyError
 from sidecar.proxy.upstream import Address
 from sidecar.unicode import well_formed
+from sidecar_client._sdk import answers_a_reference
 from sidecar_protocol import DialectName
 
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
@@ -79,6 +80,8 @@ _SIDE_REQUEST = re.compile(
     rb'"type":\s*"compaction_trigger"|"(?:<system-reminder>(?:\\n)?This is a side question|\[SUGGESTION MODE'
     rb"|CRITICAL: Respond with TEXT ONLY|You are performing a CONTEXT CHECKPOINT COMPACTION)"
 )
+_HISTORY_ELSEWHERE = ("previous_response_id", "conversation", "cachedContent")
+_REFERENCE = re.compile(rb'"item_reference"')
 _LONE_PROMPTS = {"input": b'"', "contents": b"{"}
 """How an array's field begins if it holds a single prompt instead."""
 _ASKS_FOR_TITLE = re.compile(
@@ -100,7 +103,7 @@ class Name(NamedTuple):
 class ModelRequest:
     """`fields` is the body without its array. `fingerprints` leaves out the system messages at the array's head.
 
-    `system_fingerprints` has those, after that of the system field.
+    `system_fingerprints` has those, after that of the system field. `is_retry` says that the provider has refused it.
     """
 
     endpoint: Endpoint
@@ -112,6 +115,7 @@ class ModelRequest:
     messages: list[Raw]
     fingerprints: list[Fingerprint]
     system_fingerprints: list[Fingerprint]
+    is_retry: bool = False
 
     @property
     def dialect(self) -> DialectName:
@@ -138,7 +142,7 @@ class ModelRequest:
 
     @property
     def has_reply(self) -> bool:
-        return any(each.is_reply for each in self.fingerprints)
+        return any(each.is_reply for each in past_greeting(self.fingerprints))
 
     @cached_property
     def has_tools(self) -> bool:
@@ -147,15 +151,17 @@ class ModelRequest:
 
     @cached_property
     def is_side_request(self) -> bool:
-        """Whether it says so itself. The daemon tells others by how they stand to the session."""
-        if self.endpoint.only_quotes or self.output_cap == 1 or _SIDE_REQUEST.search(self.messages[-1]):
+        """Whether it says or suggests so. The daemon tells others by how they stand to the session."""
+        return self.says_it_is_aside or (not self.is_retry and (self.output_cap == 1 or self._asks_for_title()))
+
+    @cached_property
+    def says_it_is_aside(self) -> bool:
+        if self.endpoint.only_quotes or _SIDE_REQUEST.search(self.messages[-1]):
             return True
-        if "geminicli" in self.client.lower():  # It chooses a model, looks for loops and searches the web so.
-            return b"functionDeclarations" not in bytes(self.fields.get("tools", NULL))
-        if self.has_tools:
-            return False
-        ends = (self.messages[-1], *(() if self.has_reply else (self.system, *self.leading, *self.messages[-2:-1])))
-        return any(_ASKS_FOR_TITLE.search(bytes(raw)[:_ASKING_BYTES].decode(errors="ignore")) for raw in ends)
+        # Gemini CLI chooses a model, looks for loops and searches the web so.
+        return "geminicli" in self.client.lower() and b"functionDeclarations" not in bytes(
+            self.fields.get("tools", NULL)
+        )
 
     @property
     def ends_in_prompt(self) -> bool:
@@ -193,10 +199,18 @@ class ModelRequest:
         envelope = self.endpoint.envelope
         return msgspec.json.encode({envelope: self.fields | changed} if envelope else self.fields | changed)
 
+    def _asks_for_title(self) -> bool:
+        """Where the prompt before asked for one too, titles are what the conversation is about."""
+        if self.has_tools:
+            return False
+        if self.has_reply:
+            return _speaks_of_title(self.messages[-1]) and not any(map(_speaks_of_title, self.messages[-3:-2]))
+        return any(map(_speaks_of_title, (self.system, *self.leading, *self.messages[-2:])))
+
     def _items(self, *, is_reply: bool) -> Iterator[tuple[Item, ...]]:
-        """The parts of the first run of replies, or of the messages before it."""
-        has_begun = not is_reply
-        for raw, each in zip(self.messages[len(self.leading) :], self.fingerprints, strict=True):
+        """The parts of the first run of replies, or of the prompts before it."""
+        has_begun, fingerprints = not is_reply, past_greeting(self.fingerprints)
+        for raw, each in zip(self.messages[len(self.messages) - len(fingerprints) :], fingerprints, strict=True):
             if each.is_reply == is_reply:
                 has_begun = True
                 yield self._parsed(raw)
@@ -209,6 +223,10 @@ class ModelRequest:
             dialect.check(message := msgspec.json.decode(raw, type=dict))
             return dialect.parse(message)
         return ()
+
+
+def _speaks_of_title(raw: Raw) -> bool:
+    return bool(_ASKS_FOR_TITLE.search(bytes(raw)[:_ASKING_BYTES].decode(errors="ignore")))
 
 
 def endpoint_of(path: str) -> Endpoint | None:
@@ -225,6 +243,14 @@ def opened(endpoint: Endpoint, body: bytes) -> tuple[Endpoint, dict[str, Raw]]:
     if endpoint.only_quotes and not endpoint.envelope and fields.get(_COUNTED_REQUEST, NULL) != NULL:
         return opened(endpoint._replace(envelope=_COUNTED_REQUEST), bytes(fields[_COUNTED_REQUEST]))
     return endpoint, fields
+
+
+def history_elsewhere(fields: dict[str, Raw]) -> str | None:
+    """Names what shows that the provider holds the request's history, if anything does."""
+    with suppress(*UNREADABLE):
+        if _REFERENCE.search(items := fields.get("input", NULL)) and answers_a_reference(msgspec.json.decode(items)):
+            return "a call's item_reference"
+    return next((name for name in _HISTORY_ELSEWHERE if fields.get(name, NULL) != NULL), None)
 
 
 def _fields_of(body: bytes) -> dict[str, Raw]:

@@ -13,7 +13,7 @@ from sidecar.proxy.conversations import Conversation, Conversations
 from sidecar.proxy.openings import Openings
 from sidecar.proxy.requests import ModelRequest, Name
 from sidecar_client import AsyncClient, InvalidParams, UnknownSession
-from sidecar_protocol import ArrayParams, MatchResult, ScrubResult
+from sidecar_protocol import ArrayParams, DialectName, MatchResult, ScrubResult
 
 _SAME_CONVERSATION = ("continues", "quotes", "branches")
 
@@ -31,7 +31,7 @@ class Router:
 
     async def route(self, client: AsyncClient, request: ModelRequest, array: ArrayParams) -> Route | None:
         """None for a side request that quotes no session. `array` is the request as the daemon may see it."""
-        nearest, search = self._conversations.nearest(request), _Search(client, array)
+        nearest, search = self._conversations.nearest(request), _Search(client, request.dialect, array)
         if nearest and nearest.is_plainly_continued_by(request):
             route: Route | None = Route(nearest, is_step=True)
         elif request.name:
@@ -41,15 +41,16 @@ class Router:
         return route and Route(route.conversation, route.is_step and not request.is_side_request)
 
     async def _by_name(self, search: "_Search", request: ModelRequest, name: Name) -> Route | None:
-        if await search.dialect(name.session_id) not in (None, request.dialect):
+        if await search.is_in_another_dialect(name.session_id):
             name = Name(f"{name.session_id}.{request.dialect}", name.session_id)
         match, conversation = await search.match(name.session_id), self._conversation(request, *name)
         if match is None:
             if self._starts_nothing(request):
                 return None
-            inherited = await search.match(name.parent_id) if name.parent_id and request.has_reply else None
-            if name.parent_id and inherited and inherited.relation in _SAME_CONVERSATION:
-                await search.fork(name.parent_id, name.session_id, is_subagent=True)
+            if name.parent_id and request.has_reply and not await search.is_in_another_dialect(name.parent_id):
+                inherited = await search.match(name.parent_id)
+                if inherited and inherited.relation in _SAME_CONVERSATION:
+                    await search.fork(name.parent_id, name.session_id, is_subagent=True)
             return Route(conversation, is_step=True)
         if match.relation == "unrelated":
             return await self._by_array(search, request, name.session_id) if request.has_reply else None
@@ -113,13 +114,13 @@ def _closeness(match: MatchResult) -> tuple[int, bool]:
 class _Search:
     """The daemon's answers about one array."""
 
-    def __init__(self, client: AsyncClient, array: ArrayParams) -> None:
-        self._client, self._array = client, array
+    def __init__(self, client: AsyncClient, dialect: DialectName, array: ArrayParams) -> None:
+        self._client, self._dialect, self._array = client, dialect, array
 
-    async def dialect(self, session_id: str) -> str | None:
+    async def is_in_another_dialect(self, session_id: str) -> bool:
         with suppress(UnknownSession):
-            return (await self._client.session(session_id).status()).dialect
-        return None
+            return (await self._client.session(session_id).status()).dialect != self._dialect
+        return False
 
     async def match(self, session_id: str) -> MatchResult | None:
         """None if there is no such session, or if it could not hold these messages."""

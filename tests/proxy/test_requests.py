@@ -138,6 +138,26 @@ def test_an_overflow_is_mended_in_a_prompt_that_follows_an_interrupt(home):
         assert "Stop, and read this" in agent.send(agent.with_question(f"Stop, and read this: {prose(1500)}")).text
 
 
+@pytest.mark.parametrize("is_known", [True, False])
+def test_an_overflow_is_mended_in_a_prompt_that_speaks_of_a_title(home, is_known):
+    with rig.provider(6000) as upstream, rig.Proxy(home, upstream, "--window", 100_000) as proxy:
+        agent = proxy.agent(tools=None)
+        for _ in range(6):
+            agent.messages += [*agent.build.reply(prose(800)), agent.build.user("Go on.")]
+        if is_known:
+            agent.send()
+        agent.answer_and_ask(f"Create a component that shows the page title. {prose(1500)}")
+        assert "shows the page title" in agent.send().text
+
+
+def test_a_result_whose_call_the_provider_holds_is_left_alone(own_proxy):
+    agent = own_proxy.agent("openai-responses")
+    agent.messages += [{"type": "item_reference", "id": "fc_1"}, agent.build.result("call_1", "21 degrees")]
+    agent.post()
+    assert [each.messages for each in agent.received()] == [agent.messages]
+    assert "item_reference pass through unmanaged" in own_proxy.stderr
+
+
 def test_half_a_character_is_mended(proxy):
     agent = proxy.agent()
     agent.add_round(text="cut \ud83d")

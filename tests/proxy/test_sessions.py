@@ -273,3 +273,72 @@ def test_a_title_request_without_an_id_starts_no_session(proxy):
     agent, before = proxy.agent(tools=None), state(proxy)
     agent.send([agent.build.system("You write titles for chats."), agent.build.user(agent.prompt)])
     assert state(proxy) == before
+
+
+@pytest.mark.parametrize("omega", ["omega", '["omega", "' + "more " * 300 + '"]'], ids=["short", "a list"])
+def test_a_twins_result_is_not_taken_for_a_cleared_one(proxy, omega):
+    one = proxy.agent()
+    other = one.twin(**{"user-agent": str(uuid.uuid4())})
+    for number in range(3):
+        for agent, result in ((one, "alpha " * 250), (other, omega)):
+            agent.messages += agent.build.reply("Reading.", [(f"call_{number}", "read", {})])
+            agent.messages.append(agent.build.result(f"call_{number}", result))
+            agent.send()
+    with proxy.editor() as editor:
+        rows = [row for row in editor.sessions() if row.title == one.prompt]
+        stored = [[entry.message for entry in editor.session(row.session_id).transcript()] for row in rows]
+    assert stored == [other.messages, one.messages]
+
+
+def test_a_common_reply_does_not_join_two_conversations(proxy):
+    one, other = proxy.agent(), proxy.agent()
+    one.work(rounds=2)
+    for agent in (one, other):
+        agent.answer_and_ask("Go on.")
+        agent.send()
+    assert (proxy.transcript(one), proxy.transcript(other)) == (one.messages, other.messages)
+
+
+@pytest.mark.parametrize("rounds", [0, 2])
+def test_a_common_greeting_does_not_join_two_conversations(proxy, rounds):
+    one, other = proxy.agent(), proxy.agent()
+    for agent in (one, other):
+        agent.messages[1:1] = agent.build.reply("Hello! How can I help?")
+    one.send()
+    for _ in range(rounds):
+        one.work()
+    other.send()
+    assert (proxy.transcript(one), proxy.transcript(other)) == (one.messages, other.messages)
+    assert proxy.session_of(other).forked_from is None
+
+
+def test_a_completed_prefill_continues_its_session(proxy):
+    agent = proxy.agent()
+    for number in range(4):
+        agent.send(prefilled := [*agent.messages, *agent.build.reply("That is")])
+        agent.answer_and_ask(f"And part {number}?")
+    assert proxy.transcript(agent) == prefilled
+
+
+def test_a_conversation_about_titles_is_stored(proxy):
+    agent = proxy.agent(tools=None)
+    agent.send()
+    for number in range(3):
+        agent.answer_and_ask(f"Write chapter {number} and give it a title.")
+        agent.send()
+    assert proxy.transcript(agent) == agent.messages
+
+
+@with_and_without_id
+def test_a_switch_of_dialect_keeps_redacted_text_out(proxy, has_id):
+    secret, before = f"Xq7{uuid.uuid4().hex}", proxy.agent(headers=headers(has_id))
+    after = proxy.agent("anthropic", before.prompt, headers=before.headers)
+    for agent in (before, after):  # Plain text, which both dialects spell alike.
+        agent.messages += [{"role": "assistant", "content": "Which key?"}, {"role": "user", "content": secret}]
+    before.send()
+    first = proxy.session_of(before).session_id
+    with proxy.editor() as editor:
+        editor.session(first).redact(secret)
+    assert secret not in after.work().text
+    (linked,) = (row for row in proxy.sessions().values() if row.parent_id == first)
+    assert (linked.dialect, linked.items) == ("anthropic", len(after.messages))

@@ -35,12 +35,19 @@ class AsyncCaller:
 
     def from_thread(self, work: Work[Result], cancelled: Event) -> Result:
         """In the event loop of the latest `run`. If that ends first, as with one loop for each turn, in the next."""
-        from anyio import RunFinishedError, from_thread
+        from anyio import RunFinishedError, from_thread, get_cancelled_exc_class
+
+        async def attempt() -> list[Result]:
+            """Ends quietly with its loop, since `asyncio.run` would print a traceback."""
+            with suppress(get_cancelled_exc_class()):
+                return [await work()]
+            return []
 
         while not cancelled.is_set():
             loop = self._loop
             with suppress(RunFinishedError, CancelledError):
-                return from_thread.run(work, token=loop)
+                if results := from_thread.run(attempt, token=loop):
+                    return results[0]
             while self._loop is loop and not cancelled.wait(0.05):
                 pass
         raise CancelledError

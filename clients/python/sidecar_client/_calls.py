@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile, takewhile
 from threading import Event
 from typing import Any
 
@@ -58,19 +59,30 @@ class ModelCall:
 
     @property
     def has_reply(self) -> bool:
-        return any(_get(each, "role") == "assistant" or _get(each, "type") in _REPLY_TYPES for each in self.messages)
+        """A greeting before the first prompt is none."""
+        talk = dropwhile(lambda each: _get(each, "role") != "user", self.messages)
+        return any(_get(each, "role") == "assistant" or _get(each, "type") in _REPLY_TYPES for each in talk)
 
     @cached_property
     def opening(self) -> int:
-        """A hash of the first words after the system text, which a moved cache marker does not change."""
-        said = (_get(each, "content") for each in self.messages if _get(each, "role") not in ("system", "developer"))
+        """A hash of the first prompt's words, which a moved cache marker does not change."""
+        said = (_get(each, "content") for each in self.messages if _get(each, "role") == "user")
         content = next(said, None)
         parts = [_get(part, "text") for part in content] if isinstance(content, list) else [content]
-        return hash((self.dialect, "".join(each for each in parts if isinstance(each, str))))
+        return hash("".join(each for each in parts if isinstance(each, str)))
+
+    @cached_property
+    def leading(self) -> int:
+        """How many system messages come first."""
+        return sum(1 for _ in takewhile(lambda each: _get(each, "role") in ("system", "developer"), self.messages))
+
+    @cached_property
+    def system_digest(self) -> int:
+        return hash((bytes(raw(self.system)), *map(bytes, self.raws[: self.leading])))
 
     def digest(self, length: int) -> int:
-        """A hash of the system text and the first messages."""
-        return hash((bytes(raw(self.system)), *map(bytes, self.raws[:length])))
+        """A hash of the first messages, without the system text, which may hold a clock."""
+        return hash(tuple(map(bytes, self.raws[self.leading : length])))
 
     def fields_with(self, messages: list[Any], system: Any) -> Fields:
         """`fields` itself, if these are what it has."""

@@ -99,7 +99,7 @@ class Host:
     def quote(self, call: ModelCall) -> Step:
         """For a call that only counts or compacts a conversation. Nothing is stored."""
         with suppress(SidecarError):
-            if session_id := self.conversations.find(self.client, call)[0]:
+            if session_id := self.conversations.find(self.client, call).session_id:
                 session = self.client.session(session_id)
                 quoted = session.quote(call.raws, system=call.system, tools=call.fields.get("tools"))
                 return Step(call.fields_with(quoted.messages, quoted.system))
@@ -161,7 +161,11 @@ class Host:
         if conversation.opened_as != wanted:
             options = {"passthrough": True, "recallTools": wanted[1]} | self._options
             conversation.session = self.client.open(
-                conversation.session_id, dialect=call.dialect, model=wanted[0], options=options
+                conversation.session_id,
+                dialect=call.dialect,
+                model=wanted[0],
+                options=options,
+                parent_id=conversation.parent_id,
             )
             conversation.opened_as = wanted
         prepared = conversation.session.prepare(call.raws, system=call.system, tools=tools, settings=call.settings)
@@ -180,7 +184,7 @@ class Host:
     def _scrubbed(self, call: ModelCall) -> Fields:
         """The call's fields without the texts that were redacted from its session, if the daemon still answers."""
         with suppress(SidecarError):
-            if session_id := self.conversations.find(self.client, call)[0]:
+            if session_id := self.conversations.find(self.client, call).session_id:
                 scrubbed = self.client.session(session_id).scrub(call.raws, system=call.system)
                 if scrubbed.messages:
                     return call.fields_with(scrubbed.messages, scrubbed.system)

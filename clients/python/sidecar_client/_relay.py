@@ -18,7 +18,7 @@ from sidecar_client._http import Http
 from sidecar_client._json import encode
 from sidecar_client._loop import exchange
 from sidecar_client._replies import Reply
-from sidecar_client._sdk import NAMES
+from sidecar_client._sdk import NAMES, answers_a_reference
 
 SESSION_HEADER = "sidecar-session"
 
@@ -70,10 +70,10 @@ def _fields_of(host: Host, request: Any, endpoint: re.Match[str] | None) -> Fiel
         with suppress(ValueError, RuntimeError, AttributeError):  # No JSON, an unread stream, or no object.
             fields: Fields = json.loads(request.content)
             messages = fields.get(NAMES[_DIALECTS[endpoint[1]]].messages)
-            if fields.get("previous_response_id") or fields.get("conversation"):
+            if fields.get("previous_response_id") or fields.get("conversation") or answers_a_reference(messages):
                 host.warn_once(
-                    "Requests with previous_response_id or conversation pass unmanaged, since the provider holds "
-                    "their history. Send the whole input."
+                    "Requests with previous_response_id, conversation or a call's item_reference pass unmanaged, "
+                    "since the provider holds their history. Send the whole input."
                 )
             elif messages and isinstance(messages, list):
                 return fields

@@ -55,6 +55,18 @@ def request_arguments(dialect: DialectName, messages: list[Any], system: Any) ->
     return {names.messages: [{"role": "system", "content": system}, *messages]}
 
 
+def answers_a_reference(items: object) -> bool:
+    """Whether a Responses input answers a call that only the provider holds, behind an `item_reference`."""
+    objects = [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []
+    if not any(each.get("type") == "item_reference" for each in objects):
+        return False
+    calls, outputs = (
+        {str(each["call_id"]) for each in objects if each.get("call_id") and str(each.get("type")).endswith(suffix)}
+        for suffix in ("_call", "_call_output")
+    )
+    return not outputs <= calls
+
+
 def tool_name(definition: Mapping[str, Any]) -> str:
     """Of one function's definition, in any dialect."""
     (function,) = definition.get("functionDeclarations") or [definition.get("function", definition)]

@@ -3,13 +3,14 @@
 Such an agent never adopts our request, so its array differs from the transcript only where the agent has changed it.
 """
 
+import re
 from collections.abc import Sequence
 
 import msgspec
 from msgspec import Raw, Struct, UnsetType
 
 from sidecar.dialects.base import Dialect, Setup
-from sidecar.dialects.fingerprints import Fingerprint, common_prefix, rounds_in
+from sidecar.dialects.fingerprints import Fingerprint, common_prefix, past_greeting, rounds_in
 from sidecar.draft import Draft
 from sidecar.engine.arrays.edits import ArrayView, Past, Transcript, leading_entries
 from sidecar.engine.parse_messages import parse_message
@@ -20,11 +21,15 @@ from sidecar_protocol.context import ArrayParams, MatchResult, Relation
 
 _MANY_ROUNDS = 4  # Some agents keep a greeting or the first round when they compact, which then looks like a rewind.
 _MOST_ASIDE = 3  # Messages. More than this without a reply is a conversation whose replies the host does not keep.
+_TELLING_CHARS = 40  # A shorter reply, such as "Done.", may stand in two conversations by chance.
+_RANDOM_ID = re.compile(r"[A-Za-z0-9]{12}")
+_PLACEHOLDER = re.compile(r"^\s*[\[(<]\s*[^\W\d]|clear|truncat|omit|remov|mask|prun|elid|\.\.\.|…", re.IGNORECASE)
 
 
 class Alignment(Struct, frozen=True):
     """An array beside the transcript: they have `shared` messages in common, after the `leading` ones."""
 
+    dialect: Dialect
     messages: list[Raw]
     leading: list[Fingerprint]
     body: list[Fingerprint]
@@ -42,19 +47,31 @@ class Alignment(Struct, frozen=True):
 
     @property
     def shares_a_reply(self) -> bool:
-        return _has_reply(self.body[: self.shared])
+        return _has_reply(past_greeting(self.body[: self.shared]))
 
     @property
     def keeps_newest_reply(self) -> bool:
         """Whether the newest stored reply has moved up, as when an agent removes older messages."""
-        at = max((at for at, each in enumerate(self.stored.fingerprints) if each.is_reply), default=0)
-        return at > self.shared and self.stored.fingerprints[at] in self.body[self.shared : at]
+        stored = self.stored.fingerprints
+        at = max((at for at, each in enumerate(stored) if each.is_reply), default=0)
+        if at <= self.shared or stored[at] not in self.body[self.shared : at]:
+            return False
+        now_at = self.body.index(stored[at], self.shared)
+        items = parse_message(self.dialect, self.message(now_at), len(self.leading) + now_at).items
+        is_telling = any(item.calls or len(item.text) >= _TELLING_CHARS for item in items)
+        return is_telling or self.body[now_at - 1 : now_at] == [stored[at - 1]]
+
+    @property
+    def lacks_a_reply(self) -> bool:
+        """A prefill is none: the last request ended in the start of a reply, where the array now has a whole one."""
+        completes_prefill = self.shared > 0 and len(self.missing) == 1 and _has_reply(self.new[:1])
+        return _has_reply(self.missing) and not completes_prefill
 
     @property
     def restarts(self) -> bool:
         """Whether the array has left the stored conversation behind, rather than gone back in it."""
         keeps_only_opening = rounds_in(self.body[: self.shared]) == 1 and rounds_in(self.missing) >= _MANY_ROUNDS
-        return _has_reply(self.missing) and (self.keeps_newest_reply or keeps_only_opening or not self.shares_a_reply)
+        return self.lacks_a_reply and (self.keeps_newest_reply or keeps_only_opening or not self.shares_a_reply)
 
     def message(self, at: int) -> Raw:
         return self.messages[len(self.leading) + at]
@@ -75,7 +92,7 @@ def align(draft: Draft, messages: list[Raw], transcript: Transcript, past: Past)
             transcript.variants[item_id] = body[at]
         if body[at].is_reply or (is_same and at == shared):
             shared = at + 1
-    return Alignment(messages, leading, body, stored, shared)
+    return Alignment(draft.dialect, messages, leading, body, stored, shared)
 
 
 def match(draft: Draft, params: ArrayParams, transcript: Transcript, past: Past) -> MatchResult:
@@ -92,7 +109,7 @@ def match(draft: Draft, params: ArrayParams, transcript: Transcript, past: Past)
 
 def _relation(draft: Draft, aligned: Alignment, past: Past, stored: Setup, given: Setup) -> Relation:
     new, missing = aligned.new, aligned.missing
-    goes_on = aligned.shared > 0 and not _has_reply(missing) and _has_reply(new[:1])
+    goes_on = aligned.shared > 0 and not aligned.lacks_a_reply and _has_reply(new[:1])
     if aligned.restarts or (missing and not (aligned.shares_a_reply or goes_on)):
         if not _has_reply(aligned.stored.fingerprints) and (_has_reply(new) or (given.tools and not stored.tools)):
             return "replaces"
@@ -100,7 +117,7 @@ def _relation(draft: Draft, aligned: Alignment, past: Past, stored: Setup, given
         return "restarts" if is_same_agent and (given.tools or _has_reply(new) or aligned.shared) else "unrelated"
     if stored.tools and not given.tools and rounds_in(new) < 2:
         return "quotes"  # After a second round, the conversation has plainly gone on without its tools.
-    if _has_reply(missing):
+    if aligned.lacks_a_reply:
         return "branches" if new else "quotes"
     return (
         "quotes"
@@ -122,14 +139,16 @@ def _only_adds(draft: Draft, aligned: Alignment, past: Past) -> bool:
 def _is_revision(dialect: Dialect, stored: Raw, given: Raw, index: int) -> bool:
     """Whether `given` is `stored` with results cleared, or other reasoning or notes. The talk must be the same."""
     old, new = (parse_message(dialect, raw, index).items for raw in (stored, given))
-    results = (
-        [injected.separate(item.text)[0] for item in items if item.kind == "tool_result"] for items in (old, new)
-    )
+    results = ([item for item in items if item.kind == "tool_result"] for items in (old, new))
     return _talk(old) == _talk(new) and all(map(_may_stand_for, *results))
 
 
-def _may_stand_for(old: str, new: str) -> bool:
-    return new == old or len(new) < len(old) / 2 or (new.startswith("[") and new.endswith("]"))
+def _may_stand_for(stored: Item, given: Item) -> bool:
+    """Without a random id, a twin conversation may have made the same call, so the result must look cleared."""
+    old, new = (injected.separate(item.text)[0] for item in (stored, given))
+    is_shortened = len(new) < len(old) / 2 or (new.startswith("[") and new.endswith("]"))
+    is_ours = old.startswith(new) or _RANDOM_ID.search(given.call_id or "") or _PLACEHOLDER.search(new)
+    return new == old or (is_shortened and bool(is_ours))
 
 
 def _talk(items: Sequence[Item]) -> tuple[object, ...]:

@@ -275,6 +275,42 @@ def test_an_edit_stays_in_its_session_and_going_back_forks_it(wrapped):
     assert ids[0] == ids[1] == ids[2] != ids[3]
 
 
+def test_many_conversations_with_one_opening_and_a_clock_get_a_session_each(wrapped):
+    talks, ids = [[said("How can I help?"), user("Hi.")] for _ in range(10)], set()
+    with serving() as provider, wrapped(sdk(provider), context_window=100_000) as llm:
+        for minute, talk in enumerate(talks * 3):
+            chat(llm, [{"role": "system", "content": f"It is 12:{minute}."}, *talk])
+            talk += [said(f"It is 12:{minute}."), user("And now?")]
+            ids.add(sidecar_of(llm).session.id)
+    assert len(ids) == len(talks)
+
+
+def test_a_common_greeting_does_not_join_two_conversations(wrapped):
+    with serving() as provider, wrapped(sdk(provider), context_window=100_000) as llm:
+        chat(llm, [said("How can I help?"), user("I am Ann.")])
+        sidecar_of(llm).session.pin("Ann's card ends in 4111.")
+        chat(llm, [said("How can I help?"), user("I am Bob.")])
+    assert "Ann" not in provider.requests[-1].text
+
+
+def test_a_named_session_goes_on_in_another_dialect(wrapped, daemon):
+    with serving(window=3000) as provider:
+        for dialect in ("openai-chat", "anthropic"):
+            with wrapped(sdk(provider, dialect), "switched", context_window=100_000) as llm:
+                plain_call(*endpoint(llm, dialect, [*TALK * 3, user("Go on.")]))
+    assert [row.dialect for row in daemon.sessions(parent_id="switched")] == ["anthropic"]
+
+
+@pytest.mark.parametrize("kept", [slice(1), slice(2, None)], ids=["first answer again", "oldest turn dropped"])
+def test_redacted_text_stays_out_of_a_session_that_begins_anew(wrapped, kept):
+    messages = [user("The password is hunter2."), said("Yes."), user("Try hunter2."), said("No."), user("Why?")]
+    with serving() as provider, wrapped(sdk(provider), context_window=100_000) as llm:
+        chat(llm, messages)
+        sidecar_of(llm).session.redact("hunter2")
+        chat(llm, messages[kept])
+    assert ["hunter2" in each.text for each in provider.requests] == [True, False]
+
+
 def test_a_header_names_the_session_of_one_call_and_is_not_sent(wrapped, daemon):
     with serving() as provider, wrapped(sdk(provider), "usual", context_window=100_000) as llm:
         chat(llm, [user("One.")])
@@ -341,6 +377,32 @@ def test_a_summary_outlives_the_event_loop_of_its_turn(wrapped):
             return await anyio.to_thread.run_sync(compacting.result)
 
         assert asyncio.run(next_turn()).summary.text == SUMMARY
+
+
+def test_a_summary_that_its_loop_cuts_off_is_made_again_quietly(wrapped, caplog):
+    asked, may_answer = threading.Event(), threading.Event()
+
+    def model(request):
+        if is_summary_call(request):
+            asked.set()
+            assert may_answer.wait(WAIT_S)
+        return answering(request)
+
+    async def turn(until):
+        await chat(llm, LONG)
+        return await anyio.to_thread.run_sync(until)
+
+    def compaction_is_asked():
+        compacting.append(pool.submit(sidecar_of(llm).session.compact, on_failure="fail"))
+        return asked.wait(WAIT_S)
+
+    with serving(model) as provider, ThreadPoolExecutor(1) as pool:
+        http = httpx2.AsyncClient(limits=httpx2.Limits(max_keepalive_connections=0))
+        llm, compacting = wrapped(sdk(provider, is_async=True, http_client=http), context_window=100_000), []
+        assert asyncio.run(turn(compaction_is_asked))
+        may_answer.set()
+        assert asyncio.run(turn(compacting[0].result)).summary.text == SUMMARY
+    assert "unhandled exception" not in caplog.text
 
 
 def test_what_holds_no_whole_conversation_passes_as_it_is(wrapped, caplog):
