@@ -357,3 +357,10 @@ def test_a_filter_behind_a_vague_refusal_is_healed_too(was_accepted):
     host.round("BADWORD")
     converse(host, lambda request: "Invalid request." if GOOD in request.text else content_filter(request))
     assert GOOD not in host.last.text and not content_filter(host.last) and "First result" in host.last.text
+
+
+def test_an_image_that_the_provider_cannot_download_leaves():
+    host, url = working("openai-chat"), "https://cdn.example.test/account/a.png"
+    host.append(host.say.user([host.say.text_part("See."), {"type": "image_url", "image_url": {"url": url}}]))
+    _, (warning,) = converse(host, lambda request: url in request.text and f"Timeout while downloading {url}.")
+    assert "goes on without" in warning and GOOD in host.last.text
