@@ -57,6 +57,7 @@ class HandoverParams(Wire, frozen=True):
 
     session_id: SessionId
     number: Positive | None = None
+    in_full: bool = False
 
 
 class Memory(Wire, frozen=True):

@@ -1,14 +1,10 @@
 """`sidecar forgot`."""
 
-from collections.abc import Mapping
-
 import click
 
 from sidecar.cli import layout, phrases, terminal, viewing
 from sidecar.cli.layout import Cell, Column
-from sidecar.config.places import home
 from sidecar_protocol import CompactionRow, HandoverResult
-from sidecar_protocol.options import ToolKind
 
 _FATES = {
     "left": ("NO LONGER IN THE REQUEST", "red"),
@@ -28,32 +24,20 @@ def forgot(session_id: str, number: int | None, every: bool, as_json: bool) -> N
     NUMBER counts a session's compactions from 1, the agent's own included. The default is the latest.
     """
     with terminal.session_named(session_id) as session:
-        count, status = len(session.compactions()), session.status()
-        found = session.handover(number) if count or number else None
-    if every and found and found.omitted:
-        found = _in_full(session_id, status.options["toolKinds"], found.compaction.number)
+        count, workspace = len(session.compactions()), session.status().workspace
+        found = session.handover(number, in_full=every) if count or number else None
     if as_json:
         terminal.print_json(found)
     elif found is None:
         terminal.say(f"Session {session_id} has not been compacted.")
     else:
         layout.heading(_headline(found.compaction, count))
-        _print_memories(found, status.workspace)
+        _print_memories(found, workspace)
         terminal.note("")
         if found.omitted:
             terminal.note(f"To list the older ones too: sidecar forgot {session_id} {found.compaction.number} --all")
         terminal.note(f"To read an item in full: sidecar show {session_id} ITEM")
         terminal.note(f"To keep it in every request: sidecar pin {session_id} --item ITEM")
-
-
-def _in_full(session_id: str, tool_kinds: Mapping[str, ToolKind], number: int) -> HandoverResult:
-    """Reads the log itself, since `compaction/handover` gives only the newest few."""
-    from sidecar.recall.inspection import handover  # Late, since the usual list does without storage.
-    from sidecar.recall.log import unlocked
-    from sidecar.storage.folder import SessionFolder
-
-    with unlocked(SessionFolder(home(), session_id)) as (log, session):
-        return handover.in_full(log, session, tool_kinds, number)
 
 
 def _headline(row: CompactionRow, count: int) -> str:

@@ -31,29 +31,24 @@ _DEEPEST_INDENT = 4
     "list", cls=terminal.Command, epilog=terminal.examples("sidecar list --workspace .", "sidecar list | cut -f1")
 )
 @click.option("--workspace", type=click.Path(path_type=Path), help="Only the sessions of this folder.")
-@click.option(
-    "--subfolders/--no-subfolders",
-    default=None,
-    help="Whether --workspace covers the folders inside it. By default it does, except with --json.",
-)
+@click.option("--subfolders", is_flag=True, help="With --workspace, also those of the folders inside it.")
 @terminal.json_option
-def list_sessions(workspace: Path | None, subfolders: bool | None, as_json: bool) -> None:
+def list_sessions(workspace: Path | None, subfolders: bool, as_json: bool) -> None:
     """List the stored sessions, newest first, with sub-agents under their parent."""
     data = home()
     rows, unreadable = listing.stored_rows(data)
     for each in unreadable:
         terminal.warn(f"Session {each.session_id} cannot be read: {each.problem}")
-    rows = viewing.in_workspace(rows, workspace, subfolders=subfolders is not False)
-    if as_json and subfolders is None:  # Scripts rely on getting only the folder's own.
-        rows, every = viewing.in_workspace(rows, workspace, subfolders=False), rows
-        if more := len(every) - len(rows):
-            terminal.note(f"--subfolders adds {terminal.counted(more, 'session')} of folders inside this one.")
-    sized = [(depth, row, SessionFolder(data, row.session_id).disk_bytes()) for depth, row in _as_tree(rows)]
+    rows = viewing.in_workspace(rows, workspace)
+    own = rows if subfolders else viewing.in_workspace(rows, workspace, subfolders=False)
+    if more := len(rows) - len(own):  # Not by default, since a script may delete what is listed.
+        terminal.note(f"--subfolders adds {terminal.counted(more, 'session')} of folders inside this one.")
+    sized = [(depth, row, SessionFolder(data, row.session_id).disk_bytes()) for depth, row in _as_tree(own)]
     if as_json:
         terminal.print_json([msgspec.to_builtins(row) | {"diskBytes": size} for _, row, size in sized])
-    elif rows:
+    elif own:
         layout.table(_COLUMNS, starmap(_cells, sized))
-    else:
+    elif not more:
         terminal.note("No sessions. `sidecar import FILE` brings one in.")
 
 

@@ -8,7 +8,6 @@ from sidecar.history import ranges
 from sidecar.history.apply import entry_of
 from sidecar.history.items import Entry
 from sidecar.history.state import Session
-from sidecar.recall.log import Log
 from sidecar.storage.originals import Original
 from sidecar.storage.store import Store
 from sidecar_protocol.common import IdRanges, MessageInfo
@@ -44,7 +43,7 @@ def position(cursor: str) -> int:
     return int(cursor)
 
 
-def entries(store: Log, session: Session, ids: IdRanges) -> Iterator[Entry]:
+def entries(store: Store, session: Session, ids: IdRanges) -> Iterator[Entry]:
     parse = parser(session.dialect)
     return (entry_of(original.event, parse) for original in store.originals(ids))
 

@@ -322,7 +322,7 @@ class SessionService:
 
     async def handover(self, client: Client, params: wire.HandoverParams) -> wire.HandoverResult:
         async with self._turn(client, params) as live:
-            reading = live.loaded.start_read(handover.explain, live.loaded.store, live.draft(), params.number)
+            reading = live.loaded.start_read(handover.explain, live.loaded.store, live.draft(), params)
         return await reading
 
     async def cost(self, _: Client, params: wire.CostParams) -> wire.CostResult:

@@ -91,10 +91,10 @@ def test_a_folder_has_the_sessions_of_its_subfolders(own_shell, tmp_path, monkey
         return [each["sessionId"] for each in own_shell.json(*line, "--workspace", ".")]
 
     assert own_shell.json("status")["sessionId"] == "inner"
-    assert [row[0] for row in own_shell.rows("list", "--workspace", ".")] == ["inner"]
+    assert [row[0] for row in own_shell.rows("list", "--workspace", ".", "--subfolders")] == ["inner"]
     assert names("cost") == names("search", "needle") == names("list", "--subfolders") == ["inner"]
     assert names("search", "needle", "beside") == []
-    assert own_shell.out("list", "--workspace", ".", "--no-subfolders") == ""
+    assert own_shell.out("list", "--workspace", ".") == ""
     released = own_shell.run("list", "--workspace", ".", "--json")
     assert json.loads(released.stdout) == [] and "--subfolders adds 1 session" in released.stderr
     assert wire.call("session/list", {"workspace": str(project)})["sessions"] == []

@@ -221,9 +221,10 @@ class SessionMethods:
         return (await self._call("compaction/list", wire.SessionParams(self.id), wire.CompactionListResult)).compactions
 
     @operation
-    async def handover(self, number: int | None = None) -> wire.HandoverResult:
-        """What a compaction kept and what left; by default, the latest."""
-        return await self._call("compaction/handover", wire.HandoverParams(self.id, number), wire.HandoverResult)
+    async def handover(self, number: int | None = None, *, in_full: bool = False) -> wire.HandoverResult:
+        """What a compaction kept and what left; by default, the latest. Unless `in_full`, only the newest few."""
+        params = wire.HandoverParams(self.id, number, in_full)
+        return await self._call("compaction/handover", params, wire.HandoverResult)
 
     @operation
     async def cost(self, *, price_as: str | None = None) -> wire.CostResult:

@@ -10,7 +10,7 @@ from sidecar.history.events import Appended, Change, Compacted, Reduced, Rewound
 from sidecar.history.items import REPLY_KINDS
 from sidecar.history.state import Session
 from sidecar.recall.inspection.lineage import Lineage, changes_until, moments
-from sidecar.recall.log import Log
+from sidecar.storage.store import Store
 from sidecar_protocol.common import MessageInfo
 from sidecar_protocol.compactions import Trigger
 from sidecar_protocol.overview import CompactionRow
@@ -25,7 +25,7 @@ class Compaction:
     after: Rewound
 
 
-def find(store: Log, session: Session) -> list[Compaction]:
+def find(store: Store, session: Session) -> list[Compaction]:
     """Finds our compactions and the agent's. An imported one lasts until the next reply, which tells its size."""
     lineage, found = Lineage(changes_until(store, session, 0)), list[Compaction]()
     told, reported, awaits_reply, parse = MessageInfo(), 0, False, parser(session.dialect)

@@ -15,10 +15,10 @@ from sidecar.pruning.excerpts import clip
 from sidecar.recall import transcript
 from sidecar.recall.inspection import compaction_rows, paths
 from sidecar.recall.inspection.decisions import decisions_in
-from sidecar.recall.log import Log
 from sidecar.storage.files import refusing
+from sidecar.storage.store import Store
 from sidecar_protocol.options import ToolKind
-from sidecar_protocol.overview import CompactionRow, Fate, HandoverResult, Memory
+from sidecar_protocol.overview import CompactionRow, Fate, HandoverParams, HandoverResult, Memory
 
 _LISTED = 8
 _TEXT_CHARS = 160
@@ -38,13 +38,17 @@ class _Known(NamedTuple):
 
 
 @refusing("list the compactions")
-def compactions(store: Log, session: Session) -> tuple[CompactionRow, ...]:
+def compactions(store: Store, session: Session) -> tuple[CompactionRow, ...]:
     return tuple(each.row for each in compaction_rows.find(store, session))
 
 
-def explain(store: Log, draft: Draft, number: int | None) -> HandoverResult:
-    """Gives the newest few memories of each kind and fate, and counts the others by fate."""
-    whole = in_full(store, draft.session, draft.options.tool_kinds, number)
+def explain(store: Store, draft: Draft, params: HandoverParams) -> HandoverResult:
+    whole = _in_full(store, draft.session, draft.options.tool_kinds, params.number)
+    return whole if params.in_full else _newest(whole)
+
+
+def _newest(whole: HandoverResult) -> HandoverResult:
+    """Keeps the newest few memories of each kind and fate, and counts the others by fate."""
     seen, omitted, chosen = Counter[tuple[str, str]](), Counter[str](), []
     for each in reversed(whole.memories):
         seen[each.kind, each.fate] += 1
@@ -56,7 +60,7 @@ def explain(store: Log, draft: Draft, number: int | None) -> HandoverResult:
 
 
 @refusing("explain the compaction")
-def in_full(store: Log, session: Session, tool_kinds: Mapping[str, ToolKind], number: int | None) -> HandoverResult:
+def _in_full(store: Store, session: Session, tool_kinds: Mapping[str, ToolKind], number: int | None) -> HandoverResult:
     """Compares the items that a compaction covered, and the user's words in the request before, with that after."""
     found = compaction_rows.find(store, session)
     if not found or (number or 1) > len(found):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sidecar.history.events import Appended, Change, Compacted, Event, Reduced, Rewound, Undone
 from sidecar.history.state import Session
-from sidecar.recall.log import Log
+from sidecar.storage.store import Store
 from sidecar_protocol.inspection import Reduction
 
 _END = 2**63
@@ -49,7 +49,7 @@ class Lineage:
         return next((start.revision for start, _ in self._stretches if start > moment), None)
 
 
-def changes_until(store: Log, session: Session, after: int) -> Iterator[Change]:
+def changes_until(store: Store, session: Session, after: int) -> Iterator[Change]:
     """The log may have grown since `session` was taken."""
     return takewhile(lambda change: change.revision <= session.revision, store.changes(after))
 

@@ -176,6 +176,7 @@
 ---@class sidecar.HandoverParams
 ---@field sessionId? string
 ---@field number? integer
+---@field inFull? boolean
 
 --- `memories` has the newest few of each kind and fate, and `omitted` counts the rest by fate.
 ---@class sidecar.HandoverResult
