@@ -206,6 +206,7 @@ class Window:
         self.choices.filter(has_text=text).first.click()
 
     def row(self, text):
+        self.page.mouse.move(0, 0)  # A pointer that rests on a row opens a tooltip, which covers the next one.
         return self.tree.filter(has_text=text).first
 
     def prompt(self):

@@ -53,9 +53,9 @@ def test_rewind_picks_a_turn_and_can_be_undone(following, agent):
 
 def test_rewind_offers_the_earlier_turns_of_a_long_session(following, agent):
     pair = [{"role": "user", "content": "And the next?"}, {"role": "assistant", "content": "Done."}]
-    agent.call("session/append", messages=pair * 100)
+    agent.call("session/append", messages=pair * 500)
     following.command("Sidecar rewind")
-    assert following.choose("Earlier turns")[0].startswith("Turn 108")
+    assert following.choose("Earlier turns")[0].startswith("Turn 508")
     following.choose("Turn 3 · Question 3")
     following.notice("Rewound")
     assert len(agent.texts()) == 4

@@ -74,8 +74,8 @@ def test_text_and_items_are_pinned_and_unpinned(window, session):
     def unpinned():
         """The button shows only under the pointer, and a refresh can move the row away from it."""
         with suppress(BrowserTimeout):
-            window.row("Never touch migrations/").hover(timeout=3000)
-            window.row("Never touch migrations/").get_by_role("button", name="Unpin").click(timeout=3000)
+            (row := window.row("Never touch migrations/")).hover(timeout=3000)
+            row.get_by_role("button", name="Unpin").click(timeout=3000)
         return session.pins() == []
 
     eventually(unpinned)
