@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sidecar.history import ranges
 from sidecar.recall.markdown import inline
-from sidecar.recall.passages import Index, Passage
+from sidecar.recall.passages import PASSAGE_CHARS, Index, Passage
 from sidecar.recall.search import Query, Search, excerpt, hit_at, parse_query
 from sidecar.recall.words import folded, terms_of, unfolded
 from sidecar_protocol.common import IdRanges
@@ -70,7 +70,7 @@ class RankedSearch:
             has_call = ranges.holds(self._scope, passage.call_item)
             quote = _quote(passage, place, width - reserved, passage.call if has_call else "")
             if sequel and width - len(quote) >= _LEAST_QUOTE:
-                quote += "\n" + _quote(sequel, 0, width - len(quote) - 1)
+                quote += "\n" + _quote_sequel(sequel, width - len(quote) - 1)
                 if quote.endswith(sequel.text):
                     shown.add(sequel.item_id)
             quotes.append(quote)
@@ -133,6 +133,15 @@ class RankedSearch:
             if not each.echo and each.kind != "reasoning" and ranges.holds(self._scope, each.item_id):
                 return each
         return None
+
+
+def _quote_sequel(passage: Passage, width: int) -> str:
+    """Shows both ends of a result that does not fit, since a command gives its verdict last."""
+    opening = _quote(passage, 0, width)
+    if passage.kind != "tool_result" or len(passage.text) > PASSAGE_CHARS * 0.9 or not opening.endswith("…"):
+        return opening
+    end = passage.text.replace("\n- item ", " - item ")[-(width // 4) :]
+    return _quote(passage, 0, width - len(end) - 1) + " " + end
 
 
 def _quote(passage: Passage, place: int, width: int, call: str = "") -> str:

@@ -69,6 +69,13 @@ def test_a_call_is_shown_with_its_own_result(rig):
     assert "item 2 (tool_result, turn 0) of `bash command: ls`: README" in rig.recalled("readme")
 
 
+def test_a_long_result_is_shown_with_its_verdict(rig):
+    output = "".join(f"ok {number} is fine\n" for number in range(300)) + "# fail 1"
+    rig.append(call("bash", {"command": "npm test"}), result(output))
+    answer = rig.recalled("npm test", limit=1)
+    assert "ok 0 is" in answer and "ok 150 is" not in answer and answer.endswith("# fail 1")
+
+
 def test_a_long_proposal_is_shown_with_the_users_answer(rig):
     rig.append(assistant("Shall I shard the queue? " + "It has merits. " * 300), user("No, too risky."))
     assert rig.recalled("shard queue").endswith("- item 2 (user, turn 1): No, too risky.")
