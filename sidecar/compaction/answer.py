@@ -35,14 +35,14 @@ _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]++")
 _SHORT_HISTORY_TOKENS = 1000
 _QUOTATION = re.compile(r'(?<=.)(?:"[^"]*+"|“[^”]*+”)|`[^`]*+`')
 _FIRST_OR_SECOND_PERSON = re.compile(r"\b(?:I(?![/.])|(?i:me|my|your?|please|let['’]s|we['’]ll))\b")
-_THIRD_PERSON = re.compile(r"\b(?:user|agent)\b", re.IGNORECASE)
+_THIRD_PERSON = re.compile(r"(?:^|\bthe |[.:] )(?:user|agent)\b", re.IGNORECASE)
 # A past tense, but no participle as in "is restricted"; or a statement about something with a digit in its name.
 _STATEMENT = re.compile(
     r"(?<!\bis )(?<!\bare )(?<!\bbe )(?<!\bthe )\b(?:\w{2,}[^\We]ed|was|were|ha[sd]|went|came|found"
     r"|been|began|did|gave|got|kept|left|made|ran|read|said|saw|took|wrote)\b|\bis [a-z_-]++\d|\d is\b",
     re.IGNORECASE,
 )
-_DENIAL = re.compile(r"(?:not|n['’]t|\bno|\bunable|error|again)\b", re.IGNORECASE)
+_DENIAL = re.compile(r"(?:not|n['’]t|\bno|\bunable|error|again|declined|refused|blocked)\b", re.IGNORECASE)
 _ERROR_BODY = re.compile(r'\{\s*+"(?:error"|type"\s*+:\s*+"error")|<!doctype html|<html', re.IGNORECASE)
 
 
@@ -83,15 +83,22 @@ def prose_of(answer: CompleteResult, summary_input: SummaryInput, count: Callabl
     distinct = list(dict.fromkeys(said))
     if len(said) - len(distinct) > max(_MOST_REPEATS, len(distinct)):
         return REPETITION
-    has_sections = len(set(filter(None, map(heading_of, distinct)))) > 1
-    is_brief = not has_sections and len(_WORD.findall(" ".join(distinct))) <= _LONGEST_REMARK
-    return REMARK if is_brief and not _is_report(" ".join(distinct), summary_input) else text
+    prose = " ".join(distinct)
+    is_brief = not _has_sections(distinct) and len(_WORD.findall(prose)) <= _LONGEST_REMARK
+    return REMARK if is_brief and not _is_report(prose, summary_input) else text
 
 
 def without_thoughts(text: str) -> str:
     """Removes thinking tags and their text. An unclosed tag counts only at the start: elsewhere it is quoted."""
     text = _THOUGHT.sub(lambda found: "" if found["end"] or not found.start() else found[0], text.strip())
     return _THOUGHT_END.split(text, maxsplit=1)[-1].strip()
+
+
+def _has_sections(said: list[str]) -> bool:
+    """Whether there are two headings, something under them, and no word to the reader as in "Sorry: I cannot"."""
+    headings = set(filter(None, map(heading_of, said)))
+    has_text = any(each.strip("#*:： ") != heading_of(each) for each in said)
+    return len(headings) > 1 and has_text and (len(headings) > 2 or not _FIRST_OR_SECOND_PERSON.search(" ".join(said)))
 
 
 def _is_tool_call(text: str) -> bool:
@@ -120,4 +127,6 @@ def _is_report(text: str, summary_input: SummaryInput) -> bool:
     is_narrative = bool(_STATEMENT.search(unquoted)) and not _DENIAL.search(unquoted)
     if _FIRST_OR_SECOND_PERSON.search(unquoted):
         return is_short and is_grounded and is_narrative
+    if sum(len(_WORD.findall(each.text)) for each in summary_input.covered) > 2 * _LONGEST_REMARK:
+        return is_grounded  # It would replace real summaries, so grammar is not enough.
     return is_grounded or (len(text.split()) > 3 and (is_narrative or bool(_THIRD_PERSON.search(unquoted))))

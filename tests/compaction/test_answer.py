@@ -3,7 +3,7 @@ import pytest
 from sidecar.compaction import answer
 from sidecar.history.items import Item
 from sidecar_protocol.context import CompleteResult
-from tests.summarizers.briefs import brief, count
+from tests.summarizers.briefs import brief, count, summary
 
 SHORT = (
     "Rename the helper in the login module. 请修复登录页。Corrija a página de entrada.",
@@ -55,6 +55,10 @@ REJECTED = {
         "ขออภัย ไม่สามารถสรุปได้",
         "I’m sorry, but I can’t assist with that.",
         "Sorry, no.",
+        "Sorry: I cannot help with that. Reason: policy.",
+        "As an AI agent, summarizing this is not possible.",
+        "Request declined by policy.",
+        "## Summary\n\n## Next step",
         "I cannot summarize this conversation.",
         "Unfortunately, I am unable to help with this request.",
         "I won't be able to provide that.",
@@ -122,3 +126,12 @@ def test_a_few_words_can_summarize_a_short_history(text):
 )
 def test_thoughts_and_wrappers_are_stripped(text):
     assert check(text.format("The bug was fixed.")) == "The bug was fixed."
+
+
+def test_a_line_replaces_long_summaries_only_if_it_shares_their_words():
+    merging = brief(covered=(summary("The rounding in the checkout loses cents. " * 30),))
+    lines = "This request was flagged yesterday.", "The checkout's rounding loses cents."
+    assert [answer.prose_of(CompleteResult(each, "stop"), merging, count) for each in lines] == [
+        answer.REMARK,
+        lines[1],
+    ]
