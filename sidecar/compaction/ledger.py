@@ -76,7 +76,8 @@ class _Records:
             self._quote(entry, words, f"[{asked.item_id}] {asked.text}" if asked and is_reply else "")
             self._last_answer = None if entry.starts_turn else asked
         elif entry.id in self._ends_turn and (said := entry.text_of("assistant").strip()):
-            self._last_answer = Quote(entry.id, clip(said.rpartition("\n\n")[2], 240))
+            closing = said.split("\n\n")[:-3:-1]  # A "Let me know." may follow the question.
+            self._last_answer = Quote(entry.id, clip(next((each for each in closing if "?" in each), closing[0]), 240))
         if text := entry.text_of("user") or entry.text_of("system"):
             self._undo(text)
             for job in outcomes.jobs_ended(self._jobs, text.replace(words, "") if words else text):
@@ -93,7 +94,7 @@ class _Records:
         command, failure = replace(command, result_id=answerer.id, call_id=""), outcomes.failure_of(result)
         if words := outcomes.user_words(call, kind, result):
             what = " ".join([call.name, *tools.paths_of(call)]) if kind != "run" else text
-            asked = f"(refusing) {what}" if failure else tools.questions_of(call)
+            asked = f"(refusing) {what}" if outcomes.is_refusal(result) else tools.questions_of(call)
             self._quote(answerer, words, "" if asked[:16] in words else f"[{item_id}] {clip(asked, 240)}")
         if kind in ("run", "other"):
             self._add_run(exchange, result, command, is_command=kind == "run")
@@ -117,7 +118,7 @@ class _Records:
         """Records a job that starts, or the outcome of a command or of the jobs that a call has waited for."""
         call, failure = exchange.call, outcomes.failure_of(result)
         looks = is_command and tools.only_looks(command.text)
-        ended = [] if is_command else outcomes.jobs_ended(self._jobs, result.text, call)
+        ended = [] if is_command or outcomes.is_refusal(result) else outcomes.jobs_ended(self._jobs, result.text, call)
         done = [replace(self._jobs.pop(job), result_id=command.result_id) for job in dict.fromkeys(ended)]
         if not (ended or looks or failure) and (job := outcomes.job_started(call, result)):
             text = command.text if is_command else clip(f"{call.name} {tools.argument_text(call)}", 160)
@@ -141,11 +142,16 @@ class _Records:
                 self._code.read(answerer.id, path, result.text, is_whole=not re.search(r'\d"?\s*[],}]', call.arguments))
         for change in tools.changes_by(call) if is_edit else ():
             self._code.edit(item_id, change)
+        for path in tools.deleted_by(call) if is_edit else ():
+            self._code.forget(path)
 
     def _undo(self, text: str, *, is_command: bool = False) -> None:
-        """Takes back the edits that a message or a command undoes. If it names no file, only their text goes."""
+        """Takes back the edits that a message or a command undoes. If it does not say which, only their text goes."""
         if (undoing := outcomes.undoing(text, is_command=is_command)) is not None:
-            named = [path for path in self._files if path.rpartition("/")[2] in undoing.text]
+            named = [path for path in self._files if undoing.names(path)]
+            if undoing.is_total and not named:
+                committed = max((each.item_id for each in self._commands if is_git_state(each)), default=0)
+                named = [path for path, use in self._files.items() if use.item_id > committed]
             for path in named or self._files:
                 self._code.forget(path)
                 if named and undoing.is_revert:

@@ -21,14 +21,17 @@ _FAILED_START = re.compile(
     r"|(?:could not|failed to) (?:find|edit|apply|write)|apply_patch verification failed)",
     re.IGNORECASE,
 )
-_ERROR_LINE = re.compile(r"error\b|\bfail(?:ed|ure)?\b|fatal|panic|exception|not found|denied", re.IGNORECASE)
+_ERROR_LINE = re.compile(r"error\b|\bfail(?:ed|ing|ure)?\b|fatal|panic|exception|not found|denied", re.IGNORECASE)
 _HARNESS = re.compile(
-    r"\A(?:Command|Chunk ID|Exit code|Wall time): .{0,4000}?^Output:$|</?output>|<returncode>\d+</returncode>"
+    r"\A(?:(?:Command|Directory|Chunk ID|Exit code|Wall time): .{0,4000}?)?^Output:(?: \(empty\))?"
+    r"|^(?:\w+: \(none\)|Background PIDs: \(none\)|Exit Code: 0|Process Group PGID: \d+)$"
+    r"|</?output>|<returncode>\d+</returncode>"
     r"|\x1b\[[\d;]*m"  # A terminal's colours.
     r"|\A\[[^\]\n]{1,100} result omitted \([^\n]*",  # Our own stub.
     re.DOTALL | re.MULTILINE,
 )
 _VERDICT = re.compile(r"\b(?:pass(?:ed|ing)?|ok|succe\w+|fail\w*|errors?|warnings?|issues?)\b", re.IGNORECASE)
+_FAILED_TESTS = re.compile(r"^.{0,80}\b[1-9]\d* fail(?:ed|ing)\b.{0,80}$", re.MULTILINE)
 GIT_STATE = re.compile(
     r"^(?:\[[^\]\n]{1,100} [0-9a-f]{7,40}\] |Switched to .{0,12}branch |HEAD is now at |Successfully rebased"
     r"|https://\S+/(?:pull|merge_requests)/\d+$).*",
@@ -39,7 +42,7 @@ GIT_STATE = re.compile(
 _REFUSED = re.compile(
     r"""\s{0,9}(?:error:\ |<tool_use_error>|\[Operation\ Cancelled\]\ Reason:\ )?(?:
         (?:the\ )?user\ (?:has\ )?(?:denied|rejected|declined|refused|cancell?ed|dismissed|did\ not\ allow
-                                    |(?:doesn't|does\ not)\ want\ to)
+                                    |chose\ not\ to|(?:doesn't|does\ not)\ want\ to)
       | (?:[\w`]+\ ){0,5}(?:denied|rejected|declined|cancell?ed|aborted|blocked)\ by\ (?:the\ )?user
       | permission\ (?:to\ use|for\ this)\ .{0,200}?denied | \{\s*"status":\s*"denied"
     )""",
@@ -49,6 +52,9 @@ _GIVES_WORDS = re.compile(
     r'(?:said|feedback|reason(?: for the rejection)?|message|comment|instructions?|(?<=by user)|(?<=the user))"?:\s*',
     re.IGNORECASE,
 )
+# With no such label, a second sentence is the user's unless it speaks of the user or of tools, as a harness does.
+_SECOND_SENTENCE = re.compile(r".{0,200}?[.!]\s+(?!.*\b(?:user|tool))(?=.{1,300}\Z)", re.DOTALL | re.IGNORECASE)
+_UNANSWERED = re.compile(r"\s{0,9}(?:<tool_use_error>|Traceback \(most|error\b[^\n:;.]{0,60}:)", re.IGNORECASE)
 _AROUND_WORDS = re.compile(
     r"<system-reminder>.*|</?(?:feedback|answer|user_message|tool_use_error)>|\AUser has answered your questions: "
     r"|\. You can now continue with the user's answers in mind\.",
@@ -68,16 +74,24 @@ _HAS_STARTED = re.compile(r'\A(?:started|launched|queued)\b|\bstat(?:us|e)"?: ?"
 _JOB_ID = re.compile(r"""(?:\b(?i:p?id)|[a-z]Id|_id)(?:["']?\s?[:=]\s?["'`]?|\s(?=[\w-]*\d))(\w[\w-]{0,63})""")
 _NAMED_JOB = re.compile(r"\b(?:job|agent|task|process) [#`]?(?=[\w-]*\d)(\w[\w-]{0,63})", re.IGNORECASE)
 _JOB_STATUS = re.compile(
-    r"\b(?:running|in.progress|pending|timed.out|(?P<ended>completed|exited|finished|failed|errored|killed|stopped))\b",
+    r"\b(?:running|in.progress|pending|timed.out"
+    r"|(?P<ended>completed|exited|finished|failed(?! to)|errored|killed|stopped))\b",
     re.IGNORECASE,
 )
+_JOB_OUTPUT = re.compile(r"\nOutput:.*|<(stdout|stderr|output)>.*?(?:</\1>|\Z)", re.DOTALL)
 _STOPS = re.compile(r"kill|stop|close|cancel|terminate", re.IGNORECASE)
 
 _GIT_UNDO = re.compile(
-    r"\bgit (?:restore(?! --staged)|checkout (?:\S+ )?--|reset --hard|stash(?! (?:list|pop))|revert)\s?[^&;|\n]*"
+    r"\bgit (?:restore(?! --staged)|checkout (?:\S+ )?--|reset --hard|revert"
+    r"|stash(?! (?:list|show|drop|pop|apply))(?!(?s:.*)git stash (?:pop|apply)))\s?[^&;|\n]*"
 )
 _SAYS_UNDONE = re.compile(
-    r"^.{0,300}?\b(?:(reverted|undid|undone|rolled back|discarded)|was modified)\b.{0,300}", re.I | re.M
+    r"^.{0,300}?\b(?<!\bbe )(?<!\bnot )(?<!n['’]t )"
+    r"(?:(reverted|undid|undone|rolled back|discarded)|was modified)\b.{0,300}",
+    re.IGNORECASE | re.MULTILINE,
+)
+_UNDOES_ALL = re.compile(
+    r"\Agit (?:reset --hard(?: HEAD)?|(?:restore|checkout --) \.)\s*\Z|\ball (?:\w+ ){0,2}(?:changes|edits)\b"
 )
 
 
@@ -87,6 +101,13 @@ class Undoing(NamedTuple):
     text: str
     is_revert: bool
 
+    @property
+    def is_total(self) -> bool:
+        return _UNDOES_ALL.search(self.text) is not None
+
+    def names(self, path: str) -> bool:
+        return re.search(rf"(?<![\w.-]){re.escape(path.rpartition('/')[2])}(?![\w-])", self.text) is not None
+
 
 def undoing(text: str, *, is_command: bool) -> Undoing | None:
     """Finds where a git command, the user or the host undoes edits or changes a file."""
@@ -94,10 +115,15 @@ def undoing(text: str, *, is_command: bool) -> Undoing | None:
     return found and Undoing(found[0], is_command or bool(found[1]))
 
 
+def is_refusal(item: Item) -> bool:
+    """Whether the user did not let the call run."""
+    return _REFUSED.match(item.text) is not None
+
+
 def failure_of(item: Item) -> str | None:
     """The line that best shows that a result is an error; None if it does not look like one."""
     text = item.text
-    if _REFUSED.match(text):
+    if is_refusal(item):
         return "the user refused it"
     exit_code = _FAILED_EXIT.search(text[:_EDGE]) or _FAILED_EXIT.search(text[-_EDGE:])
     if not (item.failed or exit_code or _FAILED_START.match(text)):
@@ -128,6 +154,8 @@ def verdict_of(item: Item) -> str:
     closing = [line.strip() for line in output.splitlines()[-4:] if len(line) <= _SHORT_OUTPUT]
     verdicts = [line for line in closing if _VERDICT.search(line) or TICKET.search(line)]
     verdict = "".join((verdicts or closing)[-1:])
+    if (failed := _FAILED_TESTS.findall(output)) and failed[-1].strip() not in closing:  # Some list the causes last.
+        return str(failed[-1].strip())
     has_failed = _ERROR_LINE.search(verdict) and not re.search(r"\b0 (?:fail|error)", verdict)
     return (has_failed and _errors(output.splitlines())) or verdict  # A pipe can hide the exit code.
 
@@ -144,11 +172,12 @@ def user_words(call: Call, kind: ToolKind, result: Item) -> str:
     A file or a page can be worded like a refusal, so a call that fetches one counts only if the host marks it failed.
     """
     if refusal := _REFUSED.match(result.text):
-        fetches = kind in ("read", "other") or (kind == "run" and tools.only_looks(tools.command_of(call)))
+        fetches = kind in ("read", "other") or (kind == "run" and tools.starts_by_looking(tools.command_of(call)))
         given = _GIVES_WORDS.search(result.text, refusal.end(), _EDGE)
+        given = given or _SECOND_SENTENCE.match(result.text[: 2 * _EDGE], refusal.end())
         words = result.text[given.end() :] if given and (result.failed or not fetches) else ""
     else:
-        words = result.text if kind == "ask" and failure_of(result) is None else ""
+        words = result.text if kind == "ask" and not (result.failed or _UNANSWERED.match(result.text)) else ""
     return _AROUND_WORDS.sub("", words).strip()
 
 
@@ -180,6 +209,7 @@ def jobs_ended(running: Collection[str], report: str, call: Call | None = None) 
     asked = mention.findall(call.arguments) if call else []
     if call and _STOPS.search(call.name):
         return asked
+    report = _JOB_OUTPUT.sub("", report)  # A server prints "completed" and runs on.
     # Each status belongs to the id before it. A report that names none is about the job that was asked for.
     parts = list(zip(mention.findall(report), mention.split(report)[1:], strict=True))
     parts = parts or [(job, report.rpartition("\nWall time")[2]) for job in asked[:1]]

@@ -35,6 +35,7 @@ _WHOLE_KEYS = frozenset({"content", "contents", "filetext"})
 _OLD_KEYS = frozenset({"oldstring", "oldstr", "oldtext"})
 _NEW_KEYS = frozenset({"newstring", "newstr", "newtext", "newsource", "code"})
 _PATCH_FILE = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+)$", re.MULTILINE)
+_PATCH_DELETES = re.compile(r"^\*\*\* Delete File: (.+)$", re.MULTILINE)
 # Some agents load a skill by reading it. A project's own `skills` folder may be what they are working on.
 _SKILL_FILE = re.compile(r"(?<![\w.])\.\w+/(?:[\w.@-]+/){0,6}skills/[\w./-]+\.md\b")
 _HUNK = re.compile(r"^@@.*\n", re.MULTILINE)
@@ -44,6 +45,12 @@ _LOOKS = re.compile(
     r"(?:(?:ba|z)?sh -l?c )?(?:cd \S+ && )?"
     r"(?:ls|tree|rg|grep|find|wc|pwd|curl|wget|git (?:diff|show|log|blame|status|grep|ls-files))\b"
 )
+_FILTERS = re.compile(
+    r"(?:(?:ba|z)?sh -l?c )?(?:cd|echo|printf|true|sort|uniq|cut|tr|awk|jq|sed|xargs (?:grep|wc|cat|ls))\b"
+)
+_ACTS = re.compile(r" (?:-delete|-X ?(?:POST|PUT|PATCH|DELETE)|--data\S*)\b|\bsed -i")
+_QUOTED = re.compile(r"""'[^']*'?|"(?:\\.|[^"\\])*"?|\\.""", re.DOTALL)
+_SEPARATOR = re.compile(r"&&|[|;\n]")
 
 
 def kind_of(call: Call, overrides: Mapping[str, ToolKind]) -> ToolKind:
@@ -85,9 +92,21 @@ def prints_a_file(call: Call, kind: ToolKind) -> bool:
     return kind == "read" or (kind == "run" and _PRINTS.match(command_of(call)) is not None)
 
 
-def only_looks(command: str) -> bool:
-    """Whether a shell command starts by printing or searching, so that its output is content and no outcome."""
+def starts_by_looking(command: str) -> bool:
     return bool(_PRINTS.match(command) or _LOOKS.match(command))
+
+
+def only_looks(command: str) -> bool:
+    """Whether a shell command does nothing but print or search, so that its output is content and no outcome."""
+    if not starts_by_looking(command):
+        return False
+    bare = _QUOTED.sub("''", command)
+    parts = map(str.strip, _SEPARATOR.split(bare))
+    return not _ACTS.search(bare) and all(starts_by_looking(each) or _FILTERS.match(each) for each in parts if each)
+
+
+def deleted_by(call: Call) -> list[str]:
+    return paths_of(call) if "delete" in call.name.lower() else _PATCH_DELETES.findall(argument_text(call))
 
 
 def questions_of(call: Call) -> str:

@@ -48,6 +48,9 @@ def much_later(host):
         ("Bash", {"command": "make migrate"}, f"{REJECTED} To tell you how to proceed, the user said:\n{BAN}"),
         (*EDIT, f"The user rejected permission to use this specific tool call with the following feedback: {BAN}"),
         (*EDIT, f"The user denied this operation and provided the following feedback:\n<feedback>{BAN}</feedback>"),
+        (*EDIT, f"The user chose not to apply this edit. Their feedback: {BAN}"),
+        ("Bash", {"command": "make migrate"}, f"The user rejected this command. {BAN}"),
+        ("ask_user", {"question": "Which tables?"}, f"Error handling is fine. {BAN}"),
     ],
 )
 def test_words_given_through_a_tool_are_kept_like_typed_ones(call):
@@ -325,3 +328,87 @@ def test_code_from_two_files_of_one_name_is_told_apart():
     edits = [("Edit", EDIT[1] | {"file_path": path, "new_string": f"{LINE} # {path}"}, "Updated.") for path in paths]
     labels = re.findall(r"### \[\d+\] (\S+)", ledger_after_chatter(worked(*edits)))
     assert labels == ["claude/hooks.go", "gemini/hooks.go", "main.go"]
+
+
+@pytest.mark.parametrize("refusal", [REJECTED, "Rejected by user. STOP, and wait for the user to say how to go on."])
+def test_a_harnesss_own_words_in_a_refusal_are_not_the_users(refusal):
+    assert section(compacted((*EDIT, refusal)), "The user's") == ""
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        ("write_stdin", {"session_id": 7781}, "Process running with session ID 7781\nOutput:\nBuild completed"),
+        ("BashOutput", {"bash_id": "7781"}, "<stdout>Compilation finished</stdout>"),
+        ("KillShell", {"shell_id": "7781"}, "The user denied this operation."),
+        ("SendMessage", {"to": "7781"}, "Failed to deliver the message."),
+    ],
+)
+def test_a_job_runs_on_whatever_it_prints_or_fails_to_reach_it(later):
+    start = ("exec_command", {"cmd": "npm run dev"}, "Process running with session ID 7781\nOutput:\n")
+    assert "id 7781" in section(compacted(start, later), "Background jobs")
+
+
+def test_a_plan_keeps_its_tasks_words_under_any_key_and_through_a_partial_update():
+    described = ("write_todos", {"todos": [{"description": "Port the parser", "status": "pending"}]}, "ok")
+    assert "pending: Port the parser" in section(compacted(described), "Latest plan")
+    tasks = [{"id": name[0], "content": name, "status": "pending"} for name in ("Migrate", "Backfill")]
+    closed = {"merge": True, "todos": [{"id": "M", "status": "completed"}]}
+    plan = compacted(("todo_write", {"merge": False, "todos": tasks}, "ok"), ("todo_write", closed, "ok"))
+    assert "pending: Backfill" in plan and "completed: Migrate" in plan
+
+
+@pytest.mark.parametrize(
+    ("later", "is_changed"),
+    [
+        ("git checkout -- test_m.py", True),
+        ("git stash push src/m.py && pytest; git stash pop", True),
+        ("The fix in m.py must not be reverted.", True),
+        ("git reset --hard", False),
+        ("I reverted all your changes.", False),
+    ],
+)
+def test_only_what_was_reverted_leaves_the_changed_files(later, is_changed):
+    host = worked((*EDIT, "ok"), *[("bash", {"command": later}, "")] * later.startswith("git"))
+    for said in [later, "Look at the totals on the last page too."] * (not later.startswith("git")):
+        host.user(said)
+    assert ("src/m.py" in section(ledger_after_chatter(host), "Files changed")) == is_changed
+
+
+@pytest.mark.parametrize(
+    "deletion", [("delete_file", {"path": "src/m.py"}), ("apply_patch", {"input": "*** Delete File: src/m.py"})]
+)
+def test_a_deleted_files_code_is_not_shown(deletion):
+    assert LINE not in compacted((*EDIT, "ok"), (*deletion, "Done."))
+
+
+QWEN = "Command: x\nDirectory: (root)\nOutput: {}\nError: (none)\nExit Code: {}\nSignal: (none)\nProcess Group PGID: 41"
+
+
+@pytest.mark.parametrize(
+    ("command", "result", "expected"),
+    [
+        ("git status && git commit -am Fix", "On branch x\n[x 9ab12cd] Fix", "[x 9ab12cd] Fix"),
+        ("git diff --stat && pytest", "41 passed", "pytest → 41 passed"),
+        ("cat schema.sql | psql", "Exit code 3\nERROR: it exists", "psql → failed: ERROR: it exists"),
+        ("curl -X POST localhost/migrate", "4412 rows", "migrate → 4412 rows"),
+        ("npm test", QWEN.format("1 failing", 1), "npm test → failed: 1 failing"),
+        ("npm run build", QWEN.format("built in 2s", 0), "build → built in 2s\n"),
+        ("git commit", "Output: [x 9ab12cd] Fix\nProcess Group PGID: 41", "[x 9ab12cd] Fix"),
+        ("npx mocha | tail", "  1 failing\n" + "    at process.processImmediate (timers:476)\n" * 9, "→ 1 failing"),
+    ],
+)
+def test_a_commands_outcome_is_found_past_a_look_or_a_harness(command, result, expected):
+    assert expected in compacted(("bash", {"command": command}, result))
+
+
+def test_a_pipeline_that_only_looks_is_left_out():
+    assert section(compacted(("bash", {"command": "rg 'a|b; c' src | sort; ls"}, "x")), "Latest commands") == ""
+
+
+def test_a_bare_yes_gets_the_question_and_not_the_courtesy_after_it():
+    host = worked()
+    host.reply("Shall I drop the old table?\n\nLet me know.")
+    for said in ("Yes.", "Look at the totals on the last page too."):
+        host.user(said)
+    assert "drop the old table?" in section(ledger_after_chatter(host), "The user's")
