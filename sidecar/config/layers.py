@@ -18,6 +18,7 @@ Layer = dict[str, Setting]
 DEFAULT = "default"
 TRIGGER = "trigger_percent"
 TARGET = "target_percent"
+_RESULT_CAP, _READ_CAP = "max_result_percent", "max_read_percent"
 
 _OPTIONS = fields_of(Options)
 _WIRE_OPTIONS = {field.encode_name: field for field in _OPTIONS.values()}
@@ -100,6 +101,8 @@ def stacked(layers: Sequence[Layer]) -> Layer:
     elif target.origin == DEFAULT and trigger.value < _OPTIONS[TRIGGER].default:
         # A trigger just above the default target would fire again after every few messages.
         stack[TARGET] = lowered
+    if (cap := stack[_RESULT_CAP]).origin != DEFAULT and stack[_READ_CAP].origin == DEFAULT:
+        stack[_READ_CAP] = Setting(_READ_CAP, cap.value, f"follows {_RESULT_CAP}: {cap.origin}")
     return stack
 
 

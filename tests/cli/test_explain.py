@@ -13,7 +13,7 @@ def check(shell, chat, item, place, strategies, *phrases):
 
 
 def test_an_item_is_followed_from_the_request_to_a_summary(shell):
-    chat = shell.daemon.chat(pruning="stable", maxResultPercent=10, maxReadPercent=10)
+    chat = shell.daemon.chat(pruning="stable", maxResultPercent=10)
     item = chat.work(5000, "the big one")
     capped = check(shell, chat, item, "shortened", ["cap"], "shortened from", "the big one", "model sees in its place")
     assert capped["tokensNow"] <= 2000 < capped["tokens"]

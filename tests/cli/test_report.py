@@ -12,7 +12,7 @@ from tests.support.browser import OFFLINE_FLAGS, chromium
 
 def pruned_and_compacted(daemon):
     chat = hostile_chat(daemon)
-    chat.call("session/open", options={"pruning": "stable", "maxResultPercent": 10, "maxReadPercent": 10})
+    chat.call("session/open", options={"pruning": "stable", "maxResultPercent": 10})
     chat.append(*chat.build.reply("The linker is at fault, so I will read its settings next."))
     chat.say("Do that.")
     chat.work(5000)
