@@ -1,7 +1,7 @@
 """Finds what a session lacks of a file that was imported into it before."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice, tee
+from itertools import chain, islice, takewhile, tee
 from typing import NamedTuple
 
 import msgspec
@@ -56,7 +56,7 @@ def compare(
     """Finds where the file leaves `stored`, the session's messages after `since`, holding one at a time.
 
     Raises `Diverged` rather than give up a message that the file never had. A session that `is_old` was made by the
-    first release, which took other injected messages from a log, so those that only one side has are passed over.
+    first release, which took every branch and other injected messages, so those that only one side has are passed over.
     """
     shared, rest, file = since, iter(stored), spool.after(since.position)
     entry, spooled, takes_usage = next(rest, None), next(file, None), not is_old
@@ -72,7 +72,10 @@ def compare(
                 takes_usage = False
             shared = Match(spooled.position, entry.item_id)
             entry, spooled = next(rest, None), next(file, None)
-        elif is_old and entry.info.synthetic and _is_unfiled(entry.message, spool, shared.position):
+        elif is_old and (
+            (entry.info.synthetic and _is_unfiled(entry.message, spool, shared.position))
+            or _is_taken_back(entry.message, spool, shared.position, spooled.position)
+        ):
             entry = next(rest, None)
         elif is_old and spooled.info and spooled.info.synthetic:
             shared, spooled = shared._replace(position=spooled.position), next(file, None)
@@ -98,6 +101,12 @@ def _revision(
 
 def _is_unfiled(message: Json, spool: Spool, after: int) -> bool:
     return not any(_is_same(each, message) for _, each in islice(spool.on_any_branch(after), _MOST_INJECTED))
+
+
+def _is_taken_back(message: Json, spool: Spool, after: int, before: int) -> bool:
+    """Whether it lies in the file between two neighbours of the current branch."""
+    between = takewhile(lambda each: each[0] < before, spool.on_any_branch(after))
+    return any(_is_same(each, message) for _, each in between)
 
 
 def _redacted_among(displaced: Iterable[Json], spool: Spool, after: int) -> dict[int, Json] | None:

@@ -17,7 +17,7 @@ _LONGEST_NAME = 120
 
 _STEPS = (200_000, 400_000, 1_000_000)
 _MOST_OUTPUT = 16_000
-_GEMINI_WINDOW = 1_048_576
+_FAMILIES = {"gemini": 1_048_576, "gpt-5": 400_000, "codex": 400_000, "claude": 200_000}
 UNKNOWN_MODEL = Model("unknown", 128_000, _MOST_OUTPUT)
 
 
@@ -65,7 +65,8 @@ def _told_window(conversation: Conversation) -> int:
 
 
 def _usual_window(model: str) -> int | None:
-    """Asks the table that the proxy uses. It lacks some Gemini windows, and Claude Code's `[1m]` suffix."""
+    """Asks the table that the proxy uses. It lacks new models, some Gemini windows and Claude Code's `[1m]` suffix."""
     if model.endswith("[1m]"):
         return 1_000_000
-    return (listed_window(model, None) if model else None) or (_GEMINI_WINDOW if "gemini" in model.lower() else None)
+    by_family = next((window for family, window in _FAMILIES.items() if family in model.lower()), None)
+    return (listed_window(model, None) if model else None) or by_family

@@ -132,7 +132,7 @@ class Importer:
     def _add(self, session: Session, difference: Difference, new: int, progress: Progress) -> None:
         conversation = self._conversation
         if difference.outdated:
-            session.rewind(before_item=difference.outdated)
+            _rewind_keeping_pins(session, difference.outdated)
         if conversation.frame and (new or difference.shared == START):
             self._send_frame(session, difference.shared.position)
         with progress(new) as done:
@@ -211,6 +211,16 @@ def _delete_if_empty(session: Session) -> None:
     with suppress(UnknownSession):
         if not session.status().items:
             session.delete()
+
+
+def _rewind_keeping_pins(session: Session, before_item: int) -> None:
+    """The user did not ask for this rewind, so the texts that they have pinned since stay."""
+    pinned = [pin for pin in session.status().pins if pin.item_id is None]
+    session.rewind(before_item=before_item)
+    kept = session.status().pins if pinned else ()
+    for pin in pinned:
+        if pin not in kept:
+            session.pin(pin.text)
 
 
 def _rewind_if_changed(session: Session, revision: int) -> None:

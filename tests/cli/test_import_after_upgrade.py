@@ -10,7 +10,7 @@ from tests.cli.shell import Shell
 from tests.importers import logs
 from tests.importers.logs import claude_block, claude_user, codex, codex_message, lines, pi, text
 from tests.support.host import Daemon
-from tests.support.places import ROOT, isolated_environment
+from tests.support.places import ROOT, SIDECAR, isolated_environment
 
 RELEASE = "3e34324"
 RULES = {"type": "attachment", "sessionId": "s", "rendered": [{"content": "<system-reminder>Tabs.</system-reminder>"}]}
@@ -42,28 +42,35 @@ LOGS = {
 
 
 @pytest.fixture(scope="module")
-def upgraded(tmp_path_factory):
-    """A shell of today, on a home in which the release's own code has imported each log."""
-    code, home = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("upgraded")
+def release(tmp_path_factory):
+    """Runs a command of the release's own code on a home."""
+    code = tmp_path_factory.mktemp("release")
     packages = ["sidecar", "protocol", "clients/python"]
     archive = subprocess.run(["git", "archive", RELEASE, *packages], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip(f"the checkout's history lacks the release {RELEASE}")
     subprocess.run(["tar", "x"], input=archive.stdout, cwd=code, check=True)
-    environment = isolated_environment(home, PYTHONPATH=f"{code}:{code}/protocol:{code}/clients/python")
 
-    def released(*arguments):
+    def run(home, *arguments):
+        environment = isolated_environment(home, PYTHONPATH=f"{code}:{code}/protocol:{code}/clients/python")
         return subprocess.run(
             [sys.executable, "-m", "sidecar", *arguments], cwd=code, env=environment, capture_output=True
         )
 
+    return run
+
+
+@pytest.fixture(scope="module")
+def upgraded(release, tmp_path_factory):
+    """A shell of today, on a home in which the release has imported each log."""
+    folder, home = tmp_path_factory.mktemp("logs"), tmp_path_factory.mktemp("upgraded")
     try:
         for name, (records, _) in LOGS.items():
-            (code / f"{name}.jsonl").write_text(lines(*records))
-            done = released("import", f"{name}.jsonl", "--json")
+            (path := folder / f"{name}.jsonl").write_text(lines(*records))
+            done = release(home, "import", path, "--json")
             assert done.returncode == 0 and "agent" not in json.loads(done.stdout), done.stderr
     finally:
-        released("stop")
+        release(home, "stop")
     with Daemon(home) as daemon:
         yield Shell(home, daemon)
 
@@ -76,4 +83,31 @@ def test_it_adds_what_is_new_and_says_how_to_get_the_rest(upgraded, tmp_path, na
     assert (first["sessionId"], first["created"], again["added"]) == (name, False, 0)
     assert first["title"] and f"run `sidecar delete {name}` first" in first["warnings"][0]
     transcript = upgraded.out("export", name)
-    assert transcript.count("More") == 1 and "Taken back" not in transcript
+    assert transcript.count("More") == 1
+
+
+def test_a_branch_that_the_release_took_in_costs_no_rewind(upgraded, tmp_path):
+    (path := tmp_path / "rewind.jsonl").write_text(lines(*LOGS["rewind"][0]))
+    assert upgraded.json("import", path)["added"] == 0
+    assert "Taken back" in upgraded.out("export", "rewind")
+
+
+def test_a_pin_outlasts_a_turn_that_is_taken_back(upgraded, tmp_path):
+    records, path = LOGS["rewind"][0], tmp_path / "today.jsonl"
+    path.write_text(lines(*records[:-1]))
+    upgraded.json("import", path, "--session", "today")
+    upgraded.out("pin", "today", "Never touch migrations/")
+    path.write_text(lines(*records))
+    upgraded.json("import", path, "--session", "today")
+    assert "Taken back" not in upgraded.out("export", "today")
+    assert [pin["text"] for pin in upgraded.json("status", "today")["pins"]] == ["Never touch migrations/"]
+
+
+def test_the_releases_idle_daemon_gives_way(release, home):
+    try:
+        (home / "log.jsonl").write_text(lines(*logs.PI_LOG))
+        assert release(home, "import", home / "log.jsonl").returncode == 0
+        done = subprocess.run([SIDECAR, "status", "log"], env=isolated_environment(home), capture_output=True)
+        assert (done.returncode, done.stderr) == (0, b"")
+    finally:
+        release(home, "stop")

@@ -226,6 +226,7 @@ def test_a_request_body_tells_its_dialect_and_keeps_its_system_and_tools(body, d
         (claude_block("r", text("Hi"), model="claude-opus-4-7"), ("claude-opus-4-7", 1_000_000, 16_000)),
         (claude_block("r", text("Hi"), model="claude-opus-4-5[1m]"), ("claude-opus-4-5[1m]", 1_000_000, 16_000)),
         ({"model": "gemini-2.5-pro", "messages": HI}, ("gemini-2.5-pro", 1_048_576, 16_000)),
+        ({"model": "claude-next", "messages": HI}, ("claude-next", 200_000, 16_000)),
         ({"model": "local", "max_tokens": 128_000, "messages": HI}, ("local", 128_000, 16_000)),
     ],
 )
