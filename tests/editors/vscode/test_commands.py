@@ -93,8 +93,11 @@ def test_rewind_goes_back_and_can_be_undone(window, session):
     window.choose("Question 6 on")
     done = window.notification(f"Rewound “{session.title}” to just before turn 6")
     assert session.contents() == whole[:10]
+    session("session/pin", text="Pinned meanwhile")
     press(done, "Undo")
     eventually(lambda: session.contents() == whole)
+    press(window.notification("Pinned meanwhile"), "Keep Pin")
+    eventually(session.pins)
 
 
 def test_rewind_spares_messages_that_came_while_the_user_chose(window, session):

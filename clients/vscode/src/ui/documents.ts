@@ -46,7 +46,10 @@ export function revealItem(editor: vscode.TextEditor, itemId: number, phrases: s
   const section = itemSections(document).find((each) => each.itemId === itemId);
   if (!section) return;
   const body = new vscode.Range(section.range.start.translate(1), section.range.end);
-  const text = document.getText(body);
+  // A label such as "Result of call" comes first, and is not the item's own text.
+  const text = document
+    .getText(body)
+    .replace(/^\s*(?:Result of|Error from) call .*/, (label) => " ".repeat(label.length));
   const match = phrases.map((phrase) => patternOf(phrase).exec(text)).find((each) => each?.[0]);
   const start = match ? document.offsetAt(body.start) + match.index : document.offsetAt(section.range.start);
   const end = start + (match?.[0].length ?? 0);

@@ -52,6 +52,7 @@ export class Following implements vscode.Disposable {
   }
 
   follow(sessionId: string): Promise<void> {
+    this.isAwaited = undefined;
     return this.inOrder(() => this.switchTo(sessionId));
   }
 

@@ -71,12 +71,14 @@ export async function rewind({ client, sessionId, session, name }: Target): Prom
   const { revision } = await client
     .request("session/rewind", { sessionId, beforeItem: chosen.itemId, expectedRevision: session.revision })
     .catch(onConflict(`${name} was not rewound, because it changed while you chose. Try again.`));
-  inform(`Rewound ${name} to just before turn ${chosen.turn}.`, {
-    Undo: () =>
-      client
-        .request("session/rewind", { sessionId, toRevision: before, expectedRevision: revision })
-        .catch(onConflict(`It is too late to undo the rewind: ${name} has gone on since, and that would be lost.`)),
-  });
+  const undo = async () => {
+    const since = await client.request("session/status", { sessionId });
+    await client
+      .request("session/rewind", { sessionId, toRevision: before, expectedRevision: revision })
+      .catch(onConflict(`It is too late to undo the rewind: ${name} has gone on since, and that would be lost.`));
+    await offerLostPins(client, sessionId, since.pins);
+  };
+  inform(`Rewound ${name} to just before turn ${chosen.turn}.`, { Undo: undo });
   await offerLostPins(client, sessionId, pins);
 }
 
