@@ -42,4 +42,6 @@ def following(nvim, agent):
     agent.talk(8)
     nvim.command("Sidecar open demo")
     nvim.status_line("Fix the importer")
+    nvim.notice("Following Fix the importer")
+    nvim.lua("table.remove(notices)")
     return nvim

@@ -94,6 +94,26 @@ def test_after_a_fork_in_a_transcript_a_pin_lands_in_the_copy(following, agent):
     assert (agent.pins(), agent.pins(sessionId=fork)) == ([], [(None, "Only here")])
 
 
+@pytest.mark.parametrize("view", ["sessions", "search Question"])
+def test_after_a_fork_in_a_list_a_pin_lands_in_the_copy(following, agent, view):
+    following.command(f"Sidecar {view}")
+    following.press("0", on="Fix the importer" if view == "sessions" else "Question")
+    following.command("Sidecar fork")
+    following.notice("Forked")
+    following.command("Sidecar pin Only here")
+    following.notice("Pinned the text")
+    fork = following.lua("return sidecar.current().id")
+    assert (agent.pins(), agent.pins(sessionId=fork)) == ([], [(None, "Only here")])
+
+
+def test_open_puts_its_session_in_place_of_the_one_in_view(following, agent):
+    agent.open(sessionId="other", title="Another task")
+    following.command("Sidecar context")
+    following.command("Sidecar open other")
+    following.notice("Following Another task")
+    following.shows("Another task  other")
+
+
 def test_a_command_is_about_the_session_in_the_status_line_and_leaves_the_followed_one(following, agent):
     agent.open(sessionId="other", title="Another task")
     agent.call("session/append", sessionId="other", messages=[{"role": "user", "content": "A zebra"}])

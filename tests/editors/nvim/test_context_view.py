@@ -75,3 +75,11 @@ def test_a_redaction_reaches_what_a_compaction_kept(view, agent):
     assert "is this part right" in view.shows("▾ 1 ").partition("▾ 1 ")[2]
     agent.call("session/redact", text="this part")
     view.wait("vim.fn.search('this part', 'nw') == 0 and vim.fn.search('redacted', 'nw') > 0")
+
+
+def test_the_cursor_stays_on_its_item_when_a_larger_one_arrives(view, agent):
+    view.press("0", on="item ")
+    row = view.lua("return vim.fn.getline('.'):match('item %d+ ')")
+    agent.say("A larger message. " * 700)
+    view.shows("A larger message")
+    assert row in view.lua("return vim.fn.getline('.')")

@@ -87,6 +87,21 @@ def test_a_hit_in_a_huge_output_is_in_its_row_and_in_its_document(following, age
     assert following.lua("return vim.fn.winnr('$')") == 2
 
 
+def test_each_search_goes_to_its_own_match_in_an_item_that_is_open(following, agent):
+    agent.read_file("big.log", "zebra first\n" + "nothing\n" * 300 + "the result is last\n")
+    for query, line in (("zebra", "zebra first"), ("result", "the result is last")):
+        following.command(f"Sidecar search {query}")
+        following.press("<CR>", on="Item 19 · tool_result")
+        following.wait("vim.fn.getline('.') == ...", line)
+
+
+def test_the_last_items_page_gains_a_later_one(following, agent):
+    following.command("edit sidecar://session/demo/item/16.md")
+    following.shows("Item 16")
+    agent.say("One more thing")
+    following.shows("Later: ")
+
+
 def test_a_search_says_when_it_stops(following, agent):
     agent.call("session/append", messages=[{"role": "user", "content": f"zebra {number}"} for number in range(201)])
     following.command("Sidecar search zebra")

@@ -72,6 +72,15 @@ def test_run_passes_its_words_to_the_agent_and_to_no_shell(nvim):
     nvim.shows("got ['$HOME', 'a b'] True")
 
 
+def test_a_run_that_has_ended_awaits_no_session(following, agent):
+    here = following.lua("vim.cmd('Sidecar run no-such-agent'); return vim.fn.getcwd()")
+    following.wait("vim.fn.jobwait({ vim.bo.channel }, 0)[1] ~= -1")
+    agent.open(sessionId="later", workspace=here)
+    following.wait("vim.list_contains(events, 'SidecarListed create')")
+    assert following.lua("return require('sidecar._sessions').joining") == 0
+    assert following.lua("return sidecar.current().id") == "demo"
+
+
 def test_proxy_copies_its_url_and_starts_only_once(nvim, agent):
     nvim.command("Sidecar proxy --port 0 --upstream http://127.0.0.1:9")
     url = re.search(r"Copied (\S+)\. ", nvim.notice("Copied"))[1]

@@ -3,7 +3,6 @@ local async = require("sidecar._async")
 local documents = require("sidecar._documents")
 local pickers = require("sidecar._pickers")
 local sidecar = require("sidecar")
-local sources = require("sidecar._sources")
 local text = require("sidecar._text")
 
 ---@type table<string, fun(session: sidecar.Session, call: sidecar.Invocation)>
@@ -118,11 +117,7 @@ end
 function M.fork(session, call)
   local window, pins = vim.api.nvim_get_current_win(), assert(session:status()).pins
   local fork = assert(sidecar.follow(assert(session:fork({ toTurn = pickers.number(call.argument) })).sessionId))
-  -- Or the next command would be about the original, which is still on the screen.
-  local id, path = sources.parse(vim.api.nvim_buf_get_name(0))
-  if id == session.id and window == vim.api.nvim_get_current_win() then
-    documents.show(sources.uri(fork.id, path and not path:find("%d") and path or "transcript.md"))
-  end
+  documents.turn_to(fork.id, window)
   text.notify(("Forked %s; now following %s."):format(text.named(session), fork.id))
   offer_lost_pins(fork, pins)
 end

@@ -1,5 +1,6 @@
 --- `:Sidecar`. Each subcommand runs as a task, so a refusal that it raises reaches the user as a message.
 local async = require("sidecar._async")
+local discovery = require("sidecar._discovery")
 local documents = require("sidecar._documents")
 local pickers = require("sidecar._pickers")
 local sessions = require("sidecar._sessions")
@@ -80,7 +81,10 @@ end
 ---@type table<string, fun(call: sidecar.Invocation)>
 local openers = vim.tbl_extend("error", terminal.commands, {
   open = function(call)
-    join(call.argument)
+    local window, session = vim.api.nvim_get_current_win(), join(call.argument)
+    discovery.forget()
+    documents.turn_to(session.id, window)
+    text.notify(("Following %s."):format(text.named(session)))
   end,
   sessions = function(call)
     documents.show(sources.SESSIONS, call.mods)
@@ -99,7 +103,8 @@ local function range_text(first, last)
 end
 
 ---@param invocation { args: string, fargs?: string[], range: integer, line1?: integer, line2?: integer, smods?: table }
-function M.run(invocation)
+---@param id? string The session of the row on which a key was pressed.
+function M.run(invocation, id)
   local name, argument = invocation.args:match("^(%S*)%s*(.-)%s*$")
   ---@type sidecar.Invocation
   local call = {
@@ -109,7 +114,7 @@ function M.run(invocation)
     target = documents.target(),
     mods = invocation.smods,
   }
-  local id = call.target.session or sessions.in_view()
+  id = id or sessions.in_view()
   async.run(function()
     local opener = openers[name == "" and "open" or name]
     if opener then

@@ -78,13 +78,14 @@ local function shares(page, title, rows, size)
   end
   for _, share in ipairs(vim.list_slice(rows, 1, LISTED_SHARES)) do
     local ids, is_item = share.itemIds, share.kind ~= "file" and share.kind ~= "command"
+    local pin = is_item and share.pinned and { text = share.name, tokens = share.tokens, itemId = ids[1] } or nil
     page:add({
       is_item and { "■", highlights.of_kind(share.kind) } or " ",
       figures(share.tokens, size),
       dim(("%-9s "):format(is_item and "item " .. ids[1] or text.count(#ids, "item"))),
       { share.pinned and "pinned " or "", "SidecarPinned" },
       text.line(share.name, NAME_WIDTH),
-    }, { item = ids[1], items = ids })
+    }, { item = ids[1], items = ids, pin = pin })
   end
 end
 

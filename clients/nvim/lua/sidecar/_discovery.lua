@@ -39,6 +39,11 @@ function M.expect(recognise)
   end
 end
 
+--- Stops waiting, since the command has ended or the user has chosen a session.
+function M.forget()
+  is_expected = nil
+end
+
 ---@param row sidecar.SessionRow Of a session that has become active.
 local function consider(row)
   local is_wanted = is_expected and is_expected(row) or config.follow and not sessions.current and M.is_here(row)

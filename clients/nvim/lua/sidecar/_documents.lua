@@ -137,7 +137,36 @@ function M.show(uri, mods, place)
   end
 end
 
+--- Puts a session in view in place of another, so that it takes the next command.
+---@param id string
+---@param window integer Where the user asked for it. If they have moved on since, nothing changes.
+function M.turn_to(id, window)
+  local in_view = require("sidecar._sessions").in_view
+  if window ~= api.nvim_get_current_win() then
+    return
+  end
+  if vim.bo.buftype == "quickfix" and in_view() ~= id then
+    vim.cmd("silent! cclose")
+  end
+  local shown, path = sources.parse(api.nvim_buf_get_name(0))
+  if shown and shown ~= id then
+    M.show(sources.uri(id, path and not path:find("%d") and path or "transcript.md"))
+  end
+end
+
 local group = api.nvim_create_augroup("sidecar.documents", {})
+
+-- The quickfix list may lead to an item that is open already.
+api.nvim_create_autocmd("BufEnter", {
+  group = group,
+  pattern = "sidecar://*/item/*",
+  callback = vim.schedule_wrap(function()
+    local document = M.current()
+    if document and not document.loading then
+      require("sidecar._search").go_to_hit(document.structure, "unless visited")
+    end
+  end),
+})
 
 api.nvim_create_autocmd("BufUnload", {
   group = group,

@@ -7,7 +7,7 @@ local M = {}
 
 ---@param line string
 local function run(line)
-  require("sidecar._commands").run({ args = line, range = 0 })
+  require("sidecar._commands").run({ args = line, range = 0 }, documents.target().session)
 end
 
 ---@param number integer
@@ -71,6 +71,10 @@ end
 
 local function segment()
   local compaction = documents.target().compaction
+  if compaction and compaction.byAgent then
+    local items = text.items(compaction.sourceIds)
+    return text.notify(("The agent compacted by itself, which leaves no segment. The transcript has %s."):format(items))
+  end
   run("segment " .. (compaction and compaction.segment or ""))
 end
 

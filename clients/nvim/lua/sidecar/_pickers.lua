@@ -6,6 +6,7 @@ local text = require("sidecar._text")
 local M = {}
 
 local TURNS_AT_ONCE = 50
+local NO_NUMBER = "%q is not a number from 1 up."
 
 ---@generic T
 ---@param prompt string
@@ -49,7 +50,7 @@ end
 ---@param argument string?
 ---@return integer?
 function M.number(argument)
-  return argument and (tonumber(argument:match("^%d+$")) or async.stop(("%q is not a number."):format(argument)))
+  return argument and (tonumber(argument:match("^0*[1-9]%d*$")) or async.stop(NO_NUMBER:format(argument)))
 end
 
 --- The one that a command names, or else the one under the cursor.

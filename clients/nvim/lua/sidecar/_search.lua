@@ -8,6 +8,10 @@ local M = {}
 local MOST_HITS = 200
 local CHARACTERS_BEFORE_A_MATCH = 24
 
+--- The list and the entry that were last gone to.
+---@type integer[]?
+local visited
+
 --- The excerpt on one line, with the match near its start, where no window cuts it off.
 ---@param hit sidecar.Hit
 ---@return string
@@ -16,6 +20,20 @@ local function summary(hit)
   local at = hit.match and line:find(text.line(hit.match, 1000), 1, true) or 1
   local skipped = vim.fn.strchars(line:sub(1, at - 1)) - CHARACTERS_BEFORE_A_MATCH
   return text.line(skipped > 0 and "…" .. vim.fn.strcharpart(line, skipped) or line, 200)
+end
+
+--- The word or two before the match, which tell it from an earlier one.
+---@param hit sidecar.Hit
+---@return string
+local function lead_in(hit)
+  local at = hit.match and hit.excerpt:find(hit.match, 1, true)
+  return at and hit.excerpt:sub(1, at - 1):match("%s(%S*%s*%S+%s*)$") or ""
+end
+
+---@param words string
+---@return string
+local function pattern(words)
+  return table.concat(vim.split(vim.fn.escape(words, "\\"), "%s+", { trimempty = true }), [[\_s\+]])
 end
 
 --- In a task.
@@ -32,7 +50,7 @@ function M.run(session, query)
       module = ("Item %d · %s · turn %d"):format(hit.itemId, hit.kind, hit.turn),
       text = summary(hit),
       valid = true,
-      user_data = { item = hit.itemId, match = hit.match or query },
+      user_data = { item = hit.itemId, match = hit.match or query, lead_in = lead_in(hit) },
     }
   end, vim.list_slice(hits, 1, MOST_HITS))
   local count = #hits > MOST_HITS and ("The best %d of more hits"):format(MOST_HITS) or text.count(#hits, "hit")
@@ -47,14 +65,19 @@ end
 
 --- Moves to the match, if the current buffer is that of the quickfix list's current entry.
 ---@param structure sidecar.Structure
-function M.go_to_hit(structure)
-  local list = vim.fn.getqflist({ idx = 0, items = true })
+---@param condition? "unless visited"
+function M.go_to_hit(structure, condition)
+  local list = vim.fn.getqflist({ id = 0, idx = 0, items = true })
   local entry = list.items[list.idx]
   local hit = entry and entry.bufnr == vim.api.nvim_get_current_buf() and entry.user_data
-  if type(hit) == "table" and structure.headings[hit.item] then
+  local is_due = not (condition and vim.deep_equal(visited, { list.id, list.idx }))
+  if type(hit) == "table" and structure.headings[hit.item] and is_due then
+    visited = { list.id, list.idx }
     vim.fn.cursor(structure.headings[hit.item] + 1, 1)
-    local words = vim.split(vim.fn.escape(hit.match, "\\"), "%s+", { trimempty = true })
-    vim.fn.search([[\c\V]] .. table.concat(words, [[\_s\+]]), "W")
+    vim.fn.search([[^\(```\|\~\~\~\)]], "W") -- Past the daemon's own label.
+    if vim.fn.search([[\c\V]] .. pattern(hit.lead_in) .. [[\_s\*\zs]] .. pattern(hit.match), "W") == 0 then
+      vim.fn.search([[\c\V]] .. pattern(hit.match), "W")
+    end
     vim.cmd("normal! zvzz")
   end
 end

@@ -111,7 +111,7 @@ function M.is_stale(uri, change, memo)
     memo.past = {}
     return true
   end
-  local last = tonumber(path:match("^items/%d+%-(%d+)"))
+  local last = tonumber(path:match("^items/%d+%-(%d+)") or path:match("^item/(%d+)"))
   if last then -- The item after the last gives the page its link to the next.
     return (change.fromItem or math.huge) <= last + 1
   end

@@ -43,7 +43,8 @@ function M.commands.run(call)
   elseif #words == 0 then
     words = { async.select("Run through the sidecar", M.agents(), tostring) }
   end
-  start(vim.list_extend({ "run", not vim.startswith(words[1], "-") and "--" or nil }, words), call.mods)
+  local arguments = vim.list_extend({ "run", not vim.startswith(words[1], "-") and "--" or nil }, words)
+  start(arguments, call.mods, { on_exit = discovery.forget })
   discovery.expect(discovery.is_here)
   vim.cmd.startinsert()
 end
@@ -76,6 +77,7 @@ function M.commands.proxy(call)
     end,
     on_exit = function()
       proxy_url = proxy_url ~= url and proxy_url or nil
+      discovery.forget()
     end,
   })
 end

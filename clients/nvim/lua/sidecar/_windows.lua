@@ -50,6 +50,25 @@ local function each_heading(structure, visit)
   end
 end
 
+--- How far an item has moved from a line: by its heading or, in a view, by its nearest row.
+---@param item integer?
+---@param line integer
+---@param old sidecar.Structure
+---@param new sidecar.Structure
+---@return integer
+local function shift_of(item, line, old, new)
+  if new.headings[item] and old.headings[item] then
+    return new.headings[item] - old.headings[item]
+  end
+  local nearest
+  for row, target in pairs(item and new.targets or {}) do
+    if target.item == item and not (nearest and math.abs(nearest) <= math.abs(row - line)) then
+      nearest = row - line
+    end
+  end
+  return nearest or 0
+end
+
 ---@param old sidecar.Structure
 ---@return fun(new: sidecar.Structure)
 local function bookmark_window(old)
@@ -65,7 +84,7 @@ local function bookmark_window(old)
         vim.cmd(("silent! %d%s"):format(line, is_closed and "foldopen" or "foldclose"))
       end
     end)
-    local moved = new.headings[item] and old.headings[item] and new.headings[item] - old.headings[item] or 0
+    local moved = shift_of(item, view.lnum, old, new)
     vim.fn.winrestview({ lnum = view.lnum + moved, col = view.col, topline = math.max(1, view.topline + moved) })
     if view.lnum == last and last > 1 and vim.bo.filetype ~= "sidecar" then
       vim.cmd("keepjumps normal! Gzb")
