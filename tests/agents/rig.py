@@ -8,7 +8,7 @@ from tests.agents.provider import Provider
 from tests.agents.sandbox import sandbox_in
 from tests.support.places import SIDECAR
 
-_TOTALS = re.compile(r"sidecar: (\d+) sessions?, (\d+) compactions?, ([\d,]+) tokens? saved")
+_TOTALS = re.compile(r"sidecar: (\d+) sessions?, (\d+) compactions?, (-?[\d,]+) tokens? saved")
 
 
 @contextmanager

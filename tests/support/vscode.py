@@ -200,7 +200,9 @@ class Window:
         field = self.page.locator(".quick-input-box input")
         field.fill(text)
         if enter:
+            box = self.prompt().and_(self.page.get_by_text(self.prompt().inner_text(), exact=True))
             field.press("Enter")
+            expect(box).to_be_hidden()  # It may still be checking the text, and a change of focus would cancel it.
 
     def choose(self, text):
         self.choices.filter(has_text=text).first.click()
