@@ -8,6 +8,7 @@ from sidecar.history import tools
 from sidecar.history.items import Call, Item
 from sidecar.history.names import TICKET
 from sidecar.history.rounds import Exchange
+from sidecar.history.standing import states_a_rule
 from sidecar_protocol.options import ToolKind
 
 _EDGE = 400  # A harness reports the exit code at one end of the output; a match further in is quoted text.
@@ -52,7 +53,7 @@ _GIVES_WORDS = re.compile(
     r'(?:said|feedback|reason(?: for the rejection)?|message|comment|instructions?|(?<=by user)|(?<=the user))"?:\s*',
     re.IGNORECASE,
 )
-# With no such label, a second sentence is the user's unless it speaks of the user or of tools, as a harness does.
+# With no such label, a rule in a second sentence is the user's, unless it speaks of the user or tools as harnesses do.
 _SECOND_SENTENCE = re.compile(r".{0,200}?[.!]\s+(?!.*\b(?:user|tool))(?=.{1,300}\Z)", re.DOTALL | re.IGNORECASE)
 _UNANSWERED = re.compile(r"\s{0,9}(?:<tool_use_error>|Traceback \(most|error\b[^\n:;.]{0,60}:)", re.IGNORECASE)
 _AROUND_WORDS = re.compile(
@@ -174,7 +175,8 @@ def user_words(call: Call, kind: ToolKind, result: Item) -> str:
     if refusal := _REFUSED.match(result.text):
         fetches = kind in ("read", "other") or (kind == "run" and tools.starts_by_looking(tools.command_of(call)))
         given = _GIVES_WORDS.search(result.text, refusal.end(), _EDGE)
-        given = given or _SECOND_SENTENCE.match(result.text[: 2 * _EDGE], refusal.end())
+        second = _SECOND_SENTENCE.match(result.text[: 2 * _EDGE], refusal.end())
+        given = given or (second if second and states_a_rule(result.text[second.end() :]) else None)
         words = result.text[given.end() :] if given and (result.failed or not fetches) else ""
     else:
         words = result.text if kind == "ask" and not (result.failed or _UNANSWERED.match(result.text)) else ""

@@ -49,7 +49,7 @@ def much_later(host):
         (*EDIT, f"The user rejected permission to use this specific tool call with the following feedback: {BAN}"),
         (*EDIT, f"The user denied this operation and provided the following feedback:\n<feedback>{BAN}</feedback>"),
         (*EDIT, f"The user chose not to apply this edit. Their feedback: {BAN}"),
-        ("Bash", {"command": "make migrate"}, f"The user rejected this command. {BAN}"),
+        ("Bash", {"command": "make migrate"}, f"The user rejected this command. {BAN}, and never ask again."),
         ("ask_user", {"question": "Which tables?"}, f"Error handling is fine. {BAN}"),
     ],
 )
@@ -330,7 +330,10 @@ def test_code_from_two_files_of_one_name_is_told_apart():
     assert labels == ["claude/hooks.go", "gemini/hooks.go", "main.go"]
 
 
-@pytest.mark.parametrize("refusal", [REJECTED, "Rejected by user. STOP, and wait for the user to say how to go on."])
+@pytest.mark.parametrize(
+    "refusal",
+    [REJECTED, "Rejected by user. Do not go on before the user says how.", "User cancelled it. Say so, and stop."],
+)
 def test_a_harnesss_own_words_in_a_refusal_are_not_the_users(refusal):
     assert section(compacted((*EDIT, refusal)), "The user's") == ""
 
