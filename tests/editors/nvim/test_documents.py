@@ -91,6 +91,7 @@ def test_each_search_goes_to_its_own_match_in_an_item_that_is_open(following, ag
     agent.read_file("big.log", "zebra first\n" + "nothing\n" * 300 + "the result is last\n")
     for query, line in (("zebra", "zebra first"), ("result", "the result is last")):
         following.command(f"Sidecar search {query}")
+        following.wait("vim.bo.buftype == 'quickfix'")  # The item's own heading reads like its row.
         following.press("<CR>", on="Item 19 · tool_result")
         following.wait("vim.fn.getline('.') == ...", line)
 
