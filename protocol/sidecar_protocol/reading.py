@@ -79,6 +79,7 @@ class SessionSearchParams(Wire, frozen=True):
     limit: Positive | None = None
     exact: bool = False
     for_agent: bool = False
+    subfolders: bool = False
 
 
 class SessionHit(Hit, frozen=True, kw_only=True):

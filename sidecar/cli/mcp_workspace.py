@@ -1,6 +1,5 @@
 """The recall tools over all the sessions of a workspace: one search finds the session, and the others read in it."""
 
-from collections.abc import Iterable
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -13,7 +12,7 @@ from sidecar.recall.markdown import inline
 from sidecar.storage import listing
 from sidecar.storage.folder import SessionFolder
 from sidecar_client import SidecarError
-from sidecar_protocol import SessionRow, recall_tools
+from sidecar_protocol import recall_tools
 from sidecar_protocol.common import Positive
 from sidecar_protocol.reading import SessionHit, SessionSearchParams, SessionSearchResult
 from sidecar_protocol.recall_tools import READ_TOOL, SEARCH_TOOL, Tool
@@ -31,10 +30,6 @@ class Workspace(NamedTuple):
 
     folder: str
     subfolders: bool
-
-    def sessions_among(self, rows: Iterable[SessionRow]) -> tuple[str, ...]:
-        is_served = listing.workspace_test(self.folder, subfolders=self.subfolders)
-        return tuple(row.session_id for row in rows if is_served(row.workspace))
 
 
 class _Search(msgspec.Struct, forbid_unknown_fields=True):
@@ -73,14 +68,14 @@ def call(workspace: Workspace, tool: str, arguments: Json, _meta: Json) -> tuple
 
 def _is_in(workspace: Workspace, session_id: object) -> bool:
     rows, _ = listing.rows_of([SessionFolder(home(), session_id)] if isinstance(session_id, str) else [])
-    return bool(workspace.sessions_among(rows))
+    is_served = listing.workspace_test(workspace.folder, subfolders=workspace.subfolders)
+    return any(is_served(row.workspace) for row in rows)
 
 
 def _search(workspace: Workspace, asked: _Search) -> str:
     limit = min(asked.limit or 5, _MOST_HITS)
-    names = workspace.sessions_among(listing.stored_rows(home())[0]) if workspace.subfolders else None
     params = SessionSearchParams(
-        asked.query, names, workspace.folder if names is None else None, limit=limit, for_agent=True
+        asked.query, workspace=workspace.folder, subfolders=workspace.subfolders, limit=limit, for_agent=True
     )
     with terminal.connected() as client:
         result = client.request("session/search", params)

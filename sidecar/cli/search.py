@@ -5,10 +5,9 @@ from typing import get_args
 
 import click
 
-from sidecar.cli import layout, phrases, terminal, viewing
+from sidecar.cli import layout, phrases, terminal
 from sidecar.cli.layout import Cell, Column
 from sidecar.cli.times import MOMENT
-from sidecar.config.places import home
 from sidecar_protocol.reading import ItemKind, SessionHit
 
 _COLUMNS = (
@@ -56,7 +55,9 @@ def search(
     with terminal.connected() as client, terminal.progress("Searching"):
         result = client.search(
             query,
-            session_ids=_within(workspace, session_ids) if workspace else session_ids or None,
+            session_ids=session_ids or None,
+            workspace=workspace,
+            subfolders=True,
             kinds=kinds or None,
             since=since,
             until=until,
@@ -76,16 +77,6 @@ def search(
         terminal.note(f"No item {'that passes the filters ' if is_filtered else ''}holds any of these words.")
     if result.skipped:
         raise click.exceptions.Exit(1)
-
-
-def _within(workspace: Path, named: tuple[str, ...]) -> list[str]:
-    """Leaves out the sessions of other folders. Unknown and unreadable ones stay, so that the search reports them."""
-    from sidecar.storage import listing  # Late, since most searches do without storage.
-
-    rows, unreadable = listing.stored_rows(home())
-    stored = [row.session_id for row in rows]
-    elsewhere = set(stored).difference(row.session_id for row in viewing.in_workspace(rows, workspace))
-    return [name for name in named or [*stored, *(each.session_id for each in unreadable)] if name not in elsewhere]
 
 
 def _cells(hit: SessionHit, query: str) -> layout.Row:

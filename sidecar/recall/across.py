@@ -58,7 +58,7 @@ class SessionSearch:
         self._query, self._limit = parse_query(params.query), min(params.limit or DEFAULT_HITS, MAX_HITS)
         self._phrase = unquoted(self._query).phrase
         self._bm25 = Bm25(terms_of(self._query.text))
-        self._is_wanted = listing.workspace_test(*filter(None, [params.workspace]))
+        self._is_wanted = listing.workspace_test(*filter(None, [params.workspace]), subfolders=params.subfolders)
         self._leads: list[_Lead] = []
         self._exact_hits: dict[str, tuple[float, list[SessionHit]]] = {}  # With the time of the last change.
         self._skipped: list[Unreadable] = []

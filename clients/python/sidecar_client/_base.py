@@ -126,10 +126,13 @@ class ClientMethods(ABC, Generic[AnySession]):
         until: float | None = None,
         limit: int | None = None,
         exact: bool = False,
+        subfolders: bool = False,
     ) -> wire.SessionSearchResult:
         """The best matches in those sessions, or in all. Times are seconds since the epoch."""
         names, only = None if session_ids is None else tuple(session_ids), None if kinds is None else tuple(kinds)
-        params = wire.SessionSearchParams(query, names, _folder(workspace), only, since, until, limit, exact)
+        params = wire.SessionSearchParams(
+            query, names, _folder(workspace), only, since, until, limit, exact, subfolders=subfolders
+        )
         result = await self._ask("session/search", params, None)
         assert isinstance(result, wire.SessionSearchResult)
         return result

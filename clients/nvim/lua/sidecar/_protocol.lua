@@ -535,6 +535,7 @@
 ---@field limit? integer
 ---@field exact? boolean
 ---@field forAgent? boolean
+---@field subfolders? boolean
 
 --- Best first. `skipped` names the sessions that could not be searched.
 ---@class sidecar.SessionSearchResult
