@@ -12,6 +12,9 @@ from sidecar.dialects.content import TEXT_TYPES
 from sidecar.dialects.markers import KEYS
 from sidecar.dialects.spelling import spellings
 
+TELLING_CHARS = 40
+"""A shorter text, such as "Done.", may stand in two conversations by chance."""
+
 _SORTED = msgspec.json.Encoder(order="sorted")
 _CONTENT = ("content", "output")
 _HOLDERS = {"tool_calls", "source", "parts"} | spellings("functionCall", "functionResponse", "inlineData", "fileData")

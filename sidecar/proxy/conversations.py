@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from sidecar.dialects import markers
-from sidecar.dialects.fingerprints import Fingerprint, common_prefix, fingerprint_of
+from sidecar.dialects.fingerprints import TELLING_CHARS, Fingerprint, common_prefix, fingerprint_of
 from sidecar.history.state import NULL, Frame
 from sidecar.proxy.credentials import Withheld
 from sidecar.proxy.requests import ModelRequest, Name
@@ -17,7 +17,6 @@ from sidecar_client._replies import Reply
 from sidecar_protocol import DialectName, Model, Usage
 
 _MOST_CONVERSATIONS = 48
-_TELLING_CHARS = 40  # A shorter text may stand in two places by chance.
 
 
 class Prepared(Struct, frozen=True):
@@ -83,7 +82,7 @@ class Conversation:
         """Whether the array opens with the answer to a side request, as it does after an agent's own compaction."""
         lines = self.side_reply.text.strip().splitlines() if self.side_reply else []
         line = max(lines[len(lines) // 2 :], key=len, default="").strip()
-        return len(line) >= _TELLING_CHARS and line in request.opening_text
+        return len(line) >= TELLING_CHARS and line in request.opening_text
 
     def called_with(self, *texts: str) -> bool:
         """Whether a tool call in a recent reply holds all these texts."""
@@ -146,7 +145,7 @@ class Conversations:
     def parent_of(self, request: ModelRequest) -> Conversation | None:
         """The one whose model has just handed this request's prompt to a subagent."""
         prompt = request.first_prompt[:200]
-        is_telling = len(_letters(prompt)) >= _TELLING_CHARS // 4
+        is_telling = len(_letters(prompt)) >= TELLING_CHARS // 4
         return next((each for each in self if is_telling and each.called_with(prompt)), None)
 
     def caller_of(self, tool: str, arguments: Any, thread_id: Any) -> Conversation | None:

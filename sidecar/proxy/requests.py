@@ -140,7 +140,7 @@ class ModelRequest:
         caps = (*map(self.value, OUTPUT_CAPS), field(self.value("generationConfig"), "maxOutputTokens"))
         return next((cap for cap in caps if type(cap) is int and cap > 0), None)
 
-    @property
+    @cached_property
     def has_reply(self) -> bool:
         return any(each.is_reply for each in past_greeting(self.fingerprints))
 

@@ -140,7 +140,7 @@ def _quote_sequel(passage: Passage, width: int) -> str:
     opening = _quote(passage, 0, width)
     if passage.kind != "tool_result" or len(passage.text) > PASSAGE_CHARS * 0.9 or not opening.endswith("…"):
         return opening
-    end = passage.text.replace("\n- item ", " - item ")[-(width // 4) :]
+    end = _defused(passage.text)[-(width // 4) :]
     return _quote(passage, 0, width - len(end) - 1) + " " + end
 
 
@@ -148,10 +148,14 @@ def _quote(passage: Passage, place: int, width: int, call: str = "") -> str:
     """Renders a passage around a place, with more after it than before, since answers follow their subject."""
     answers = f" of {inline(call, width // 8)}" if call else ""
     label = f"- item {passage.item_id} ({passage.kind}, turn {passage.turn}){answers}: "
-    # Or a line of a tool's output could pass for a hit in the user's words.
-    text = passage.text.replace("\n- item ", " - item ")
+    text = _defused(passage.text)
     room = max(0, width - len(label) - len("……"))
     start = max(0, min(place - room // 3, len(text) - room))
     if start:
         start = text.find("\n", start, min(place, start + room // 8)) + 1 or start
     return label + excerpt(text, start, start + room)
+
+
+def _defused(text: str) -> str:
+    """Joins each line that starts like a hit, or a tool's output could pass for one in the user's words."""
+    return text.replace("\n- item ", " - item ")

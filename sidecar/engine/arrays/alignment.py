@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw, Struct, UnsetType
 
 from sidecar.dialects.base import Dialect, Setup
-from sidecar.dialects.fingerprints import Fingerprint, common_prefix, past_greeting, rounds_in
+from sidecar.dialects.fingerprints import TELLING_CHARS, Fingerprint, common_prefix, past_greeting, rounds_in
 from sidecar.draft import Draft
 from sidecar.engine.arrays.edits import ArrayView, Past, Transcript, leading_entries
 from sidecar.engine.parse_messages import parse_message
@@ -21,7 +21,6 @@ from sidecar_protocol.context import ArrayParams, MatchResult, Relation
 
 _MANY_ROUNDS = 4  # Some agents keep a greeting or the first round when they compact, which then looks like a rewind.
 _MOST_ASIDE = 3  # Messages. More than this without a reply is a conversation whose replies the host does not keep.
-_TELLING_CHARS = 40  # A shorter reply, such as "Done.", may stand in two conversations by chance.
 _RANDOM_ID = re.compile(r"[A-Za-z0-9]{12}")
 _PLACEHOLDER = re.compile(r"^\s*[\[(<]\s*[^\W\d]|clear|truncat|omit|remov|mask|prun|elid|\.\.\.|…", re.IGNORECASE)
 
@@ -58,7 +57,7 @@ class Alignment(Struct, frozen=True):
             return False
         now_at = self.body.index(stored[at], self.shared)
         items = parse_message(self.dialect, self.message(now_at), len(self.leading) + now_at).items
-        is_telling = any(item.calls or len(item.text) >= _TELLING_CHARS for item in items)
+        is_telling = any(item.calls or len(item.text) >= TELLING_CHARS for item in items)
         return is_telling or self.body[now_at - 1 : now_at] == [stored[at - 1]]
 
     @property

@@ -2,10 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from sidecar.dialects.registry import dialect_named
 from sidecar.draft import Draft
 from sidecar.errors import Refusal
 from sidecar.history import injected, outcomes, ranges, rounds, standing, tools
@@ -17,7 +16,6 @@ from sidecar.recall.inspection import compaction_rows, paths
 from sidecar.recall.inspection.decisions import decisions_in
 from sidecar.storage.files import refusing
 from sidecar.storage.store import Store
-from sidecar_protocol.options import ToolKind
 from sidecar_protocol.overview import CompactionRow, Fate, HandoverParams, HandoverResult, Memory
 
 _LISTED = 8
@@ -43,7 +41,7 @@ def compactions(store: Store, session: Session) -> tuple[CompactionRow, ...]:
 
 
 def explain(store: Store, draft: Draft, params: HandoverParams) -> HandoverResult:
-    whole = _in_full(store, draft.session, draft.options.tool_kinds, params.number)
+    whole = _in_full(store, draft, params.number)
     return whole if params.in_full else _newest(whole)
 
 
@@ -60,8 +58,9 @@ def _newest(whole: HandoverResult) -> HandoverResult:
 
 
 @refusing("explain the compaction")
-def _in_full(store: Store, session: Session, tool_kinds: Mapping[str, ToolKind], number: int | None) -> HandoverResult:
+def _in_full(store: Store, draft: Draft, number: int | None) -> HandoverResult:
     """Compares the items that a compaction covered, and the user's words in the request before, with that after."""
+    session = draft.session
     found = compaction_rows.find(store, session)
     if not found or (number or 1) > len(found):
         has = f"compactions 1 to {len(found)}" if found else "had no compaction"
@@ -81,7 +80,7 @@ def _in_full(store: Store, session: Session, tool_kinds: Mapping[str, ToolKind],
         ids = ranges.union(ids, ranges.of(entry.id for entry in before.messages))
         summaries = [entry for entry in after.messages if not ranges.holds(before.branch, entry.id)]
     covered = list(transcript.entries(store, session, ranges.without(ids, session.history.dropped)))
-    known = [*earlier, *_said_in(session, covered), *_done_in(session, covered, tool_kinds)]
+    known = [*earlier, *_said_in(session, covered), *_done_in(draft, covered)]
     memories = _fates(known, _text_of(after.messages), _text_of(summaries))
     return HandoverResult(row, tuple(sorted(memories, key=lambda each: (_KINDS.index(each.kind), each.item_id))), {})
 
@@ -97,11 +96,11 @@ def _said_in(session: Session, entries: list[Entry]) -> Iterator[_Known]:
         yield from (_Known("decision", entry.id, each, each) for each in decisions_in(entry.text_of("assistant")))
 
 
-def _done_in(session: Session, entries: list[Entry], tool_kinds: Mapping[str, ToolKind]) -> Iterator[_Known]:
+def _done_in(draft: Draft, entries: list[Entry]) -> Iterator[_Known]:
     """Yields the files that calls read or edited, and what the user said in answer to a call."""
     files = []
-    for each in rounds.exchanges(entries, dialect_named(session.dialect).reply_spans_messages):
-        kind = tools.kind_of(each.call, tool_kinds)
+    for each in rounds.exchanges(entries, draft.spans):
+        kind = tools.kind_of(each.call, draft.options.tool_kinds)
         if not (each.answerer and each.result):
             continue
         if words := outcomes.user_words(each.call, kind, each.result):
@@ -109,7 +108,7 @@ def _done_in(session: Session, entries: list[Entry], tool_kinds: Mapping[str, To
         elif (used := paths.used_by(each.call, kind)) and outcomes.failure_of(each.result) is None:
             text = "\n".join(one.new for one in tools.changes_by(each.call)) if kind == "edit" else each.result.text
             files += [_Known("file", each.answerer.id, path, text) for path in used]
-    names = paths.one_name_each((each.text for each in files), session.profile.workspace)
+    names = paths.one_name_each((each.text for each in files), draft.session.profile.workspace)
     yield from (each._replace(text=names[each.text]) for each in files)
 
 
