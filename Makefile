@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 setup: .venv/installed .tools/vocabulary/ready
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml sidecar/version.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
