@@ -178,6 +178,7 @@ def test_a_summarizer_that_refuses_is_named_as_the_cause_of_a_fallback(vscode, w
 def test_a_pin_of_spaces_is_refused_in_the_prompt(window, session):
     window.command("sidecar.pin", wait=False)
     window.type("Pin text", "   ", enter=False)
+    window.page.keyboard.press("Enter")  # Not by `type`, which waits for the box to close.
     expect(window.page.locator(".quick-input-message")).to_contain_text("more than spaces")
     assert session.pins() == []
 
