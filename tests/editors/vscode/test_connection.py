@@ -70,7 +70,8 @@ def test_a_program_that_does_not_run_is_explained(window, tmp_path, line, advice
     with window.program(script(path, line) if line else path):
         expect(window.status).to_have_text("Sidecar offline")
         window.command("sidecar.follow")
-        expect(window.notification(advice)).to_have_attribute("aria-setsize", "1")  # It is the only one.
+        window.notification(advice)
+        expect(window.notifications().locator(".monaco-list-row")).to_have_count(1)  # aria-setsize can be stale.
 
 
 def test_a_workspace_cannot_choose_the_program(window):
